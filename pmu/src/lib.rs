@@ -1,1 +1,3 @@
-//! The `pmu` crate.
+//! Counters: the register models a guest sees, what feeds them, and when the next overflow is due.
+
+pub mod event;
