@@ -1,1 +1,3 @@
-//! The `agent` crate.
+//! What the host and the guest's init, `vmprof-agent`, must agree on.
+
+pub mod protocol;

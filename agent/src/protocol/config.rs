@@ -1,0 +1,176 @@
+//! What the agent is told before it starts, through a file in the initramfs.
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+use super::ProtocolError;
+
+/// The initramfs folder for all that vmprof adds. It collides with nothing in a user's initrd.
+pub const INITRAMFS_DIR: &str = "/.vmprof";
+/// Where the initramfs holds the agent: the value of `rdinit=`.
+pub const AGENT_PATH: &str = "/.vmprof/init";
+/// Where the initramfs holds [`Config::to_bytes`].
+pub const CONFIG_PATH: &str = "/.vmprof/config";
+/// The virtio-fs tag of the read-only root tree.
+pub const ROOT_TAG: &str = "root";
+/// The virtio-fs tag whose top folder holds each `--rw` folder, named by its index in
+/// [`Job::writable`], and [`MODULES_ENTRY`].
+pub const WRITABLE_TAG: &str = "rw";
+/// The read-only entry of the [`WRITABLE_TAG`] share that holds the kernel's modules.
+pub const MODULES_ENTRY: &str = "modules";
+
+/// All that the agent needs to bring the guest up.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Config {
+    /// Paths in the initramfs of uncompressed modules, in load order.
+    pub load_modules: Vec<String>,
+    /// The wall clock, since the Unix epoch. The VM has no real-time clock.
+    pub wall_clock_ns: u64,
+    /// Credited to the kernel's generator. The VM has no random device.
+    pub random_seed: [u8; 32],
+    pub role: Role,
+}
+
+impl Config {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("plain data serialises into a vector")
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ProtocolError> {
+        Ok(postcard::from_bytes(bytes)?)
+    }
+}
+
+/// What the agent does once the modules are loaded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// Stay PID 1 and run a command.
+    Run(Box<Job>),
+    /// Become the `/init` of the user's initrd, which shares the initramfs.
+    InitrdShim,
+    /// Mount this device as the root and become its init. `root=`, `rootfstype=`, `rootflags=`,
+    /// `ro` and `init=` on the kernel's command line are honoured.
+    DiskShim { device: String },
+}
+
+/// A command and the system it runs in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub command: Vec<OsString>,
+    pub environment: Vec<(OsString, OsString)>,
+    /// Where the command starts. Under a root of the user's own that lacks it, `/`.
+    pub directory: OsString,
+    pub user: User,
+    pub hostname: String,
+    pub root: Root,
+    /// Where each folder of the [`WRITABLE_TAG`] share is mounted, parents first.
+    pub writable: Vec<OsString>,
+    /// Whether that share has a [`MODULES_ENTRY`].
+    pub has_modules: bool,
+    pub stdio: Stdio,
+    pub reports: Reports,
+    /// Whether the guest has a virtual PMU, for which perf needs two settings changed.
+    pub pmu: bool,
+}
+
+/// Whom the command runs as.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum User {
+    #[default]
+    Root,
+    /// Already looked up by the host.
+    Known(Account),
+    /// `USER[:GROUP]`, by name or number, to look up in the guest's root.
+    Named(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+    pub name: String,
+    pub home: OsString,
+}
+
+/// The guest's root file system.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Root {
+    /// The host's own tree, from the [`ROOT_TAG`] share, under an overlay.
+    #[default]
+    Host,
+    /// A folder of the user's, likewise.
+    Folder,
+    /// A block device such as `/dev/vda`, mounted writable.
+    Disk { device: String },
+}
+
+/// How the command's three standard streams are made. The default is three pipes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stdio {
+    pub terminal: Option<Terminal>,
+    /// Stderr shares stdout's pipe or terminal, which keeps the order of their writes.
+    pub stderr_joins_stdout: bool,
+}
+
+/// A pseudo-terminal on the command's stdout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terminal {
+    pub size: WindowSize,
+    /// It is stdin and the controlling terminal too, and the host's terminal is in raw mode.
+    pub interactive: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WindowSize {
+    pub rows: u16,
+    pub columns: u16,
+}
+
+/// What the agent reports beside stdio, marks and the exit status.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reports {
+    /// Send [`FromAgent::Tasks`](super::FromAgent::Tasks) and
+    /// [`FromAgent::JitSymbols`](super::FromAgent::JitSymbols).
+    pub timeline: bool,
+    /// Send [`FromAgent::Switches`](super::FromAgent::Switches).
+    pub switches: bool,
+    /// Send [`FromAgent::Counters`](super::FromAgent::Counters).
+    pub counters: Option<Counting>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counting {
+    /// Report at this interval from the command's start, as well as at its end.
+    pub interval_ns: Option<u64>,
+    /// Events to count for the command and each of its descendants. If there are any, the agent
+    /// sends [`FromAgent::ProcessCounts`](super::FromAgent::ProcessCounts).
+    pub per_process: Vec<PerfEvent>,
+}
+
+/// An event of the guest's perf, as in `perf_event_attr`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PerfEvent {
+    /// `PERF_TYPE_*`.
+    pub kind: u32,
+    pub config: u64,
+    pub exclude_user: bool,
+    pub exclude_kernel: bool,
+}
+
+impl PerfEvent {
+    pub const CYCLES: Self = Self::new(0, 0);
+    pub const PAGE_FAULTS: Self = Self::new(1, 2);
+    pub const CONTEXT_SWITCHES: Self = Self::new(1, 3);
+
+    /// The event in both user and kernel mode.
+    pub const fn new(kind: u32, config: u64) -> Self {
+        Self {
+            kind,
+            config,
+            exclude_user: false,
+            exclude_kernel: false,
+        }
+    }
+}
