@@ -1,0 +1,136 @@
+//! The guest's RAM, read only through volatile accesses.
+
+use std::sync::Arc;
+
+use vm_memory::{
+    Bytes, GuestAddress, GuestMemory, GuestMemoryMmap, GuestMemoryRegion, GuestRegionMmap,
+    MmapRegion, VolatileMemory,
+};
+
+use crate::error::{BoxedError, Error, Result};
+use crate::layout::{DEVICE_HOLE, HUGE_PAGE_SIZE};
+
+/// RAM from address 0 up to the device hole, and the rest from 4 GiB.
+#[derive(Clone)]
+pub struct GuestRam {
+    pub(crate) regions: Arc<GuestMemoryMmap>,
+    // The same mappings again: a read then costs one comparison, not a search.
+    low: Arc<GuestRegionMmap>,
+    high: Option<Arc<GuestRegionMmap>>,
+}
+
+impl GuestRam {
+    /// Maps `bytes` of zeroed RAM, rounded up to a whole huge page.
+    pub fn new(bytes: u64) -> Result<Self> {
+        Self::map(bytes).map_err(|cause| Error::Allocation {
+            mib: bytes >> 20,
+            cause,
+        })
+    }
+
+    fn map(bytes: u64) -> Result<Self, BoxedError> {
+        let total = bytes
+            .max(1)
+            .div_ceil(HUGE_PAGE_SIZE)
+            .saturating_mul(HUGE_PAGE_SIZE);
+        let low = map_region(0, total.min(DEVICE_HOLE.start))?;
+        let rest = total - low.len();
+        let high = (rest > 0)
+            .then(|| map_region(DEVICE_HOLE.end, rest))
+            .transpose()?;
+        let all = [low.clone()].into_iter().chain(high.clone()).collect();
+        Ok(Self {
+            regions: Arc::new(GuestMemoryMmap::from_arc_regions(all)?),
+            low,
+            high,
+        })
+    }
+
+    #[inline]
+    fn locate(&self, address: u64) -> Option<(&MmapRegion, usize)> {
+        let (mapping, offset) = match address.checked_sub(DEVICE_HOLE.end) {
+            None => (&self.low, address),
+            Some(offset) => (self.high.as_ref()?, offset),
+        };
+        Some((&**mapping, usize::try_from(offset).ok()?))
+    }
+
+    /// The eight bytes at a guest-physical address, if they are RAM.
+    #[inline]
+    pub fn read_u64(&self, address: u64) -> Option<u64> {
+        let (mapping, offset) = self.locate(address)?;
+        Some(mapping.get_ref::<u64>(offset).ok()?.load())
+    }
+
+    /// Fills `into` from a guest-physical address, if the whole range is RAM.
+    #[inline]
+    pub fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        let (mapping, offset) = self.locate(address)?;
+        mapping.get_slice(offset, into.len()).ok()?.copy_to(into);
+        Some(())
+    }
+
+    /// Stores `bytes` at a guest-physical address, if the whole range is RAM.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Option<()> {
+        let (mapping, offset) = self.locate(address)?;
+        mapping
+            .get_slice(offset, bytes.len())
+            .ok()?
+            .copy_from(bytes);
+        Some(())
+    }
+
+    /// Stores a structure that booting needs.
+    pub(crate) fn place(&self, address: GuestAddress, bytes: &[u8]) -> Result<()> {
+        self.regions
+            .write_slice(bytes, address)
+            .map_err(|_| Error::TooLittleMemory)
+    }
+
+    /// The first address past the RAM below the device hole.
+    pub(crate) fn low_end(&self) -> u64 {
+        self.low.len()
+    }
+
+    /// Each region's first address and size.
+    pub(crate) fn extents(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.regions
+            .iter()
+            .map(|region| (region.start_addr().0, region.len()))
+    }
+}
+
+fn map_region(start: u64, bytes: u64) -> Result<Arc<GuestRegionMmap>, BoxedError> {
+    let size = usize::try_from(bytes)?;
+    let region = GuestRegionMmap::from_range(GuestAddress(start), size, None)?;
+    // SAFETY: the range is one whole mapping of ours, and the advice changes no content.
+    // Huge pages spare the guest 511 of 512 nested page faults; a refusal is harmless.
+    unsafe { libc::madvise(region.as_ptr().cast(), size, libc::MADV_HUGEPAGE) };
+    Ok(Arc::new(region))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ram_continues_above_the_device_hole() {
+        let ram = GuestRam::new(5 << 30).unwrap();
+        assert_eq!(
+            ram.extents().collect::<Vec<_>>(),
+            [(0, 3 << 30), (4 << 30, 2 << 30)]
+        );
+        ram.write((6 << 30) - 8, &7u64.to_le_bytes()).unwrap();
+        assert_eq!(ram.read_u64((6 << 30) - 8), Some(7));
+        for outside in [
+            (3 << 30) - 7,
+            3 << 30,
+            (4 << 30) - 1,
+            (6 << 30) - 7,
+            u64::MAX,
+        ] {
+            assert_eq!(ram.read_u64(outside), None, "{outside:#x}");
+            assert_eq!(ram.read(outside, &mut [0; 8]), None, "{outside:#x}");
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Virtio devices over the MMIO transport. They need memory and an interrupt line, but no VM.
+
+mod block;
+mod channel;
+mod fs;
+mod queues;
+mod transport;
+
+pub use block::{Block, BlockWorker, Disk};
+pub use channel::{Channel, ChannelPeer};
+pub use fs::{FileSystem, FuseServer};
+pub use queues::Queues;
+pub use transport::{MmioDevice, Transport};
+
+/// What tells one kind of device from another.
+pub trait Device: Send + 'static {
+    const TYPE: u32;
+    const QUEUES: usize;
+
+    /// The device's own feature bits.
+    fn features(&self) -> u64 {
+        0
+    }
+
+    fn config_space(&self) -> Vec<u8>;
+
+    /// The driver has added buffers to `queue`. This runs on the vCPU that said so.
+    fn notified(&mut self, queue: usize, queues: &mut Queues);
+}
