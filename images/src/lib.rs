@@ -1,1 +1,27 @@
-//! The `images` crate.
+//! What gets booted: finding, fetching and unpacking kernels, their modules, and the initramfs.
+
+mod apt;
+mod archive;
+mod cache;
+mod compression;
+mod config;
+mod depmod;
+mod error;
+mod initramfs;
+mod kernel;
+mod local;
+mod modules;
+mod package;
+mod spec;
+mod store;
+mod vmlinux;
+
+pub use cache::Cache;
+pub use config::{KernelConfig, Requirement, Severity};
+pub use error::Error;
+pub use initramfs::Initramfs;
+pub use kernel::Kernel;
+pub use modules::{Driver, Module};
+pub use spec::{KernelSpec, Series};
+pub use store::StoredKernel;
+pub use vmlinux::{ImageError, Vmlinux};

@@ -1,0 +1,107 @@
+//! Reaches the parts of Debian's archive that the system's own sources do not cover.
+
+use std::path::{Path, PathBuf};
+
+use indicatif::ProgressBar;
+
+use crate::apt::Apt;
+use crate::error::Error;
+use crate::{KernelSpec, Series};
+
+const KEYRING: &str = "usr/share/keyrings/debian-archive-keyring.gpg";
+const MIRROR: &str = "http://deb.debian.org/debian";
+const SECURITY_MIRROR: &str = "http://deb.debian.org/debian-security";
+
+/// Debian's releases, newest first, with the series that each maintains.
+const RELEASES: [(&str, Series); 2] = [
+    ("trixie", Series::DEFAULT),
+    ("bookworm", Series { major: 6, minor: 1 }),
+];
+
+/// The groups of suites that may hold a kernel, likeliest first.
+pub(crate) fn suites_for(spec: &KernelSpec) -> Vec<Vec<String>> {
+    let is_maintained = RELEASES.iter().any(|it| Some(it.1) == spec.series());
+    let stable = RELEASES
+        .iter()
+        .filter(|(_, series)| spec.series() >= Some(*series) && is_maintained)
+        .map(|(name, _)| vec![(*name).to_owned(), format!("{name}-security")]);
+    let backports = RELEASES
+        .iter()
+        .filter(|(_, series)| spec.series().is_none_or(|wanted| wanted > *series))
+        .map(|(name, _)| vec![format!("{name}-backports")]);
+    stable.chain(backports).collect()
+}
+
+/// An apt over these suites, with its lists in `scratch`.
+pub(crate) fn open(system: &Apt, suites: &[String], scratch: &Path) -> Result<Apt, Error> {
+    let configured = system.sources().unwrap_or_default();
+    let keyring = keyring(system, scratch)?;
+    let line = |suite: &String| {
+        let mirror = mirror(&configured, suite);
+        // apt splits its options at spaces, and decodes %20.
+        let keyring = keyring.to_string_lossy().replace(' ', "%20");
+        format!("deb [arch=amd64 target=Packages signed-by={keyring}] {mirror} {suite} main\n")
+    };
+    let sources: String = suites.iter().map(line).collect();
+    Apt::with_sources(&sources, &scratch.join("apt"))
+}
+
+/// The system's own Debian mirror if it has one. Other repositories borrow Debian's codenames, but
+/// not its `-updates` and `-security` suites.
+fn mirror<'a>(configured: &'a [(String, String)], suite: &str) -> &'a str {
+    let (telltale, default) = match suite.ends_with("-security") {
+        true => ("-security", SECURITY_MIRROR),
+        false => ("-updates", MIRROR),
+    };
+    let is_debian = |name| RELEASES.iter().any(|(codename, _)| *codename == name);
+    configured
+        .iter()
+        .find(|(suite, _)| suite.strip_suffix(telltale).is_some_and(is_debian))
+        .map_or(default, |(_, address)| address)
+}
+
+/// Ubuntu does not install Debian's keys but does package them, signed by its own.
+fn keyring(system: &Apt, scratch: &Path) -> Result<PathBuf, Error> {
+    let installed = Path::new("/").join(KEYRING);
+    if installed.exists() {
+        return Ok(installed);
+    }
+    let root = scratch.join("keyring");
+    let package = ["debian-archive-keyring".to_owned()];
+    system.unpack(&package, &root, &ProgressBar::hidden())?;
+    Ok(root.join(KEYRING))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_series_is_sought_where_debian_keeps_it() {
+        let first_suites = |spec: &str| -> Vec<String> {
+            let groups = suites_for(&spec.parse().unwrap());
+            groups.into_iter().map(|group| group[0].clone()).collect()
+        };
+        let backports = ["trixie-backports", "bookworm-backports"];
+        assert_eq!(first_suites("6.1.195"), ["bookworm"]);
+        assert_eq!(first_suites("6.12"), ["trixie", "bookworm", backports[1]]);
+        assert_eq!(first_suites("7.3"), backports);
+        assert_eq!(first_suites("backports"), backports);
+        assert!(first_suites("4.19").is_empty());
+    }
+
+    #[test]
+    fn only_a_debian_mirror_is_reused() {
+        let sources = |pairs: &[(&str, &str)]| -> Vec<_> {
+            pairs.iter().map(|&(a, b)| (a.into(), b.into())).collect()
+        };
+        let debian = sources(&[
+            ("bookworm", "file:/vendor"),
+            ("bookworm-updates", "file:/m"),
+        ]);
+        assert_eq!(mirror(&debian, "trixie-backports"), "file:/m");
+        assert_eq!(mirror(&debian, "trixie-security"), SECURITY_MIRROR);
+        let ubuntu = sources(&[("noble-updates", "file:/ubuntu")]);
+        assert_eq!(mirror(&ubuntu, "trixie"), MIRROR);
+    }
+}

@@ -1,0 +1,131 @@
+//! A kernel's configuration, and what vmprof loses for each option that it lacks.
+
+use std::collections::HashMap;
+
+use crate::Driver;
+
+#[derive(Clone, Debug, Default)]
+pub struct KernelConfig {
+    enabled: HashMap<String, Driver>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    /// A command cannot run in the guest.
+    Fatal,
+    /// One feature is lost.
+    Limiting,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Requirement {
+    /// Without `CONFIG_`. Any one will do; the first is the one to recommend.
+    pub options: &'static [&'static str],
+    pub severity: Severity,
+    /// What is lost without it.
+    pub loss: &'static str,
+    /// The module that provides it, where it can be one.
+    pub(crate) module: Option<&'static str>,
+}
+
+const fn fatal(options: &'static [&'static str], loss: &'static str) -> Requirement {
+    Requirement {
+        options,
+        severity: Severity::Fatal,
+        loss,
+        module: None,
+    }
+}
+
+const fn limiting(options: &'static [&'static str], loss: &'static str) -> Requirement {
+    Requirement {
+        severity: Severity::Limiting,
+        ..fatal(options, loss)
+    }
+}
+
+impl Requirement {
+    const fn module(mut self, name: &'static str) -> Self {
+        self.module = Some(name);
+        self
+    }
+}
+
+#[rustfmt::skip]
+pub(crate) static REQUIREMENTS: &[Requirement] = &[
+    fatal(&["ACPI"], "the guest finds neither its CPUs nor its devices"),
+    fatal(&["X86_IO_APIC"], "devices cannot interrupt the guest"),
+    fatal(&["KVM_GUEST"], "the guest has no clock to calibrate its timers with"),
+    fatal(&["BLK_DEV_INITRD"], "the agent cannot be loaded"),
+    fatal(&["BINFMT_ELF"], "no program can start"),
+    fatal(&["DEVTMPFS"], "the guest has no /dev"),
+    fatal(&["PROC_FS"], "the guest has no /proc"),
+    fatal(&["SYSFS"], "the guest has no /sys"),
+    fatal(&["TMPFS"], "the guest has no scratch space"),
+    fatal(&["EPOLL"], "the agent cannot wait for the command"),
+    fatal(&["SIGNALFD"], "the agent cannot wait for the command"),
+    fatal(&["VIRTIO_MMIO"], "the guest sees no virtio device").module("virtio_mmio"),
+    fatal(&["VIRTIO_CONSOLE"], "the agent cannot reach vmprof").module("virtio_console"),
+    fatal(&["VIRTIO_FS"], "the guest cannot see the host's files").module("virtiofs"),
+    fatal(&["OVERLAY_FS"], "the guest has no writable root").module("overlay"),
+    limiting(&["KALLSYMS"], "kernel functions have no names"),
+    limiting(&["KALLSYMS_ALL"], "tasks and modules cannot be found, so samples have no names or user stacks"),
+    limiting(&["DEBUG_INFO_BTF"], "samples have kernel stacks only: no process names, user stacks or module frames"),
+    limiting(&["UNWINDER_ORC", "UNWINDER_FRAME_POINTER"], "kernel stacks end at the sampled function"),
+    limiting(&["PERF_EVENTS"], "no virtual PMU, process timeline or guest counts in `stat`"),
+    limiting(&["SERIAL_8250_CONSOLE"], "no console: --console and panic reports are empty"),
+    limiting(&["PRINTK"], "no kernel messages: --console and panic reports are empty"),
+    limiting(&["SMP"], "--vcpus above 1"),
+    limiting(&["VIRTIO_BLK"], "--disk, and --root with an image").module("virtio_blk"),
+    limiting(&["EXT4_FS"], "--root with an ext4 image").module("ext4"),
+    limiting(&["MODULES"], "modprobe"),
+    limiting(&["UNIX98_PTYS"], "a terminal for interactive commands"),
+    limiting(&["MULTIUSER"], "--user"),
+    limiting(&["BINFMT_SCRIPT"], "running scripts by their #! line").module("binfmt_script"),
+    limiting(&["FUTEX"], "programs with threads"),
+    limiting(&["UNIX"], "Unix sockets").module("unix"),
+    limiting(&["INET"], "the loopback network"),
+];
+
+impl KernelConfig {
+    pub fn parse(text: &str) -> Self {
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        let enabled = lines.filter_map(|line| {
+            let (name, value) = line.trim().strip_prefix("CONFIG_")?.split_once('=')?;
+            let state = match value {
+                "y" => Driver::BuiltIn,
+                "m" => Driver::Module,
+                _ => return None,
+            };
+            Some((name.to_owned(), state))
+        });
+        Self {
+            enabled: enabled.collect(),
+        }
+    }
+
+    /// `name` is without `CONFIG_`.
+    pub fn option(&self, name: &str) -> Driver {
+        self.enabled.get(name).copied().unwrap_or(Driver::Absent)
+    }
+
+    pub(crate) fn meets(&self, requirement: &Requirement) -> bool {
+        let is_enabled = |name: &&str| self.option(name) != Driver::Absent;
+        requirement.options.iter().any(is_enabled)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_config_saved_on_windows_reads_the_same() {
+        let text =
+            "\u{feff}CONFIG_SMP=y\r\n# CONFIG_ACPI is not set\r\nCONFIG_UNIX=m\r\nCONFIG_INET=n";
+        let config = KernelConfig::parse(text);
+        let states = ["SMP", "ACPI", "UNIX", "INET"].map(|name| config.option(name));
+        use Driver::{Absent, BuiltIn, Module};
+        assert_eq!(states, [BuiltIn, Absent, Module, Absent]);
+    }
+}

@@ -1,0 +1,185 @@
+//! The fetched kernels. Each lies unpacked under `kernels/RELEASE`, and `names/NAME` remembers which
+//! one a name such as `6.12` stands for, so that it never changes unasked.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::apt::{Apt, download_progress};
+use crate::error::{During, Error};
+use crate::local::{host_kernel, image_under, installed_under};
+use crate::package::{Choice, numbers};
+use crate::{Cache, KernelSpec, archive, depmod};
+
+const LOCK: &str = "fetch";
+const VERSION_FILE: &str = "package-version";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredKernel {
+    pub release: String,
+    /// The version of its package.
+    pub version: String,
+    /// The series, or `backports`, that stand for it.
+    pub names: Vec<String>,
+    pub image: PathBuf,
+}
+
+impl Cache {
+    /// Oldest first.
+    pub fn stored_kernels(&self) -> Vec<StoredKernel> {
+        let names = file_names(&self.dir().join("names"));
+        let describe = |release: String| {
+            let root = self.stored_root(&release);
+            let stands_for_it = |name: &&String| {
+                fs::read_to_string(self.name_file(name)).is_ok_and(|named| named == release)
+            };
+            Some(StoredKernel {
+                version: fs::read_to_string(root.join(VERSION_FILE)).ok()?,
+                names: names.iter().filter(stands_for_it).cloned().collect(),
+                image: image_under(&root, &release)?,
+                release,
+            })
+        };
+        let releases = file_names(&self.dir().join("kernels"));
+        let mut kernels: Vec<_> = releases.into_iter().filter_map(describe).collect();
+        kernels.sort_by_key(|kernel| numbers(&kernel.version));
+        kernels
+    }
+
+    /// The fetched kernel that `spec` stands for, without fetching.
+    pub fn stored_kernel(&self, spec: &KernelSpec) -> Option<StoredKernel> {
+        let mut newest_first = self.stored_kernels().into_iter().rev();
+        newest_first.find(|kernel| match spec {
+            KernelSpec::Path(_) => false,
+            KernelSpec::Exact(_) => spec.accepts(&kernel.release, &kernel.version),
+            _ => kernel.names.contains(&spec.to_string()),
+        })
+    }
+
+    /// Makes `spec` stand for the newest kernel on offer. The one it stood for stays cached.
+    pub fn update(&self, spec: &KernelSpec) -> Result<StoredKernel, Error> {
+        self.fetch(spec, true)
+    }
+
+    pub(crate) fn locate(&self, spec: &KernelSpec) -> Result<PathBuf, Error> {
+        if let Some(stored) = self.stored_kernel(spec) {
+            return Ok(stored.image);
+        }
+        match self.fetch(spec, false) {
+            Err(no_apt @ Error::NoApt(_)) => host_kernel()
+                .filter(|(release, _)| *spec == KernelSpec::Default || spec.accepts(release, ""))
+                .map(|(_, image)| image)
+                .ok_or(no_apt),
+            fetched => Ok(fetched?.image),
+        }
+    }
+
+    pub(crate) fn stored_root(&self, release: &str) -> PathBuf {
+        self.dir().join("kernels").join(release)
+    }
+
+    fn name_file(&self, name: &str) -> PathBuf {
+        self.dir().join("names").join(name)
+    }
+
+    fn fetch(&self, spec: &KernelSpec, update: bool) -> Result<StoredKernel, Error> {
+        let system = Apt::system().ok_or_else(|| Error::NoApt(spec.to_string()))?;
+        let _lock = self.lock(LOCK, || {
+            eprintln!("vmprof: waiting for another vmprof to finish fetching a kernel");
+        })?;
+        if !update && let Some(stored) = self.stored_kernel(spec) {
+            return Ok(stored);
+        }
+
+        // The system's lists cost nothing to read, but may be missing or out of date.
+        let own_lists = (!update && *spec != KernelSpec::Backports).then_some(None);
+        let debian = archive::suites_for(spec).into_iter().map(Some);
+        let (mut failure, mut available) = (None, Vec::new());
+        for suites in own_lists.into_iter().chain(debian) {
+            let scratch = self.staging(LOCK)?;
+            let mut attempt = || {
+                let open = |suites: &Vec<_>| archive::open(&system, suites, scratch.path());
+                let private = suites.as_ref().map(open).transpose()?;
+                let apt = private.as_ref().unwrap_or(&system);
+                let catalogue = apt.catalogue()?;
+                available.extend(catalogue.newest_versions());
+                let store = |choice| self.store(apt, spec, &choice, scratch.path());
+                catalogue.choose(spec).map(store).transpose()
+            };
+            match attempt() {
+                Ok(Some(stored)) => return Ok(stored),
+                Ok(None) => {}
+                Err(error @ Error::Apt { .. }) => failure = failure.or(Some(error)),
+                Err(error) => return Err(error),
+            }
+        }
+        available.sort_by_key(|version| numbers(version));
+        available.dedup();
+        Err(failure.unwrap_or(Error::NoPackage {
+            wanted: spec.to_string(),
+            available,
+        }))
+    }
+
+    fn store(
+        &self,
+        apt: &Apt,
+        spec: &KernelSpec,
+        choice: &Choice,
+        scratch: &Path,
+    ) -> Result<StoredKernel, Error> {
+        let root = self.stored_root(&choice.release);
+        if !root.exists() {
+            self.publish(&unpack(apt, choice, scratch)?, &root)?;
+        }
+        if !matches!(spec, KernelSpec::Exact(_)) {
+            let staged = scratch.join("name");
+            fs::write(&staged, &choice.release).writing_cache(scratch)?;
+            self.publish(&staged, &self.name_file(&spec.to_string()))?;
+        }
+        self.stored_kernel(spec).ok_or(Error::NoSuchKernel(root))
+    }
+}
+
+/// Lays the kernel out in one way, however its packages do.
+fn unpack(apt: &Apt, choice: &Choice, scratch: &Path) -> Result<PathBuf, Error> {
+    let release = &choice.release;
+    let (packaged, root) = (scratch.join("packaged"), scratch.join("root"));
+    let packages = choice.packages.iter();
+    let progress = download_progress(release, packages.clone().map(|it| it.size).sum());
+    let pinned: Vec<_> = packages
+        .map(|package| format!("{}={}", package.name, package.version))
+        .collect();
+    apt.unpack(&pinned, &packaged, &progress)?;
+    progress.set_message(format!("vmprof: unpacking kernel {release}"));
+
+    let image = image_under(&packaged, release).ok_or_else(|| Error::Apt {
+        program: "dpkg-deb",
+        message: format!("{} holds no vmlinuz", pinned[0]),
+    })?;
+    let boot = root.join("boot");
+    fs::create_dir_all(&boot)
+        .and_then(|()| fs::copy(image, boot.join(format!("vmlinuz-{release}"))))
+        .and_then(|_| fs::write(root.join(VERSION_FILE), &choice.version))
+        .writing_cache(scratch)?;
+    let config_name = format!("config-{release}");
+    let config = installed_under(&packaged, release)
+        .map(|dir| dir.join("config"))
+        .chain([packaged.join("boot").join(&config_name)])
+        .find(|path| path.is_file());
+    if let Some(config) = config {
+        fs::copy(config, boot.join(config_name)).writing_cache(scratch)?;
+    }
+    if let Some(modules) = installed_under(&packaged, release).find(|dir| dir.is_dir()) {
+        depmod::install(&modules, &root.join("lib/modules").join(release), release)?;
+    }
+    Ok(root)
+}
+
+fn file_names(dir: &Path) -> Vec<String> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
+    names.sort();
+    names
+}
