@@ -6,6 +6,7 @@ mod cache;
 mod compression;
 mod config;
 mod depmod;
+pub mod emulated_host;
 mod error;
 mod initramfs;
 mod kernel;
