@@ -1,3 +1,19 @@
 //! Counters: the register models a guest sees, what feeds them, and when the next overflow is due.
+//!
+//! A VMM keeps one [`VcpuPmu`] for each vCPU, and tells it how long the vCPU ran between exits.
 
 pub mod event;
+mod feed;
+mod guest;
+mod host;
+pub mod model;
+mod notice;
+mod perf;
+mod rings;
+mod source;
+mod vcpu;
+
+pub use host::{Overflow, Period, Request};
+pub use notice::Notice;
+pub use source::{NoSource, Source, Sources};
+pub use vcpu::{Platform, Vcpu, VcpuPmu};

@@ -1,0 +1,230 @@
+//! One of the host's perf events on the calling thread, counting only while its guest runs.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, FromRawFd};
+
+use libc::c_int;
+use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
+use perf_event_open_sys::perf_event_open;
+
+use crate::event::{Counter, Rings};
+
+/// A period that is not reached in days.
+const NEVER: u64 = 1 << 56;
+/// Some Intel processors refuse a shorter period.
+const MIN_PERIOD: u64 = 128;
+const F_SETSIG: c_int = 10;
+const F_SETOWN_EX: c_int = 15;
+const F_OWNER_TID: c_int = 0;
+
+pub(crate) struct PerfCounter {
+    file: File,
+    /// The host's clocks ignore `exclude_host`, so they are enabled around each run instead.
+    is_clock: bool,
+    enabled: bool,
+    /// Events until the next signal; 0 once it has passed.
+    armed: u64,
+    scaler: Scaler,
+}
+
+fn checked(result: c_int) -> io::Result<c_int> {
+    match result {
+        ..0 => Err(io::Error::last_os_error()),
+        _ => Ok(result),
+    }
+}
+
+impl Counter {
+    /// The `type` and `config` that `perf_event_open` knows this counter by.
+    pub fn perf_id(self) -> (u32, u64) {
+        let hardware = |id: u32| (abi::PERF_TYPE_HARDWARE, id.into());
+        match self {
+            Self::Cycles => hardware(abi::PERF_COUNT_HW_CPU_CYCLES),
+            Self::RefCycles => hardware(abi::PERF_COUNT_HW_REF_CPU_CYCLES),
+            Self::Instructions => hardware(abi::PERF_COUNT_HW_INSTRUCTIONS),
+            Self::Branches => hardware(abi::PERF_COUNT_HW_BRANCH_INSTRUCTIONS),
+            Self::BranchMisses => hardware(abi::PERF_COUNT_HW_BRANCH_MISSES),
+            Self::CacheReferences => hardware(abi::PERF_COUNT_HW_CACHE_REFERENCES),
+            Self::CacheMisses => hardware(abi::PERF_COUNT_HW_CACHE_MISSES),
+            Self::TaskClock => (
+                abi::PERF_TYPE_SOFTWARE,
+                abi::PERF_COUNT_SW_TASK_CLOCK.into(),
+            ),
+            Self::Raw(code) => (abi::PERF_TYPE_RAW, code),
+        }
+    }
+}
+
+fn attributes(counter: Counter, rings: Rings) -> perf_event_attr {
+    let mut attr = perf_event_attr::default();
+    (attr.type_, attr.config) = counter.perf_id();
+    attr.size = abi::PERF_ATTR_SIZE_VER5;
+    attr.read_format =
+        (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    // Only a sampling event can be given a period later.
+    attr.__bindgen_anon_1.sample_period = NEVER;
+    attr.set_disabled(1);
+    attr.set_exclude_host(1);
+    // With the host excluded, these two mean the guest's rings.
+    attr.set_exclude_user((rings == Rings::Kernel).into());
+    attr.set_exclude_kernel((rings == Rings::User).into());
+    attr
+}
+
+impl PerfCounter {
+    pub(crate) fn open(counter: Counter, rings: Rings) -> io::Result<Self> {
+        let mut attr = attributes(counter, rings);
+        let (this_thread, any_cpu, no_group) = (0, -1, -1);
+        let flags = abi::PERF_FLAG_FD_CLOEXEC.into();
+        // SAFETY: `attr` is initialised, and is at least as long as the size that it states.
+        let fd = unsafe { perf_event_open(&mut attr, this_thread, any_cpu, no_group, flags) };
+        let fd = checked(fd)?;
+        Ok(Self {
+            // SAFETY: the descriptor is new, so nothing else owns it.
+            file: unsafe { File::from_raw_fd(fd) },
+            is_clock: counter == Counter::TaskClock,
+            enabled: false,
+            armed: NEVER,
+            scaler: Scaler::default(),
+        })
+    }
+
+    /// Sends `signal` to the calling thread at each overflow. No ring buffer is needed for that.
+    pub(crate) fn signal_this_thread(&self, signal: c_int) -> io::Result<()> {
+        let fd = self.file.as_raw_fd();
+        // SAFETY: the descriptor is open, and the one pointer is to a live `f_owner_ex`, which is
+        // two ints. nix wraps neither F_SETOWN_EX nor F_SETSIG.
+        unsafe {
+            let owner = [F_OWNER_TID, libc::gettid()];
+            checked(libc::fcntl(fd, F_SETOWN_EX, owner.as_ptr()))?;
+            checked(libc::fcntl(fd, F_SETSIG, signal))?;
+            checked(libc::fcntl(fd, libc::F_SETFL, libc::O_ASYNC))?;
+        }
+        Ok(())
+    }
+
+    /// Counts from now on, with a signal after this many events.
+    pub(crate) fn start(&mut self, signal_after: Option<u64>) -> io::Result<()> {
+        let wanted = signal_after.unwrap_or(NEVER).clamp(MIN_PERIOD, NEVER);
+        let is_armed = wanted == self.armed || wanted.min(self.armed) > NEVER / 2;
+        if !is_armed {
+            // SAFETY: this request reads one u64 through its argument.
+            checked(unsafe {
+                libc::ioctl(self.file.as_raw_fd(), abi::PERIOD as _, &raw const wanted)
+            })?;
+            self.armed = wanted;
+        }
+        self.set_enabled(true)
+    }
+
+    pub(crate) fn is_clock(&self) -> bool {
+        self.is_clock
+    }
+
+    /// Frees the host's counter for others.
+    pub(crate) fn stop(&mut self) -> io::Result<()> {
+        self.set_enabled(false)
+    }
+
+    /// The events since the last call.
+    pub(crate) fn collect(&mut self) -> io::Result<u64> {
+        let mut words = [[0; 8]; 3];
+        self.file.read_exact(words.as_flattened_mut())?;
+        let [count, enabled_ns, running_ns] = words.map(u64::from_ne_bytes);
+        let events = self.scaler.advance(Reading {
+            count,
+            enabled_ns,
+            running_ns,
+        });
+        self.armed = self.armed.saturating_sub(events);
+        Ok(events)
+    }
+
+    /// The share of its time for which the host gave the event a counter.
+    pub(crate) fn coverage(&self) -> f64 {
+        match self.scaler.last {
+            Reading { enabled_ns: 0, .. } => 1.0,
+            last => last.running_ns as f64 / last.enabled_ns as f64,
+        }
+    }
+
+    fn set_enabled(&mut self, enabled: bool) -> io::Result<()> {
+        if self.enabled != enabled {
+            let request = if enabled { abi::ENABLE } else { abi::DISABLE };
+            // SAFETY: neither request takes a pointer.
+            checked(unsafe { libc::ioctl(self.file.as_raw_fd(), request as _, 0) })?;
+            self.enabled = enabled;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    count: u64,
+    enabled_ns: u64,
+    running_ns: u64,
+}
+
+/// Makes up for the time in which the host lent the event's counter to others.
+#[derive(Default)]
+struct Scaler {
+    last: Reading,
+    reported: u64,
+}
+
+impl Scaler {
+    /// Scales the whole count, as perf does: a short stretch alone would magnify its noise. The
+    /// estimate can fall, and then nothing is reported until it has caught up.
+    fn advance(&mut self, now: Reading) -> u64 {
+        self.last = now;
+        let estimate = (u128::from(now.count) * u128::from(now.enabled_ns))
+            .checked_div(now.running_ns.into())
+            .map_or(0, |scaled| u64::try_from(scaled).unwrap_or(u64::MAX));
+        let events = estimate.saturating_sub(self.reported);
+        self.reported += events;
+        events
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_multiplexed_count_is_scaled_and_never_runs_backwards() {
+        let mut scaler = Scaler::default();
+        let readings = [
+            (0, 10, 0),
+            (100, 20, 10),
+            (100, 30, 10),
+            (110, 40, 20),
+            (500, 50, 25),
+        ];
+        let events = readings.map(|(count, enabled_ns, running_ns)| {
+            scaler.advance(Reading {
+                count,
+                enabled_ns,
+                running_ns,
+            })
+        });
+        assert_eq!(events, [0, 200, 100, 0, 700]);
+    }
+
+    #[test]
+    fn events_count_the_guest_alone_in_the_chosen_ring() {
+        let excluded = |rings| {
+            let attr = attributes(Counter::Instructions, rings);
+            [
+                attr.exclude_host(),
+                attr.exclude_guest(),
+                attr.exclude_user(),
+                attr.exclude_kernel(),
+            ]
+        };
+        assert_eq!(excluded(Rings::Both), [1, 0, 0, 0]);
+        assert_eq!(excluded(Rings::User), [1, 0, 0, 1]);
+        assert_eq!(excluded(Rings::Kernel), [1, 0, 1, 0]);
+    }
+}

@@ -1,0 +1,145 @@
+//! What can feed each counter on a given host.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Counter, Rings};
+use crate::perf::PerfCounter;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Source {
+    /// The host's PMU, counting only while the guest runs.
+    Hardware,
+    /// The host's software clock event, enabled only while the vCPU runs.
+    TaskClock,
+    /// Running time, at the TSC's rate.
+    Tsc,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum NoSource {
+    #[error("the host has no PMU")]
+    NoPmu,
+    #[error("the emulated host has no PMU")]
+    Emulated,
+    #[error(
+        "the host forbids perf events (`sudo sysctl kernel.perf_event_paranoid=1` allows them)"
+    )]
+    Forbidden,
+    #[error("the host cannot count it")]
+    Unsupported,
+}
+
+/// The source of every counter.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sources {
+    /// The named events that the host's PMU has, or why it has none.
+    hardware: Result<Vec<Counter>, NoSource>,
+    task_clock: Result<(), NoSource>,
+    cycles_by_task_clock: bool,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hardware => "host-pmu",
+            Self::TaskClock => "host-task-clock",
+            Self::Tsc => "tsc",
+        }
+    }
+
+    /// What one count is. Time is never called cycles.
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Hardware => "events",
+            Self::TaskClock => "ns",
+            Self::Tsc => "tsc-ticks",
+        }
+    }
+}
+
+impl Sources {
+    /// Asks this host's kernel.
+    pub fn probe() -> Self {
+        let open = |counter, otherwise| match PerfCounter::open(counter, Rings::Both) {
+            Ok(_) => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                Err(NoSource::Forbidden)
+            }
+            Err(_) => Err(otherwise),
+        };
+        let is_counted = |&counter: &Counter| open(counter, NoSource::Unsupported).is_ok();
+        // Permission is checked first, so a refusal does not show that there is a PMU to allow.
+        let has_pmu = ["cpu", "cpu_core"].iter().any(|name| {
+            std::path::Path::new("/sys/bus/event_source/devices")
+                .join(name)
+                .exists()
+        });
+        let hardware = open(Counter::Cycles, NoSource::NoPmu)
+            .map_err(|why| if has_pmu { why } else { NoSource::NoPmu })
+            .map(|()| Counter::NAMED.into_iter().filter(is_counted).collect());
+        Self {
+            hardware,
+            task_clock: open(Counter::TaskClock, NoSource::Unsupported),
+            cycles_by_task_clock: false,
+        }
+    }
+
+    /// What the emulated host has.
+    pub fn emulated() -> Self {
+        Self {
+            hardware: Err(NoSource::Emulated),
+            task_clock: Ok(()),
+            cycles_by_task_clock: false,
+        }
+    }
+
+    /// Feeds cycles from the task clock, which puts a guest's perf on top of host perf events and
+    /// their signals even where there is no PMU. For tests.
+    pub fn with_cycles_by_task_clock(self) -> Self {
+        Self {
+            cycles_by_task_clock: true,
+            ..self
+        }
+    }
+
+    /// Why the host's PMU cannot be used, if it cannot.
+    pub fn hardware(&self) -> Result<(), NoSource> {
+        self.hardware.as_ref().map(drop).map_err(|why| *why)
+    }
+
+    pub fn of(&self, counter: Counter) -> Result<Source, NoSource> {
+        match (counter, &self.hardware) {
+            (Counter::TaskClock, _) => self.task_clock.map(|()| Source::TaskClock),
+            (Counter::Cycles, _) if self.cycles_by_task_clock => self.of(Counter::TaskClock),
+            (Counter::Raw(_), Ok(_)) => Ok(Source::Hardware),
+            (_, Ok(counted)) if counted.contains(&counter) => Ok(Source::Hardware),
+            (Counter::Cycles | Counter::RefCycles, _) => Ok(Source::Tsc),
+            (_, Ok(_)) => Err(NoSource::Unsupported),
+            (_, Err(why)) => Err(*why),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_cycles_fall_back_to_time() {
+        let emulated = Sources::emulated();
+        assert_eq!(emulated.of(Counter::Cycles), Ok(Source::Tsc));
+        assert_eq!(emulated.of(Counter::Instructions), Err(NoSource::Emulated));
+        assert_eq!(emulated.of(Counter::Raw(0x76)), Err(NoSource::Emulated));
+
+        let partial = Sources {
+            hardware: Ok(vec![Counter::Cycles]),
+            ..emulated
+        };
+        assert_eq!(partial.of(Counter::Cycles), Ok(Source::Hardware));
+        assert_eq!(partial.of(Counter::Raw(0x76)), Ok(Source::Hardware));
+        assert_eq!(partial.of(Counter::RefCycles), Ok(Source::Tsc));
+        assert_eq!(partial.of(Counter::Branches), Err(NoSource::Unsupported));
+    }
+}
