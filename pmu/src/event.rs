@@ -345,6 +345,11 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
         #[test]
         fn what_parses_prints_back(text in "(profile-|tick-|r)[0-9.]{0,8}[a-zµ]{0,2}(:[uk])?") {
             if let Ok(spec) = text.parse::<EventSpec>() {

@@ -36,6 +36,11 @@ fn snapshot(model: Model, registers: &dyn Registers) -> Vec<Result<u64, Fault>> 
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::default()
+    })]
+
     #[test]
     fn a_counter_wraps_after_exactly_its_period(model in any_model(), period in 1..1u64 << 31, skid in 0..1u64 << 40) {
         let mut registers = model.registers();

@@ -201,6 +201,11 @@ fn host_samples_weigh_as_much_as_was_counted() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::default()
+    })]
+
     #[test]
     fn no_writes_make_pmis_or_notices_unbounded(
         model in prop::sample::select(&[Model::AmdLegacy, Model::AmdCore, Model::Intel]),
