@@ -15,6 +15,7 @@ mod machine;
 mod memory;
 mod running;
 mod serial;
+mod stats;
 mod vcpu;
 pub mod virtio;
 
@@ -29,4 +30,5 @@ pub use machine::Machine;
 pub use memory::GuestRam;
 pub use running::{End, Running};
 pub use serial::SerialPort;
+pub use stats::VcpuStats;
 pub use vcpu::{ExitReason, GeneralProtection, StoppedVcpu, VcpuObserver};

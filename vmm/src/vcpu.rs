@@ -7,6 +7,7 @@ use crate::bus::Bus;
 use crate::error::{BoxedError, During, Error, Result};
 use crate::kick::KickReceiver;
 use crate::running::{End, Running};
+use crate::stats::VcpuStats;
 
 const APIC_LVTPC: usize = 0x340;
 
@@ -93,6 +94,16 @@ impl StoppedVcpu {
 
     pub fn inject_nmi(&self) -> Result<()> {
         self.fd.nmi().during("KVM_NMI")
+    }
+
+    /// Whether an NMI is pending or being handled.
+    pub fn in_nmi(&self) -> Result<bool> {
+        let nmi = self.fd.get_vcpu_events().during("KVM_GET_VCPU_EVENTS")?.nmi;
+        Ok(nmi.masked | nmi.pending | nmi.injected != 0)
+    }
+
+    pub fn stats(&self) -> Option<VcpuStats> {
+        VcpuStats::open(&self.fd)
     }
 
     pub fn tsc_khz(&self) -> Result<u32> {
