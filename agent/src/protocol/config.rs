@@ -20,6 +20,9 @@ pub const WRITABLE_TAG: &str = "rw";
 /// The read-only entry of the [`WRITABLE_TAG`] share that holds the kernel's modules.
 pub const MODULES_ENTRY: &str = "modules";
 
+/// The search path of a command whose environment has none.
+pub const STANDARD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
 /// All that the agent needs to bring the guest up.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Config {
@@ -92,6 +95,27 @@ pub struct Account {
     pub groups: Vec<u32>,
     pub name: String,
     pub home: OsString,
+}
+
+impl Account {
+    /// The account of a uid that no password file lists.
+    pub fn unlisted(uid: u32) -> Self {
+        Self { uid, gid: uid, groups: Vec::new(), name: uid.to_string(), home: "/".into() }
+    }
+}
+
+/// The two halves of `USER[:GROUP]`.
+#[derive(Clone, Copy, Debug)]
+pub struct UserSpec<'a> {
+    pub user: &'a str,
+    pub group: Option<&'a str>,
+}
+
+impl<'a> UserSpec<'a> {
+    pub fn parse(spec: &'a str) -> Self {
+        let (user, group) = spec.split_once(':').unwrap_or((spec, ""));
+        Self { user, group: Some(group).filter(|group| !group.is_empty()) }
+    }
 }
 
 /// The guest's root file system.

@@ -1,0 +1,1 @@
+//! The file server, driven by the requests of an honest and of a faulty guest.
