@@ -100,7 +100,13 @@ pub struct Account {
 impl Account {
     /// The account of a uid that no password file lists.
     pub fn unlisted(uid: u32) -> Self {
-        Self { uid, gid: uid, groups: Vec::new(), name: uid.to_string(), home: "/".into() }
+        Self {
+            uid,
+            gid: uid,
+            groups: Vec::new(),
+            name: uid.to_string(),
+            home: "/".into(),
+        }
     }
 }
 
@@ -114,7 +120,10 @@ pub struct UserSpec<'a> {
 impl<'a> UserSpec<'a> {
     pub fn parse(spec: &'a str) -> Self {
         let (user, group) = spec.split_once(':').unwrap_or((spec, ""));
-        Self { user, group: Some(group).filter(|group| !group.is_empty()) }
+        Self {
+            user,
+            group: Some(group).filter(|group| !group.is_empty()),
+        }
     }
 }
 

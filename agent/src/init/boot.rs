@@ -1,0 +1,63 @@
+//! What every guest needs first: the time, randomness and its drivers.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use agent::protocol::{CONFIG_PATH, Config, INITRAMFS_DIR, Role};
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::kmod::{ModuleInitFlags, finit_module};
+use nix::sys::stat::{Mode, SFlag, makedev, mknod};
+use nix::time::{ClockId, clock_settime};
+
+/// `struct rand_pool_info`.
+#[repr(C)]
+struct Entropy {
+    bits: libc::c_int,
+    length: libc::c_int,
+    bytes: [u8; 32],
+}
+
+const RNDADDENTROPY: libc::Ioctl = libc::_IOW::<[libc::c_int; 2]>(b'R' as u32, 3);
+
+pub fn start() -> Result<Role> {
+    let config = Config::from_bytes(&fs::read(CONFIG_PATH).context(CONFIG_PATH)?)?;
+    // It holds the caller's environment, which is not for every user of the guest to read.
+    fs::remove_file(CONFIG_PATH).context(CONFIG_PATH)?;
+    clock_settime(
+        ClockId::CLOCK_REALTIME,
+        Duration::from_nanos(config.wall_clock_ns).into(),
+    )
+    .context("cannot set the clock")?;
+    credit_seed(config.random_seed).context("cannot seed the random generator")?;
+    for path in &config.load_modules {
+        load_module(path).with_context(|| {
+            format!("the kernel refuses its module {path}; are the modules from the same build?")
+        })?;
+    }
+    Ok(config.role)
+}
+
+fn credit_seed(bytes: [u8; 32]) -> Result<()> {
+    let path = format!("{INITRAMFS_DIR}/urandom");
+    mknod(path.as_str(), SFlag::S_IFCHR, Mode::S_IRUSR, makedev(1, 9))?;
+    let device = File::open(&path)?;
+    fs::remove_file(&path)?;
+    let entropy = Entropy {
+        bits: 256,
+        length: 32,
+        bytes,
+    };
+    // SAFETY: the kernel reads the two integers, then the `length` bytes that follow them.
+    Errno::result(unsafe { libc::ioctl(device.as_raw_fd(), RNDADDENTROPY, &raw const entropy) })?;
+    Ok(())
+}
+
+fn load_module(path: &str) -> Result<()> {
+    match finit_module(File::open(path)?, c"", ModuleInitFlags::empty()) {
+        // ENODEV comes from a module for a CPU feature that is absent, where another stands in.
+        Ok(()) | Err(Errno::EEXIST | Errno::ENODEV) => Ok(fs::remove_file(path)?),
+        Err(errno) => Err(errno.into()),
+    }
+}

@@ -1,0 +1,78 @@
+//! `vmprof-agent`: the guest's init. Under other names it is `vmprof-mark` and `modprobe`.
+//!
+//! It is one thread that sleeps until something happens, since all it does shows in the profile.
+
+mod account;
+mod boot;
+mod clock;
+mod command;
+mod fields;
+mod jit;
+mod marks;
+mod modprobe;
+mod mounts;
+mod perf;
+mod port;
+mod reports;
+mod shim;
+mod streams;
+mod supervisor;
+mod system;
+mod tasks;
+
+use std::env;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::ExitCode;
+
+use agent::protocol::{FromAgent, Job, Role};
+use anyhow::{Result, ensure};
+
+use port::Port;
+
+fn main() -> ExitCode {
+    let mut arguments = env::args_os();
+    let program = arguments.next().unwrap_or_default();
+    let arguments: Vec<_> = arguments
+        .map(|text| text.to_string_lossy().into_owned())
+        .collect();
+    let (name, outcome) = match Path::new(&program).file_name().and_then(OsStr::to_str) {
+        Some(marks::COMMAND) => (marks::COMMAND, marks::command(&arguments)),
+        Some(modprobe::COMMAND) => (modprobe::COMMAND, modprobe::command(&arguments)),
+        _ => ("vmprof-agent", init()),
+    };
+    // When init exits the kernel panics, and the host shows the console with this line on it.
+    outcome.unwrap_or_else(|error| {
+        eprintln!("{name}: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn init() -> Result<ExitCode> {
+    ensure!(
+        std::process::id() == 1,
+        "this is the init of a vmprof guest; run `vmprof` instead"
+    );
+    match boot::start()? {
+        Role::Run(job) => serve(&job),
+        Role::InitrdShim => shim::become_initrd_init(),
+        Role::DiskShim { device } => shim::become_disk_init(&device),
+    }
+}
+
+fn serve(job: &Job) -> Result<ExitCode> {
+    mounts::mount_devices()?;
+    // The kernel finds the port in the background meanwhile.
+    let root = mounts::enter_root(job);
+    let mut port = Port::open()?;
+    let last = match root.and_then(|root| supervisor::run(job, root, &mut port)) {
+        Ok(()) => FromAgent::Done,
+        Err(error) => FromAgent::Failed {
+            message: format!("{error:#}"),
+        },
+    };
+    port.send(&last)?;
+    loop {
+        nix::unistd::pause();
+    }
+}

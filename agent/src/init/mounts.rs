@@ -1,0 +1,250 @@
+//! Builds the guest's file systems.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{chown, chroot, symlink};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use agent::protocol::{INITRAMFS_DIR, Job, MODULES_ENTRY, ROOT_TAG, Root, WRITABLE_TAG};
+use anyhow::{Context, Result, anyhow};
+use nix::errno::Errno;
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sys::statvfs::fstatvfs;
+use nix::sys::utsname::uname;
+
+use crate::clock;
+
+/// Where the initramfs's own folder stays visible, with the agent in it.
+pub const AGENT_DIR: &str = "/dev/.vmprof";
+const NEW_ROOT: &str = "/newroot";
+const DEVICE_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The rest is left for the kernel and the workload's own memory.
+const SCRATCH_OPTIONS: &str = "size=75%,mode=755";
+
+/// Type, mount point and options. A kernel may lack any of these.
+const OPTIONAL: [(&str, &str, &str); 7] = [
+    ("sysfs", "/sys", ""),
+    ("devpts", "/dev/pts", "gid=5,mode=620,ptmxmode=666"),
+    ("tmpfs", "/dev/shm", "mode=1777"),
+    ("mqueue", "/dev/mqueue", ""),
+    ("cgroup2", "/sys/fs/cgroup", ""),
+    ("debugfs", "/sys/kernel/debug", ""),
+    ("tracefs", "/sys/kernel/tracing", ""),
+];
+
+/// The overlay's upper layer, in guest memory: all that the guest has written outside `--rw`.
+pub struct Scratch(pub File);
+
+impl Scratch {
+    pub fn is_full(&self) -> bool {
+        // A failed write can leave the last huge page's worth unused.
+        const SLACK_BYTES: u64 = 2 << 20;
+        fstatvfs(&self.0).is_ok_and(|stats| {
+            stats.blocks_available() * stats.fragment_size() < SLACK_BYTES
+                || stats.files_free() == 0
+        })
+    }
+}
+
+pub fn mount_at(kind: &str, source: &str, target: &str, options: &str) -> Result<()> {
+    fs::create_dir_all(target).with_context(|| format!("cannot create {target}"))?;
+    mount(
+        Some(source),
+        target,
+        Some(kind),
+        MsFlags::empty(),
+        Some(options),
+    )
+    .map_err(|errno| {
+        let hint = if errno == Errno::ENODEV {
+            "; see `vmprof doctor --kernel`"
+        } else {
+            ""
+        };
+        anyhow!(
+            "the guest's kernel cannot mount {kind} on {target}: {}{hint}",
+            errno.desc()
+        )
+    })
+}
+
+fn mount_from(source: &str, target: &Path, how: MsFlags) -> Result<()> {
+    let mounted = || -> Result<()> {
+        if !target.is_dir() {
+            fs::create_dir_all(target)?;
+        }
+        Ok(mount(
+            Some(source),
+            target,
+            None::<&str>,
+            how,
+            None::<&str>,
+        )?)
+    };
+    mounted().with_context(|| format!("cannot mount on {} in the guest", target.display()))
+}
+
+pub fn mount_devices() -> Result<()> {
+    mount_at("devtmpfs", "devtmpfs", "/dev", "mode=755")?;
+    mount_at("proc", "proc", "/proc", "")
+}
+
+/// Mounts the job's root, and makes it ours.
+pub fn enter_root(job: &Job) -> Result<Option<Scratch>> {
+    let scratch = match &job.root {
+        Root::Host | Root::Folder => Some(mount_overlay()?),
+        Root::Disk { device } => {
+            mount_disk(&Disk {
+                device,
+                kind: None,
+                options: "",
+                read_only: false,
+            })?;
+            None
+        }
+    };
+    mount_from(INITRAMFS_DIR, Path::new(AGENT_DIR), MsFlags::MS_BIND)?;
+    switch_root(&["/dev", "/proc"])?;
+    for (kind, target, options) in OPTIONAL {
+        mount_at(kind, kind, target, options).ok();
+    }
+    for (name, target) in [
+        ("fd", ""),
+        ("stdin", "/0"),
+        ("stdout", "/1"),
+        ("stderr", "/2"),
+    ] {
+        symlink(format!("/proc/self/fd{target}"), format!("/dev/{name}"))?;
+    }
+    Ok(scratch)
+}
+
+fn mount_overlay() -> Result<Scratch> {
+    mount_at("virtiofs", ROOT_TAG, "/host", "")?;
+    mount_at("tmpfs", "scratch", "/scratch", SCRATCH_OPTIONS)?;
+    fs::create_dir("/scratch/upper")?;
+    fs::create_dir("/scratch/work")?;
+    // Without redirects, renaming one of the host's folders fails with EXDEV.
+    let options = "lowerdir=/host,upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on";
+    mount_at("overlay", "overlay", NEW_ROOT, options)?;
+    Ok(Scratch(File::open("/scratch/upper")?))
+}
+
+pub struct Disk<'a> {
+    pub device: &'a str,
+    pub kind: Option<&'a str>,
+    pub options: &'a str,
+    pub read_only: bool,
+}
+
+/// Mounts the disk, or else its first partition, as the root to be.
+pub fn mount_disk(disk: &Disk) -> Result<()> {
+    let device = disk.device;
+    clock::wait_for(DEVICE_PATIENCE, || Path::new(device).exists().then_some(()))
+        .with_context(|| format!("the guest has no disk {device}"))?;
+    fs::create_dir_all(NEW_ROOT)?;
+    let known = fs::read_to_string("/proc/filesystems")?;
+    let on_disks = known.lines().filter_map(|line| line.strip_prefix('\t'));
+    // Naming ext4 first also spares the log the complaints of ext3 and ext2.
+    let kinds: Vec<_> = match disk.kind {
+        Some(kind) => vec![kind],
+        None => std::iter::once("ext4").chain(on_disks).collect(),
+    };
+    let flags = MsFlags::MS_SILENT
+        | if disk.read_only {
+            MsFlags::MS_RDONLY
+        } else {
+            MsFlags::empty()
+        };
+    let mounts = |source: &str| {
+        let as_kind = |&kind| {
+            mount(
+                Some(source),
+                NEW_ROOT,
+                Some::<&str>(kind),
+                flags,
+                Some(disk.options),
+            )
+        };
+        kinds.iter().any(|kind| as_kind(kind).is_ok())
+    };
+    anyhow::ensure!(
+        mounts(device) || mounts(&format!("{device}1")),
+        "the root image ({device}) holds no file system that the guest can mount; make it ext4"
+    );
+    Ok(())
+}
+
+/// Moves the `kept` mounts into the new root, and the new root over the initramfs.
+pub fn switch_root(kept: &[&str]) -> Result<()> {
+    for path in kept {
+        mount_from(
+            path,
+            Path::new(&format!("{NEW_ROOT}{path}")),
+            MsFlags::MS_MOVE,
+        )?;
+    }
+    std::env::set_current_dir(NEW_ROOT)?;
+    mount_from(".", Path::new("/"), MsFlags::MS_MOVE)?;
+    chroot(".")?;
+    Ok(std::env::set_current_dir("/")?)
+}
+
+pub fn modules_dir() -> Result<PathBuf> {
+    Ok(Path::new("/lib/modules").join(uname()?.release()))
+}
+
+/// Mounts the `--rw` folders and the kernel's modules. `owner` is the command's uid and gid.
+pub fn mount_shared_folders(job: &Job, (uid, gid): (u32, u32)) -> Result<()> {
+    const SHELF: &str = "/dev/.shelf";
+    if job.writable.is_empty() && !job.has_modules {
+        return Ok(());
+    }
+    mount_at("virtiofs", WRITABLE_TAG, SHELF, "")?;
+    // The file server takes this to say whose the caller's files should appear to be.
+    chown(SHELF, Some(uid), Some(gid))?;
+    // First, so that its mount point is never created inside a writable folder.
+    if job.has_modules {
+        mount_from(
+            &format!("{SHELF}/{MODULES_ENTRY}"),
+            &modules_dir()?,
+            MsFlags::MS_BIND,
+        )?;
+    }
+    for (index, target) in job.writable.iter().enumerate() {
+        mount_from(
+            &format!("{SHELF}/{index}"),
+            Path::new(target),
+            MsFlags::MS_BIND,
+        )?;
+    }
+    umount2(SHELF, MntFlags::MNT_DETACH)?;
+    Ok(fs::remove_dir(SHELF)?)
+}
+
+/// Leaves every mounted disk clean, as a shutdown would.
+pub fn settle_disks() {
+    nix::unistd::sync();
+    if !Path::new("/dev/vda").exists() {
+        return;
+    }
+    let mounts = fs::read_to_string("/proc/mounts").unwrap_or_default();
+    for line in mounts.lines().filter(|line| line.starts_with("/dev/")) {
+        let target = line
+            .split(' ')
+            .nth(1)
+            .unwrap_or_default()
+            .replace("\\040", " ");
+        let flags = MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY;
+        // The data is synced already. All that a failure leaves is a journal to replay.
+        mount(
+            None::<&str>,
+            target.as_str(),
+            None::<&str>,
+            flags,
+            None::<&str>,
+        )
+        .ok();
+    }
+}

@@ -1,0 +1,130 @@
+//! The virtio-console port that leads to the host.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{ErrorKind, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::time::Duration;
+
+use agent::protocol::{Decoder, FromAgent, ToAgent, encode};
+use anyhow::{Context, Result};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::clock::{self, MILLISECOND};
+
+const PORT_PATIENCE: Duration = Duration::from_secs(30);
+/// Each write stops the vCPU, so reports that can wait are sent together.
+const BATCH_DELAY_NS: u64 = 250 * MILLISECOND;
+/// The most that the driver takes in one write.
+const BATCH_BYTES: usize = 32 << 10;
+
+pub struct Port {
+    device: File,
+    decoder: Decoder<ToAgent>,
+    unsent: Vec<u8>,
+    send_by: Option<u64>,
+}
+
+impl Port {
+    pub fn open() -> Result<Self> {
+        let device = clock::wait_for(PORT_PATIENCE, connected_device).context(
+            "the guest's kernel found no virtio-console port; see `vmprof doctor --kernel`",
+        )?;
+        Ok(Self {
+            device,
+            decoder: Decoder::default(),
+            unsent: Vec::new(),
+            send_by: None,
+        })
+    }
+
+    /// Sends a message now, after any that wait.
+    pub fn send(&mut self, message: &FromAgent) -> Result<()> {
+        encode(message, &mut self.unsent);
+        self.flush()
+    }
+
+    /// Sends a message soon.
+    pub fn queue(&mut self, message: &FromAgent) -> Result<()> {
+        encode(message, &mut self.unsent);
+        self.send_by
+            .get_or_insert_with(|| clock::now() + BATCH_DELAY_NS);
+        if self.unsent.len() >= BATCH_BYTES {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn warn(&mut self, text: impl Into<String>) -> Result<()> {
+        self.send(&FromAgent::Warning(text.into()))
+    }
+
+    /// When [`flush`](Self::flush) is due.
+    pub fn deadline(&self) -> Option<u64> {
+        self.send_by
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        let mut rest = &self.unsent[..];
+        while !rest.is_empty() {
+            match self.device.write(rest) {
+                Ok(count) => rest = &rest[count..],
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    let writable = PollFd::new(self.device.as_fd(), PollFlags::POLLOUT);
+                    poll(&mut [writable], PollTimeout::NONE)?;
+                }
+                Err(error) => return Err(error).context("cannot write to the host"),
+            }
+        }
+        self.unsent.clear();
+        self.send_by = None;
+        Ok(())
+    }
+
+    /// The messages that have arrived whole.
+    pub fn receive(&mut self) -> Result<Vec<ToAgent>> {
+        let mut messages = Vec::new();
+        // The driver hands over one page at a time.
+        let mut piece = [0; 4096];
+        loop {
+            match self.device.read(&mut piece) {
+                Ok(0) => anyhow::bail!("the host has closed the port"),
+                Ok(count) => self.decoder.push(&piece[..count]),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(messages),
+                Err(error) => return Err(error).context("cannot read from the host"),
+            }
+            while let Some(message) = self.decoder.pop()? {
+                messages.push(message);
+            }
+        }
+    }
+}
+
+impl AsFd for Port {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.device.as_fd()
+    }
+}
+
+/// Port 1 of whichever virtio device is the console, once the host has opened its end.
+fn connected_device() -> Option<File> {
+    let is_port = |name: &str| name.starts_with("vport") && name.ends_with("p1");
+    let mut entries = fs::read_dir("/dev").ok()?.flatten();
+    let path = entries
+        .find(|entry| entry.file_name().to_str().is_some_and(is_port))?
+        .path();
+    let mut options = OpenOptions::new();
+    let device = options
+        .read(true)
+        .write(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
+        .ok()?;
+    clock::wait_for(PORT_PATIENCE, || {
+        let mut state = [PollFd::new(device.as_fd(), PollFlags::POLLOUT)];
+        poll(&mut state, PollTimeout::ZERO).ok()?;
+        (state[0].revents() == Some(PollFlags::POLLOUT)).then_some(())
+    })?;
+    Some(device)
+}
