@@ -22,7 +22,7 @@ pub struct Requirement {
     /// Without `CONFIG_`. Any one will do; the first is the one to recommend.
     pub options: &'static [&'static str],
     pub severity: Severity,
-    /// What is lost without it.
+    /// What is lost without it, as a clause.
     pub loss: &'static str,
     /// The module that provides it, where it can be one.
     pub(crate) module: Option<&'static str>,
@@ -69,22 +69,22 @@ pub(crate) static REQUIREMENTS: &[Requirement] = &[
     fatal(&["VIRTIO_FS"], "the guest cannot see the host's files").module("virtiofs"),
     fatal(&["OVERLAY_FS"], "the guest has no writable root").module("overlay"),
     limiting(&["KALLSYMS"], "kernel functions have no names"),
-    limiting(&["KALLSYMS_ALL"], "tasks and modules cannot be found, so samples have no names or user stacks"),
-    limiting(&["DEBUG_INFO_BTF"], "samples have kernel stacks only: no process names, user stacks or module frames"),
+    limiting(&["KALLSYMS_ALL"], "samples have no process names, user stacks or module frames"),
+    limiting(&["DEBUG_INFO_BTF"], "samples have no process names, user stacks or module frames"),
     limiting(&["UNWINDER_ORC", "UNWINDER_FRAME_POINTER"], "kernel stacks end at the sampled function"),
-    limiting(&["PERF_EVENTS"], "no virtual PMU, process timeline or guest counts in `stat`"),
-    limiting(&["SERIAL_8250_CONSOLE"], "no console: --console and panic reports are empty"),
-    limiting(&["PRINTK"], "no kernel messages: --console and panic reports are empty"),
-    limiting(&["SMP"], "--vcpus above 1"),
-    limiting(&["VIRTIO_BLK"], "--disk, and --root with an image").module("virtio_blk"),
-    limiting(&["EXT4_FS"], "--root with an ext4 image").module("ext4"),
-    limiting(&["MODULES"], "modprobe"),
-    limiting(&["UNIX98_PTYS"], "a terminal for interactive commands"),
-    limiting(&["MULTIUSER"], "--user"),
-    limiting(&["BINFMT_SCRIPT"], "running scripts by their #! line").module("binfmt_script"),
-    limiting(&["FUTEX"], "programs with threads"),
-    limiting(&["UNIX"], "Unix sockets").module("unix"),
-    limiting(&["INET"], "the loopback network"),
+    limiting(&["PERF_EVENTS"], "there is no virtual PMU, no process timeline and no guest count in `stat`"),
+    limiting(&["SERIAL_8250_CONSOLE"], "--console and panic reports are empty"),
+    limiting(&["PRINTK"], "--console and panic reports are empty"),
+    limiting(&["SMP"], "the guest uses one vCPU"),
+    limiting(&["VIRTIO_BLK"], "--disk and root images do not work").module("virtio_blk"),
+    limiting(&["EXT4_FS"], "root images do not work").module("ext4"),
+    limiting(&["MODULES"], "modprobe does not work"),
+    limiting(&["UNIX98_PTYS"], "commands get no terminal"),
+    limiting(&["MULTIUSER"], "--user does not work"),
+    limiting(&["BINFMT_SCRIPT"], "scripts cannot start by their #! line").module("binfmt_script"),
+    limiting(&["FUTEX"], "programs with threads fail"),
+    limiting(&["UNIX"], "there are no Unix sockets").module("unix"),
+    limiting(&["INET"], "there is no loopback network"),
 ];
 
 impl KernelConfig {

@@ -55,6 +55,12 @@ impl Cache {
         })
     }
 
+    /// Whether using this kernel would start a download.
+    pub fn would_fetch(&self, spec: &KernelSpec) -> bool {
+        let is_packaged = !matches!(spec, KernelSpec::Path(_));
+        is_packaged && self.stored_kernel(spec).is_none() && Apt::system().is_some()
+    }
+
     /// Makes `spec` stand for the newest kernel on offer. The one it stood for stays cached.
     pub fn update(&self, spec: &KernelSpec) -> Result<StoredKernel, Error> {
         self.fetch(spec, true)

@@ -40,6 +40,17 @@ pub struct Sources {
     cycles_by_task_clock: bool,
 }
 
+/// Time alone.
+impl Default for Sources {
+    fn default() -> Self {
+        Self {
+            hardware: Err(NoSource::NoPmu),
+            task_clock: Err(NoSource::Unsupported),
+            cycles_by_task_clock: false,
+        }
+    }
+}
+
 impl Source {
     pub fn name(self) -> &'static str {
         match self {
