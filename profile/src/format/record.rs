@@ -1,0 +1,221 @@
+//! The records inside a chunk: a kind, a length and a body.
+//!
+//! Readers skip kinds that they do not know, and bytes after the fields that they know.
+//! Each definition takes the next id of its kind, and refers only to earlier definitions.
+
+use serde::{Deserialize, Serialize};
+
+use super::chunk::Fault;
+use super::facts::{Accounting, Header, Mark, Mode, Outcome, Switch, TaskEvent, TaskId};
+
+/// The index of a [`Record::Text`].
+pub(crate) type TextId = u32;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Module {
+    pub name: TextId,
+    pub build_id: Vec<u8>,
+}
+
+/// A range of machine code. One without a name is known only from an unwind table, or is a
+/// single address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Function {
+    pub module: u32,
+    pub start: u64,
+    pub name: Option<TextId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Line {
+    pub file: TextId,
+    pub line: u32,
+}
+
+/// An instruction in a function, and what the source says about it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Location {
+    pub function: u32,
+    /// Bytes from the function's start.
+    pub displacement: u64,
+    pub line: Option<Line>,
+    /// Functions inlined here, outermost first.
+    pub inlined: Vec<(TextId, Option<Line>)>,
+}
+
+/// An instruction in generated code. It is named by a [`JitSymbol`], which may come later.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct JitLocation {
+    pub module: u32,
+    pub pid: u32,
+    pub address: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct JitSymbol<'a> {
+    pub pid: u32,
+    pub start: u64,
+    pub size: u64,
+    #[serde(with = "serde_bytes")]
+    pub name: &'a [u8],
+}
+
+/// A location at the address where one process had it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Frame {
+    pub location: u32,
+    pub address: u64,
+    pub kernel: bool,
+    pub is_return_address: bool,
+}
+
+/// Defines one stack per frame, each inside the one before. Stack 0 is the empty stack.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Stacks {
+    pub parent: u32,
+    pub frames: Vec<u32>,
+}
+
+/// A thread under the names that it had at some moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Thread {
+    pub task: TaskId,
+    pub process_start_ns: u64,
+    pub process_name: TextId,
+    pub name: TextId,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Sample {
+    pub event: u16,
+    pub mode: Mode,
+    pub irqs_off: bool,
+    pub end: TextId,
+    pub cpu: u16,
+    pub thread: u32,
+    pub weight: u64,
+    /// Nanoseconds after the sample before it in the file.
+    pub time_step: i64,
+    pub late_ns: u32,
+    pub stack: u32,
+}
+
+/// A function's instructions, for `annotate`.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Code<'a> {
+    pub module: u32,
+    pub start: u64,
+    #[serde(with = "serde_bytes")]
+    pub bytes: &'a [u8],
+    /// Names of the functions that it calls or jumps to, by their distance from `start`.
+    pub targets: Vec<(i64, TextId)>,
+    /// The source line that holds from each displacement on.
+    pub lines: Vec<(u32, Line)>,
+}
+
+/// Rare records are JSON, whose fields can come and go freely.
+mod json {
+    use serde::de::DeserializeOwned;
+
+    pub fn encode(value: &impl serde::Serialize, out: &mut Vec<u8>) {
+        serde_json::to_writer(out, value).expect("records are plain data");
+    }
+
+    pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
+        serde_json::from_slice(body).ok()
+    }
+}
+
+mod packed {
+    pub fn encode(value: &impl serde::Serialize, out: &mut Vec<u8>) {
+        postcard::to_io(value, out).expect("records are plain data");
+    }
+
+    pub fn decode<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Option<T> {
+        postcard::from_bytes(body).ok()
+    }
+}
+
+mod raw {
+    pub fn encode(value: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(value);
+    }
+
+    pub fn decode(body: &[u8]) -> Option<&[u8]> {
+        Some(body)
+    }
+}
+
+macro_rules! records {
+    ($($(#[$doc:meta])* $kind:literal $name:ident($body:ty) as $encoding:ident,)*) => {
+        #[derive(Debug)]
+        pub(crate) enum Record<'a> {
+            $($(#[$doc])* $name($body),)*
+            /// A kind that a later vmprof added.
+            Unknown,
+        }
+
+        impl Record<'_> {
+            /// Fills `body` and returns the kind.
+            pub fn encode(&self, body: &mut Vec<u8>) -> u32 {
+                match self {
+                    $(Self::$name(value) => { $encoding::encode(value, body); $kind })*
+                    Self::Unknown => 0,
+                }
+            }
+        }
+
+        impl<'a> Envelope<'a> {
+            pub fn decode(&self) -> Result<Record<'a>, Fault> {
+                match self.kind {
+                    $($kind => $encoding::decode(self.body).map(Record::$name),)*
+                    _ => Some(Record::Unknown),
+                }
+                .ok_or(Fault::Record)
+            }
+        }
+    };
+}
+
+records! {
+    1 Header(Box<Header>) as json,
+    2 Accounting(Box<Accounting>) as json,
+    3 Outcome(Outcome) as json,
+    /// The time at which sampling began.
+    4 Start(u64) as packed,
+    5 Text(&'a [u8]) as raw,
+    6 Module(Module) as packed,
+    7 Function(Function) as packed,
+    8 Location(Location) as packed,
+    9 JitLocation(JitLocation) as packed,
+    10 JitSymbol(JitSymbol<'a>) as packed,
+    11 Frame(Frame) as packed,
+    12 Stacks(Stacks) as packed,
+    13 Thread(Thread) as packed,
+    14 Sample(Sample) as packed,
+    15 Code(Code<'a>) as packed,
+    16 Task(TaskEvent) as packed,
+    17 Switch(Switch) as packed,
+    18 Mark(Mark) as packed,
+}
+
+/// A record whose body has not been decoded.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Envelope<'a> {
+    pub kind: u32,
+    #[serde(with = "serde_bytes")]
+    pub body: &'a [u8],
+}
+
+impl<'a> Envelope<'a> {
+    /// Takes the first record off `records`.
+    pub fn take(records: &mut &'a [u8]) -> Result<Self, Fault> {
+        let (envelope, rest) = postcard::take_from_bytes(records).map_err(|_| Fault::Record)?;
+        *records = rest;
+        Ok(envelope)
+    }
+
+    pub fn append_to(&self, records: &mut Vec<u8>) {
+        packed::encode(self, records);
+    }
+}

@@ -1,0 +1,190 @@
+//! Where an ELF file's functions are: symbol tables, PLT stubs and unwind tables.
+
+use std::ops::Range;
+
+use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
+use iced_x86::{Decoder, DecoderOptions, Mnemonic};
+use object::elf::{self, Rela64, Sym64};
+use object::read::elf::Sym;
+use object::{LittleEndian, Pod};
+use rustc_hash::FxHashMap;
+
+use super::demangle::demangle;
+use super::image::Elf;
+use super::table::SymbolTable;
+use crate::format::MAX_TEXT;
+
+/// Symbols may share a name's bytes, so a small crafted table could otherwise fill memory.
+const MAX_NAME_BYTES: usize = 1 << 30;
+
+#[derive(Default)]
+pub(super) struct Functions {
+    pub symbols: SymbolTable,
+    /// Stubs, whose names are already demangled.
+    pub stubs: SymbolTable,
+    /// The extents that `.eh_frame` describes, which survive stripping.
+    pub unwound: SymbolTable,
+}
+
+impl Functions {
+    pub fn read(elf: &Elf, debug: Option<&Elf>) -> Self {
+        let unwound = unwind_extents(elf).unwrap_or_default();
+        let full = debug.filter(|debug| debug.has(".symtab")).unwrap_or(elf);
+        let dynamic = RawSymbols::read(elf, ".dynsym", ".dynstr");
+        let all = RawSymbols::read(full, ".symtab", ".strtab");
+
+        let mut found: Vec<_> = dynamic.functions().chain(all.functions()).collect();
+        found.sort_by_key(|&(symbol, name)| alias_rank(symbol, name));
+        let symbols = found.into_iter().filter_map(|(symbol, name)| {
+            let start = symbol.st_value(LittleEndian);
+            let size = match symbol.st_size(LittleEndian) {
+                // Assembly often leaves the size out; the unwind table may know it.
+                0 => {
+                    unwound
+                        .find(start)
+                        .filter(|(range, _)| range.start == start)?
+                        .0
+                        .end
+                        - start
+                }
+                size => size,
+            };
+            Some((start, size, name))
+        });
+        let symbols = symbols.collect();
+        Self {
+            symbols,
+            stubs: plt_stubs(elf, &dynamic),
+            unwound,
+        }
+    }
+
+    /// The extent around `address`, and its name if it has one.
+    pub fn find(&self, address: u64) -> Option<(Range<u64>, Option<String>)> {
+        if let Some((range, name)) = self.symbols.find(address) {
+            Some((range, Some(demangle(name))))
+        } else if let Some((range, name)) = self.stubs.find(address) {
+            Some((range, Some(String::from_utf8_lossy(name).into_owned())))
+        } else {
+            Some((self.unwound.find(address)?.0, None))
+        }
+    }
+
+    pub fn memory(&self) -> usize {
+        self.symbols.memory() + self.stubs.memory() + self.unwound.memory()
+    }
+}
+
+/// Of names for one address, the lowest rank is the one that a caller would write:
+/// `read`, not `__libc_read`.
+fn alias_rank(symbol: &Sym64<LittleEndian>, name: &[u8]) -> impl Ord + use<> {
+    let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+    let old_version = name.iter().filter(|&&byte| byte == b'@').count() == 1;
+    let local = symbol.st_bind() == elf::STB_LOCAL;
+    let weak = symbol.st_bind() == elf::STB_WEAK;
+    (
+        symbol.st_size(LittleEndian) == 0,
+        local,
+        underscores,
+        old_version,
+        weak,
+        name.len(),
+    )
+}
+
+fn entries<T: Pod>(section: &[u8]) -> &[T] {
+    object::pod::slice_from_all_bytes(section).unwrap_or_default()
+}
+
+struct RawSymbols {
+    table: std::sync::Arc<[u8]>,
+    strings: std::sync::Arc<[u8]>,
+}
+
+impl RawSymbols {
+    fn read(elf: &Elf, table: &str, strings: &str) -> Self {
+        Self {
+            table: elf.section(table).unwrap_or_default(),
+            strings: elf.section(strings).unwrap_or_default(),
+        }
+    }
+
+    fn name(&self, symbol: &Sym64<LittleEndian>) -> &[u8] {
+        let rest = self
+            .strings
+            .get(symbol.st_name(LittleEndian) as usize..)
+            .unwrap_or_default();
+        let rest = &rest[..rest.len().min(MAX_TEXT)];
+        std::ffi::CStr::from_bytes_until_nul(rest).map_or(rest, std::ffi::CStr::to_bytes)
+    }
+
+    fn functions(&self) -> impl Iterator<Item = (&Sym64<LittleEndian>, &[u8])> {
+        let mut name_bytes = 0;
+        entries::<Sym64<LittleEndian>>(&self.table)
+            .iter()
+            .filter(|symbol| {
+                [elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_NOTYPE].contains(&symbol.st_type())
+                    && !symbol.is_undefined(LittleEndian)
+            })
+            .map(|symbol| (symbol, self.name(symbol)))
+            .filter(|(_, name)| !name.is_empty())
+            .take_while(move |(_, name)| {
+                name_bytes += name.len();
+                name_bytes <= MAX_NAME_BYTES
+            })
+    }
+}
+
+fn unwind_extents(elf: &Elf) -> Option<SymbolTable> {
+    let bytes = elf.section(".eh_frame")?;
+    let section = EhFrame::new(&bytes, gimli::LittleEndian);
+    let bases = BaseAddresses::default().set_eh_frame(elf.section_address(".eh_frame")?);
+    let mut entries = section.entries(&bases);
+    let extents = std::iter::from_fn(|| entries.next().ok().flatten()).filter_map(|entry| {
+        let CieOrFde::Fde(partial) = entry else {
+            return None;
+        };
+        let entry = partial.parse(EhFrame::cie_from_offset).ok()?;
+        Some((entry.initial_address(), entry.len(), ""))
+    });
+    Some(extents.collect())
+}
+
+/// Names each stub after the symbol whose slot it jumps through.
+fn plt_stubs(elf: &Elf, dynamic: &RawSymbols) -> SymbolTable {
+    const MAX_STUBS: usize = 1 << 16;
+    let symbols = entries::<Sym64<LittleEndian>>(&dynamic.table);
+    let mut slots = FxHashMap::default();
+    for section in [".rela.plt", ".rela.dyn"]
+        .into_iter()
+        .filter_map(|name| elf.section(name))
+    {
+        for relocation in entries::<Rela64<LittleEndian>>(&section) {
+            let index = relocation.r_sym(LittleEndian, false) as usize;
+            if let Some(symbol) = symbols.get(index).filter(|_| index != 0) {
+                slots.insert(relocation.r_offset.get(LittleEndian), symbol);
+            }
+        }
+    }
+    let mut stubs = Vec::new();
+    for name in [".plt", ".plt.sec", ".plt.got"] {
+        let Some((code, address)) = elf.section(name).zip(elf.section_address(name)) else {
+            continue;
+        };
+        let mut landing_pad = None;
+        for instruction in Decoder::with_ip(64, &code, address, DecoderOptions::NONE) {
+            let start = landing_pad.take().unwrap_or(instruction.ip());
+            if instruction.mnemonic() == Mnemonic::Endbr64 {
+                landing_pad = Some(instruction.ip());
+            } else if instruction.mnemonic() == Mnemonic::Jmp
+                && instruction.is_ip_rel_memory_operand()
+                && stubs.len() < MAX_STUBS
+                && let Some(symbol) = slots.get(&instruction.ip_rel_memory_address())
+            {
+                let name = format!("{}@plt", demangle(dynamic.name(symbol)));
+                stubs.push((start, instruction.next_ip().wrapping_sub(start), name));
+            }
+        }
+    }
+    stubs.into_iter().collect()
+}

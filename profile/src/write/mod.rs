@@ -1,0 +1,217 @@
+//! Writes a recording as the run goes on.
+
+mod definitions;
+mod interner;
+pub(crate) mod output;
+
+use std::io::{self, Write};
+
+use self::definitions::Definitions;
+use self::output::Output;
+use crate::format::facts::{Accounting, Header, Mark, MarkKind, Mode, Outcome, Switch};
+use crate::format::facts::{TaskChange, TaskEvent, TaskId};
+use crate::format::record::{self, Record};
+use crate::format::{MAX_DEPTH, MAX_TEXT};
+use crate::symbols::{DebugRoots, ModuleId, ModuleSource, Symbolizer};
+
+#[derive(Clone, Copy, Debug)]
+pub struct NewFrame {
+    pub module: ModuleId,
+    /// The guest's virtual address.
+    pub address: u64,
+    /// Where that is in the module, in the terms of its [`ModuleSource`].
+    pub offset: u64,
+    pub kernel: bool,
+    pub is_return_address: bool,
+}
+
+/// The sampled thread, with the names that it had then. A name ends at its first NUL.
+#[derive(Clone, Copy, Debug)]
+pub struct NewThread<'a> {
+    pub task: TaskId,
+    /// Tells apart processes that had the same pid.
+    pub process_start_ns: u64,
+    pub process_name: &'a [u8],
+    pub name: &'a [u8],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct NewSample<'a> {
+    pub time_ns: u64,
+    pub cpu: u16,
+    /// An index into [`Header::events`]. Sleeping samples take the first timer's, so that they
+    /// share its profile.
+    pub event: u16,
+    pub weight: u64,
+    pub late_ns: u64,
+    pub mode: Mode,
+    pub irqs_off: bool,
+    /// `complete`, or why the walk stopped.
+    pub end: &'a str,
+    pub thread: NewThread<'a>,
+    /// Leaf first.
+    pub frames: &'a [NewFrame],
+}
+
+/// Appends to a recording, naming addresses as it first meets them.
+///
+/// All times are on one clock, with any origin. A failed write is reported by the next
+/// [`flush`](Self::flush) or by [`finish`](Self::finish).
+pub struct Recorder<W> {
+    definitions: Definitions<W>,
+    last_time_ns: u64,
+    written: u64,
+}
+
+impl<W: Write> Recorder<W> {
+    /// Writes the header at once, so that an unwritable output is known before the run.
+    pub fn create(out: W, header: &Header, debug_roots: DebugRoots) -> io::Result<Self> {
+        let mut out = Output::new(out)?;
+        out.put(&Record::Header(Box::new(header.clone())));
+        out.flush()?;
+        let definitions = Definitions::new(out, Symbolizer::new(debug_roots));
+        Ok(Self {
+            definitions,
+            last_time_ns: 0,
+            written: 0,
+        })
+    }
+
+    /// See [`Symbolizer::add_module`]. A module that no sample uses costs the file nothing.
+    pub fn add_module(&mut self, name: &[u8], source: ModuleSource) -> ModuleId {
+        self.symbolizer().add_module(name, source)
+    }
+
+    pub fn symbolizer(&mut self) -> &mut Symbolizer {
+        &mut self.definitions.symbolizer
+    }
+
+    /// Keeps the kernel function that starts at `offset`, as it ran. Repeats are ignored.
+    /// Code from ELF modules is kept without being asked for.
+    pub fn add_code(&mut self, module: ModuleId, offset: u64, bytes: &[u8]) {
+        self.definitions.code(module, offset, bytes);
+    }
+
+    /// Says when sampling began. Readers count time from here.
+    pub fn start(&mut self, time_ns: u64) {
+        self.put(&Record::Start(time_ns));
+    }
+
+    pub fn sample(&mut self, sample: &NewSample<'_>) {
+        let frames = &sample.frames[..sample.frames.len().min(MAX_DEPTH)];
+        let end = if frames.len() < sample.frames.len() {
+            "depth-limit"
+        } else {
+            sample.end
+        };
+        let record = record::Sample {
+            event: sample.event,
+            mode: sample.mode,
+            irqs_off: sample.irqs_off,
+            end: self.definitions.text(end.as_bytes()),
+            cpu: sample.cpu,
+            thread: self.definitions.thread(&sample.thread),
+            weight: sample.weight,
+            time_step: sample.time_ns.wrapping_sub(self.last_time_ns).cast_signed(),
+            late_ns: u32::try_from(sample.late_ns).unwrap_or(u32::MAX),
+            stack: self.definitions.stack(sample.thread.task.pid, frames),
+        };
+        if self.definitions.is_full() {
+            return;
+        }
+        if let Some(leaf) = frames.first().filter(|leaf| !leaf.kernel) {
+            self.definitions.leaf_code(leaf);
+        }
+        self.put(&Record::Sample(record));
+        self.last_time_ns = sample.time_ns;
+        self.written += 1;
+    }
+
+    /// The number of samples so far.
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
+    pub fn task_event(&mut self, mut event: TaskEvent) {
+        if event.replaces_address_space() {
+            self.definitions.forget_jit(event.task.pid, 0..=u64::MAX);
+        }
+        match &mut event.change {
+            TaskChange::Existing { name, argv, .. } | TaskChange::Exec { name, argv } => {
+                name.truncate(MAX_TEXT);
+                shorten_command_line(argv);
+            }
+            TaskChange::Rename { name } => name.truncate(MAX_TEXT),
+            TaskChange::Fork { .. } | TaskChange::Exit { .. } | TaskChange::Lost { .. } => {}
+        }
+        self.put(&Record::Task(event));
+    }
+
+    pub fn switch(&mut self, switch: Switch) {
+        self.put(&Record::Switch(switch));
+    }
+
+    pub fn mark(&mut self, mut mark: Mark) {
+        if let MarkKind::Note { text }
+        | MarkKind::Begin { name: text }
+        | MarkKind::End { name: text, .. } = &mut mark.kind
+        {
+            let end = (0..=MAX_TEXT.min(text.len())).rfind(|&end| text.is_char_boundary(end));
+            text.truncate(end.unwrap_or(0));
+        }
+        self.put(&Record::Mark(mark));
+    }
+
+    /// One line of a process's `perf-PID.map`. It names earlier samples there that have no name
+    /// yet, and later ones.
+    pub fn jit_symbol(&mut self, pid: u32, start: u64, size: u64, name: &[u8]) {
+        let Some(last) = size.checked_sub(1) else {
+            return;
+        };
+        self.definitions
+            .forget_jit(pid, start..=start.saturating_add(last));
+        let name = &name[..name.len().min(MAX_TEXT)];
+        self.put(&Record::JitSymbol(record::JitSymbol {
+            pid,
+            start,
+            size,
+            name,
+        }));
+    }
+
+    /// Replaces the totals so far.
+    pub fn accounting(&mut self, accounting: &Accounting) {
+        self.put(&Record::Accounting(Box::new(accounting.clone())));
+    }
+
+    /// Writes out everything so far; a crash after this loses none of it.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.definitions.out.flush()?;
+        if self.definitions.is_full() {
+            return Err(io::Error::other(
+                "the recording is full at 2^32 stacks; record less",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, outcome: Outcome) -> io::Result<W> {
+        self.flush()?;
+        self.put(&Record::Outcome(outcome));
+        self.definitions.out.finish()
+    }
+
+    fn put(&mut self, record: &Record<'_>) {
+        self.definitions.out.put(record);
+    }
+}
+
+fn shorten_command_line(argv: &mut Vec<Vec<u8>>) {
+    let mut room = MAX_TEXT;
+    argv.retain_mut(|argument| {
+        let fits = room > 0;
+        argument.truncate(room);
+        room = room.saturating_sub(argument.len() + 1);
+        fits
+    });
+}
