@@ -2,9 +2,10 @@
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use agent::protocol::{FromAgent, Mark};
 use anyhow::{Context, Result};
@@ -18,10 +19,12 @@ const FIFO: &str = "/dev/vmprof-mark";
 const SYNTAX: &str = "note TEXT | begin NAME | end NAME [--count N] | pause | resume";
 /// Up to this length, lines from several writers are never mixed.
 const MAX_LINE: usize = libc::PIPE_BUF;
-const PIPE_CAPACITY: u64 = 64 << 10;
+const PIPE_CAPACITY: usize = 64 << 10;
+const RELAY_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Marks {
     fifo: File,
+    buffer: Vec<u8>,
     /// The start of a line whose end has not come yet.
     partial: Vec<u8>,
     has_warned: bool,
@@ -39,6 +42,7 @@ impl Marks {
             .open(FIFO)?;
         Ok(Self {
             fifo,
+            buffer: vec![0; PIPE_CAPACITY],
             partial: Vec::new(),
             has_warned: false,
         })
@@ -46,11 +50,9 @@ impl Marks {
 
     pub fn relay(&mut self, port: &mut Port) -> Result<()> {
         let mut bytes = std::mem::take(&mut self.partial);
-        // This ends with EAGAIN, having kept what it read.
-        (&self.fifo)
-            .take(PIPE_CAPACITY)
-            .read_to_end(&mut bytes)
-            .ok();
+        // One read only, which `wait_until_relayed` relies on.
+        let length = self.fifo.read(&mut self.buffer).unwrap_or(0);
+        bytes.extend_from_slice(&self.buffer[..length]);
         let now = clock::now();
         for line in bytes.split_inclusive(|&byte| byte == b'\n') {
             let cut = &line[..line.len().min(MAX_LINE)];
@@ -61,7 +63,7 @@ impl Marks {
             let text = String::from_utf8_lossy(cut);
             match parse_line(&text) {
                 Some((stamp, mark)) => {
-                    let urgent = matches!(mark, Mark::Pause | Mark::Resume);
+                    let urgent = is_urgent(&mark);
                     let message = FromAgent::Mark {
                         time_ns: stamp.unwrap_or(now).min(now),
                         mark,
@@ -147,10 +149,10 @@ pub fn command(arguments: &[String]) -> Result<ExitCode> {
         println!("usage: {COMMAND} {SYNTAX}");
         return Ok(ExitCode::SUCCESS);
     }
-    if parse(&text).is_none() {
+    let Some(mark) = parse(&text) else {
         eprintln!("usage: {COMMAND} {SYNTAX}");
         return Ok(ExitCode::from(2));
-    }
+    };
     let mut fifo = OpenOptions::new().write(true).open(FIFO).context(FIFO)?;
     let line = format!("@{} {text}\n", clock::now());
     anyhow::ensure!(
@@ -158,7 +160,30 @@ pub fn command(arguments: &[String]) -> Result<ExitCode> {
         "a mark, with its time, is at most {MAX_LINE} bytes"
     );
     fifo.write_all(line.as_bytes()).context(FIFO)?;
+    if is_urgent(&mark) {
+        wait_until_relayed(&mut fifo)?;
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The host acts on these when they arrive. It places the others by their times.
+fn is_urgent(mark: &Mark) -> bool {
+    matches!(mark, Mark::Pause | Mark::Resume)
+}
+
+/// The agent relays what it has read before it reads again. So once it has taken our line, and
+/// then an empty one, the host has the mark.
+fn wait_until_relayed(fifo: &mut File) -> Result<()> {
+    let taken = |fifo: &File| {
+        let mut unread: libc::c_int = 0;
+        // SAFETY: FIONREAD writes one integer.
+        unsafe { libc::ioctl(fifo.as_raw_fd(), libc::FIONREAD, &raw mut unread) };
+        (unread == 0).then_some(())
+    };
+    clock::wait_for(RELAY_PATIENCE, || taken(fifo));
+    fifo.write_all(b"\n")?;
+    clock::wait_for(RELAY_PATIENCE, || taken(fifo));
+    Ok(())
 }
 
 #[cfg(test)]

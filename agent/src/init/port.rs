@@ -66,6 +66,17 @@ impl Port {
     }
 
     pub fn flush(&mut self) -> Result<()> {
+        if self.send_by.take().is_some() {
+            // A batch of stamped reports opens with the time, by which the host follows drift.
+            let mut clock = Vec::new();
+            encode(
+                &FromAgent::Clock {
+                    monotonic_ns: clock::now(),
+                },
+                &mut clock,
+            );
+            self.unsent.splice(..0, clock);
+        }
         let mut rest = &self.unsent[..];
         while !rest.is_empty() {
             match self.device.write(rest) {
@@ -78,7 +89,6 @@ impl Port {
             }
         }
         self.unsent.clear();
-        self.send_by = None;
         Ok(())
     }
 

@@ -16,8 +16,8 @@ pub const STDIN_CHUNK: usize = 128 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FromAgent {
-    /// Stamped just before it is sent. A few come first; the least delayed gives the offset
-    /// between the two clocks.
+    /// Stamped just before it is sent. A few come first, and one opens each batch of reports. The
+    /// least delayed gives the offset between the two clocks.
     Clock {
         monotonic_ns: u64,
     },
