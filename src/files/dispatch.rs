@@ -68,7 +68,8 @@ impl Share {
 impl State {
     pub(super) fn answer(&mut self, share: Share, request: &[u8], reply: &mut Vec<u8>) {
         reply.clear();
-        let Ok((header, arguments)) = Arguments::split(request) else {
+        let mut arguments = Arguments::new(request);
+        let Ok(header) = arguments.take::<InHeader>() else {
             return;
         };
         self.nodes.sweep();

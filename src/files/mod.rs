@@ -6,12 +6,16 @@
 //! Round trips are what a guest waits for, so the server keeps no state for an open file and tells
 //! the guest to send no `OPEN`, `FLUSH` or `RELEASE` at all.
 
+#![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
+
 mod attributes;
 mod descriptors;
 mod dispatch;
 mod listing;
 mod nodes;
 mod reading;
+#[cfg(any(test, fuzzing))]
+pub mod simulation;
 #[cfg(test)]
 mod tests;
 mod tree;

@@ -14,9 +14,8 @@ const NAME_MAX: usize = 255;
 pub struct Arguments<'a>(&'a [u8]);
 
 impl<'a> Arguments<'a> {
-    pub fn split(request: &'a [u8]) -> nix::Result<(InHeader, Self)> {
-        let mut arguments = Self(request);
-        Ok((arguments.take()?, arguments))
+    pub fn new(request: &'a [u8]) -> Self {
+        Self(request)
     }
 
     pub fn take<T: ByteValued + Default>(&mut self) -> nix::Result<T> {

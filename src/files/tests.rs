@@ -1,1 +1,0 @@
-//! The file server, driven by the requests of an honest and of a faulty guest.
