@@ -1,1 +1,33 @@
-//! The `guest-walker` crate.
+//! Reads Linux from outside: the task that a vCPU is running, and its kernel and user stacks.
+//!
+//! The work has two halves. [`KernelTables`] and [`UnwindTable`] are built once from ELF files,
+//! and are flat bytes that can be cached or sent elsewhere. A [`Walker`] then uses them on a
+//! stopped vCPU, seeing the guest only through [`PhysicalMemory`].
+//!
+//! Nothing in the guest is trusted. Every walk is bounded, and ends with a reason ([`End`])
+//! rather than a guess.
+
+#![forbid(unsafe_code)]
+
+mod flat;
+mod frame;
+mod image;
+mod linux;
+mod memory;
+mod modules;
+mod paging;
+mod registers;
+mod table;
+mod unwind;
+mod walker;
+
+pub use flat::{DamagedTable, TABLE_FORMAT};
+pub use frame::{End, Frame, ModuleId};
+pub use image::{ImageError, KernelSymbols, KernelTables, Missing};
+pub use linux::{GuestKernel, KernelFunction, Sleeper, Task, TaskState};
+pub use memory::{PAGE_SIZE, PhysAddr, PhysicalMemory, VirtAddr};
+pub use modules::{FileKey, Modules, NewCode, PageSource, Symbol};
+pub use registers::Registers;
+pub use table::{TableError, UnwindTable};
+pub use unwind::{Mapping, Process, UserUnwinder};
+pub use walker::{Options, Walker};

@@ -1,0 +1,23 @@
+//! The running kernel's data structures, read through the layouts that its BTF gave.
+
+mod files;
+mod loaded_code;
+mod maple;
+mod page_cache;
+mod path;
+mod placement;
+mod process;
+mod sleepers;
+mod task;
+mod view;
+
+pub(crate) use files::Files;
+pub use loaded_code::KernelFunction;
+pub(crate) use loaded_code::LoadedCode;
+pub(crate) use placement::Cpu;
+pub use placement::GuestKernel;
+pub(crate) use process::GuestProcess;
+pub use sleepers::{Sleeper, TaskState};
+pub use task::Task;
+pub(crate) use task::TaskRef;
+pub(crate) use view::KernelView;

@@ -1,0 +1,83 @@
+//! Reads a file's contents out of the guest's page cache.
+
+use super::KernelView;
+use crate::memory::PAGE_MASK;
+use crate::{PAGE_SIZE, PageSource, PhysAddr, PhysicalMemory, VirtAddr};
+
+/// Where the array of `struct page` is in kernels that cannot move it.
+const FIXED_VMEMMAP: u64 = 0xffff_ea00_0000_0000;
+/// Enough for the largest index, with the smallest nodes.
+const MAX_HEIGHT: usize = 16;
+
+/// An open file, by its `struct file`.
+pub(super) struct CachedFile<'a, M: ?Sized> {
+    pub view: &'a KernelView<'a, M>,
+    pub file: VirtAddr,
+}
+
+/// XArray entries that are no pointers to pages end in binary 10: nodes, and below 4096 markers.
+fn is_internal(entry: u64) -> bool {
+    entry & 3 == 2
+}
+
+impl<M: PhysicalMemory + ?Sized> CachedFile<'_, M> {
+    /// Fills `into`, which must not reach past the page that `offset` is in.
+    pub fn read(&self, offset: u64, into: &mut [u8]) -> Option<()> {
+        self.view.memory.read(
+            self.page(offset / PAGE_SIZE as u64)?
+                .plus(offset & PAGE_MASK),
+            into,
+        )
+    }
+
+    fn page(&self, index: u64) -> Option<PhysAddr> {
+        let (view, facts) = (self.view, &self.view.tables.facts);
+        let layout = facts.layouts.page_cache.as_ref()?;
+        let slots = u64::from(layout.node_slot_count);
+        let mapping = view.pointer(self.file.plus(layout.file_mapping))?;
+        let mut entry = view.u64(mapping.plus(layout.mapping_head))?;
+        // What is left of the index. In the end, it is the page's place within its folio.
+        let (mut rest, mut height) = (index, 0);
+        while is_internal(entry) {
+            height += 1;
+            let node = VirtAddr(entry - 2);
+            let shift = view.u32(node.plus(layout.node_shift))? & 0xff;
+            let mut slot = rest
+                .checked_shr(shift)
+                .filter(|&slot| slot < slots && height <= MAX_HEIGHT)?;
+            let read = |slot: u64| view.u64(node.plus(layout.node_slots).plus(slot * 8));
+            entry = read(slot)?;
+            // A large folio fills several slots, and all but the first name that one.
+            if is_internal(entry) && entry >> 2 < slot {
+                slot = entry >> 2;
+                entry = read(slot)?;
+            }
+            rest -= slot << shift;
+        }
+        // An odd entry stands for a page that was evicted or swapped out.
+        if entry == 0 || entry & 1 == 1 || height == 0 && index != 0 {
+            return None;
+        }
+        let flags = view.u64(VirtAddr(entry).plus(layout.page_flags))?;
+        if flags.checked_shr(layout.up_to_date_bit)? & 1 == 0 {
+            return None;
+        }
+        let vmemmap = match facts.landmarks.vmemmap_base {
+            Some(variable) => view.u64(view.slid(variable))?,
+            None => FIXED_VMEMMAP,
+        };
+        let first_frame = entry
+            .checked_sub(vmemmap)?
+            .checked_div(layout.page_size.into())?;
+        first_frame
+            .checked_add(rest)?
+            .checked_mul(PAGE_SIZE as u64)
+            .map(PhysAddr)
+    }
+}
+
+impl<M: PhysicalMemory + ?Sized> PageSource for CachedFile<'_, M> {
+    fn read_page(&self, index: u64, into: &mut [u8; PAGE_SIZE]) -> Option<()> {
+        self.view.memory.read(self.page(index)?, into)
+    }
+}

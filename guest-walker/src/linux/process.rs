@@ -1,0 +1,147 @@
+//! A guest process's memory and mappings, for the length of one walk.
+//!
+//! Nothing about mappings is kept from one walk to the next: an address may hold another
+//! library by then.
+
+use std::cell::Cell;
+
+use super::page_cache::CachedFile;
+use super::{Files, KernelView, maple};
+use crate::image::layout::MappingLayout;
+use crate::paging::{LastPage, PageTables, read_by_page, word_fits_page};
+use crate::{
+    Mapping, ModuleId, Modules, PAGE_SIZE, PhysAddr, PhysicalMemory, Process, UnwindTable, VirtAddr,
+};
+
+const VM_EXEC: u64 = 4;
+
+pub(crate) struct GuestProcess<'a, M: ?Sized> {
+    view: &'a KernelView<'a, M>,
+    layout: &'a MappingLayout,
+    mm: VirtAddr,
+    page_tables: PageTables,
+    last_page: Cell<LastPage>,
+    files: &'a mut Files,
+    modules: &'a mut dyn Modules,
+}
+
+impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
+    pub fn new(
+        view: &'a KernelView<'a, M>,
+        mm: VirtAddr,
+        files: &'a mut Files,
+        modules: &'a mut dyn Modules,
+    ) -> Option<Self> {
+        let layout = view.tables.facts.layouts.mapping.as_ref()?;
+        let root = view.translate(view.pointer(mm.plus(layout.mm_pgd))?)?;
+        let page_tables = PageTables {
+            root,
+            ..view.space.page_tables
+        };
+        Some(Self {
+            view,
+            layout,
+            mm,
+            page_tables,
+            last_page: Cell::new(LastPage::NONE),
+            files,
+            modules,
+        })
+    }
+
+    /// Reads only what the process has touched, which after an exec is nothing.
+    pub fn read_resident(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
+        read_by_page(at, into, |at, part| {
+            self.view.memory.read(self.translate(at)?, part)
+        })
+    }
+
+    fn translate(&self, at: VirtAddr) -> Option<PhysAddr> {
+        self.page_tables
+            .translate(self.view.memory, at)
+            .filter(|_| !at.is_kernel())
+    }
+
+    #[inline(never)]
+    fn read_u64_slowly(&self, at: VirtAddr) -> Option<u64> {
+        if !word_fits_page(at) {
+            let mut bytes = [0; 8];
+            return self
+                .read_resident(at, &mut bytes)
+                .map(|()| u64::from_le_bytes(bytes));
+        }
+        let physical = self.translate(at)?;
+        self.last_page.set(LastPage::new(at, physical));
+        self.view.memory.read_u64(physical)
+    }
+
+    /// The mapping around `at`, not yet identified, and its `struct file` if it has one.
+    fn area(&self, at: VirtAddr) -> Option<(Mapping, Option<VirtAddr>)> {
+        let vma = maple::lookup(self.view, self.layout, self.mm, at.0)?;
+        let member = |offset: u32| self.view.u64(vma.plus(offset));
+        let mapping = Mapping {
+            start: VirtAddr(member(self.layout.vma_start)?),
+            end: VirtAddr(member(self.layout.vma_end)?),
+            executable: member(self.layout.vma_flags)? & VM_EXEC != 0,
+            file_offset: member(self.layout.vma_page_offset)?.wrapping_mul(PAGE_SIZE as u64),
+            module: ModuleId::UNKNOWN,
+            table: None,
+        };
+        let file = self.view.pointer(vma.plus(self.layout.vma_file));
+        mapping.contains(at).then_some((mapping, file))
+    }
+}
+
+impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
+    #[inline]
+    fn read_u64(&self, at: VirtAddr) -> Option<u64> {
+        match self.last_page.get().translate(at) {
+            Some(physical) if word_fits_page(at) => self.view.memory.read_u64(physical),
+            _ => self.read_u64_slowly(at),
+        }
+    }
+
+    /// A child does not inherit the page-table entries of code, so its callers' code is often
+    /// only in the page cache.
+    fn read_code(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
+        read_by_page(at, into, |at, part| {
+            self.read_resident(at, part).or_else(|| {
+                let (mapping, file) = self.area(at)?;
+                CachedFile {
+                    view: self.view,
+                    file: file?,
+                }
+                .read(mapping.offset_of(at), part)
+            })
+        })
+    }
+
+    fn mapping(&mut self, at: VirtAddr) -> Option<Mapping> {
+        let (view, layout) = (self.view, self.layout);
+        let (mut mapping, file) = self.area(at)?;
+        if !mapping.executable {
+            return Some(mapping);
+        }
+        (mapping.module, mapping.table) = match file {
+            Some(file) => self.files.file(view, layout, file, self.modules)?,
+            None if view.pointer(self.mm.plus(layout.mm_vdso)) == Some(mapping.start) => {
+                mapping.file_offset = 0;
+                self.files.vdso(
+                    view,
+                    layout,
+                    view.pointer(self.mm.plus(layout.mm_vdso_image))?,
+                    self.modules,
+                )?
+            }
+            None => {
+                mapping.file_offset = mapping.start.0;
+                (ModuleId::ANONYMOUS, None)
+            }
+        };
+        Some(mapping)
+    }
+
+    fn table(&self, number: u32) -> Option<&UnwindTable> {
+        self.files.table(number)
+    }
+}

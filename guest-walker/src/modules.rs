@@ -1,0 +1,69 @@
+//! How the walker asks its caller about code that it has not met before.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ModuleId, PAGE_SIZE, UnwindTable};
+
+/// The caller's register of code.
+pub trait Modules {
+    /// Gives `code` an id and, for a file or the vDSO, its unwind table.
+    ///
+    /// Each walker remembers the answer in a bounded cache of its own, so the same code can be
+    /// asked about again, and should then get the same id.
+    fn identify(&mut self, code: NewCode<'_>) -> (ModuleId, Option<Arc<UnwindTable>>);
+}
+
+/// Code that a stack passes through. Everything in it comes from the guest, and is untrusted.
+pub enum NewCode<'a> {
+    /// A file mapped into a process.
+    File {
+        key: FileKey,
+        /// As the guest's init sees it. A deleted file keeps its last path.
+        path: &'a [u8],
+        /// Such as `virtiofs`, `tmpfs` or `ext4`: under overlayfs, that of the layer.
+        file_system: &'a str,
+        inode: u64,
+        size: u64,
+        contents: &'a dyn PageSource,
+    },
+    /// The vDSO, an ELF file.
+    Vdso { image: &'a [u8] },
+    /// The text, or the init text, of a kernel module. Symbols count from `base`.
+    KernelModule {
+        name: &'a str,
+        base: u64,
+        size: u64,
+        symbols: &'a [Symbol],
+    },
+    /// A compiled BPF program or trampoline.
+    Bpf { name: &'a str, base: u64, size: u64 },
+}
+
+/// Identifies one version of one file for as long as the guest runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileKey {
+    pub(crate) super_block: u64,
+    pub(crate) inode: u64,
+    pub(crate) size: u64,
+    pub(crate) changed_seconds: u64,
+    pub(crate) changed_nanoseconds: u32,
+    pub(crate) generation: u32,
+}
+
+/// A file's pages in the guest's page cache.
+pub trait PageSource {
+    /// Copies the page at byte `index * PAGE_SIZE`. Gives `None` for a page that the guest has
+    /// not read from its disk, and for a hole.
+    fn read_page(&self, index: u64, into: &mut [u8; PAGE_SIZE]) -> Option<()>;
+}
+
+/// A function of the kernel or of one of its modules.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Symbol {
+    /// Comparable with [`Frame::offset`](crate::Frame::offset).
+    pub address: u64,
+    pub size: u64,
+    pub name: String,
+}

@@ -1,0 +1,176 @@
+//! x86-64 page tables, with four or five levels.
+
+use crate::memory::PAGE_MASK;
+use crate::{PAGE_SIZE, PhysAddr, PhysicalMemory, VirtAddr};
+
+const PRESENT: u64 = 1;
+const LARGE_PAGE: u64 = 1 << 7;
+const FRAME: u64 = 0x000f_ffff_ffff_f000;
+
+/// One address space. Permissions are ignored: they say nothing about what memory holds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PageTables {
+    pub root: PhysAddr,
+    pub five_levels: bool,
+}
+
+impl PageTables {
+    pub fn from_cr3(cr3: u64, five_levels: bool) -> Self {
+        Self {
+            root: PhysAddr(cr3 & FRAME),
+            five_levels,
+        }
+    }
+
+    pub fn translate<M: PhysicalMemory + ?Sized>(
+        self,
+        memory: &M,
+        at: VirtAddr,
+    ) -> Option<PhysAddr> {
+        let unused_bits = if self.five_levels { 7 } else { 16 };
+        if (at.0.cast_signed() << unused_bits >> unused_bits).cast_unsigned() != at.0 {
+            return None;
+        }
+        let entry = |table: u64, shift: u32| {
+            let entry = memory.read_u64(PhysAddr((table & FRAME) + (at.0 >> shift & 511) * 8))?;
+            (entry & PRESENT != 0).then_some(entry)
+        };
+        let page = |entry: u64, shift: u32| {
+            let within = (1 << shift) - 1;
+            Some(PhysAddr(entry & FRAME & !within | at.0 & within))
+        };
+        let pml4 = if self.five_levels {
+            entry(self.root.0, 48)?
+        } else {
+            self.root.0
+        };
+        let pdpte = entry(entry(pml4, 39)?, 30)?;
+        if pdpte & LARGE_PAGE != 0 {
+            return page(pdpte, 30);
+        }
+        let pde = entry(pdpte, 21)?;
+        if pde & LARGE_PAGE != 0 {
+            return page(pde, 21);
+        }
+        page(entry(pde, 12)?, 12)
+    }
+}
+
+/// The last page that was translated. It lives no longer than one walk.
+#[derive(Clone, Copy)]
+pub(crate) struct LastPage {
+    page: u64,
+    frame: PhysAddr,
+}
+
+impl LastPage {
+    pub const NONE: Self = Self {
+        page: u64::MAX,
+        frame: PhysAddr(0),
+    };
+
+    pub fn new(at: VirtAddr, translated: PhysAddr) -> Self {
+        Self {
+            page: at.0 & !PAGE_MASK,
+            frame: PhysAddr(translated.0 & !PAGE_MASK),
+        }
+    }
+
+    #[inline]
+    pub fn translate(self, at: VirtAddr) -> Option<PhysAddr> {
+        (at.0 & !PAGE_MASK == self.page).then(|| self.frame.plus(at.0 & PAGE_MASK))
+    }
+}
+
+/// Fills `into` from `at`, asking `read` for one page's share at a time.
+pub(crate) fn read_by_page(
+    mut at: VirtAddr,
+    mut into: &mut [u8],
+    mut read: impl FnMut(VirtAddr, &mut [u8]) -> Option<()>,
+) -> Option<()> {
+    while !into.is_empty() {
+        let in_page = left_in_page(at).min(into.len());
+        let (now, later) = into.split_at_mut(in_page);
+        read(at, now)?;
+        (at, into) = (at.plus(in_page as u64), later);
+    }
+    Some(())
+}
+
+/// The bytes from `at` to the end of its page.
+pub(crate) fn left_in_page(at: VirtAddr) -> usize {
+    PAGE_SIZE - (at.0 & PAGE_MASK) as usize
+}
+
+/// Whether a word at `at` lies within one page.
+#[inline]
+pub(crate) fn word_fits_page(at: VirtAddr) -> bool {
+    at.0 & PAGE_MASK <= PAGE_MASK - 7
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Memory whose pages 0, 1, 2 and so on are tables that lead to `leaf` for `at`.
+    fn tables(at: u64, shifts: &[u32], leaf: u64) -> Vec<u8> {
+        let mut memory = vec![0; 5 * PAGE_SIZE];
+        for (level, shift) in shifts.iter().enumerate() {
+            let next = (level as u64 + 1) << 12 | PRESENT;
+            let entry = if level + 1 == shifts.len() {
+                leaf
+            } else {
+                next
+            };
+            let slot = level * PAGE_SIZE + (at >> shift & 511) as usize * 8;
+            memory[slot..slot + 8].copy_from_slice(&entry.to_le_bytes());
+        }
+        memory
+    }
+
+    fn translate(memory: &[u8], five_levels: bool, at: u64) -> Option<u64> {
+        // The PCID and the no-flush bit are no part of the address.
+        let tables = PageTables::from_cr3(1 << 63 | 0x805, five_levels);
+        tables
+            .translate(memory, VirtAddr(at))
+            .map(|physical| physical.0)
+    }
+
+    #[test]
+    fn pages_of_each_size() {
+        const AT: u64 = 0xffff_8881_2345_6789;
+        const NO_EXECUTE: u64 = 1 << 63;
+        const LARGE_PAT: u64 = 1 << 12;
+        let small = tables(
+            AT,
+            &[39, 30, 21, 12],
+            NO_EXECUTE | 0x7000 | LARGE_PAGE | PRESENT,
+        );
+        assert_eq!(translate(&small, false, AT), Some(0x7789));
+        let large = tables(
+            AT,
+            &[39, 30, 21],
+            0x80_0000 | LARGE_PAT | LARGE_PAGE | PRESENT,
+        );
+        assert_eq!(translate(&large, false, AT), Some(0x85_6789));
+        let huge = tables(AT, &[39, 30], 0x1_4000_0000 | LARGE_PAGE | PRESENT);
+        assert_eq!(translate(&huge, false, AT), Some(0x1_6345_6789));
+    }
+
+    #[test]
+    fn five_levels_reach_what_four_cannot_name() {
+        const AT: u64 = 0xff11_0000_0000_1234;
+        let five = tables(AT, &[48, 39, 30, 21, 12], 0x9000 | PRESENT);
+        assert_eq!(translate(&five, true, AT), Some(0x9234));
+        let four = tables(AT, &[39, 30, 21, 12], 0x9000 | PRESENT);
+        assert_eq!(translate(&four, false, AT), None);
+    }
+
+    #[test]
+    fn an_absent_page_is_not_followed() {
+        assert_eq!(
+            translate(&tables(0x1000, &[39, 30, 21, 12], 0x9000), false, 0x1000),
+            None
+        );
+    }
+}

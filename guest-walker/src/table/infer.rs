@@ -1,0 +1,346 @@
+//! Works out rows for code that has no unwind information: all of musl, lld's PLT, start-up code.
+//!
+//! From each function's start, every path is followed while the stack's depth is tracked. The
+//! result is kept only if it is consistent: the stack must be empty at each return and tail call.
+
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::build::{Code, Rows};
+use super::stack_state::StackState;
+
+/// Instructions to decode for one file, since a vCPU may be waiting. Code beyond this is left to
+/// the frame pointer. All of musl takes a tenth of it.
+const BUDGET: u32 = 4_000_000;
+/// How many calls deep to look for proof that a function never returns.
+const MAX_CALL_DEPTH: u32 = 8;
+
+/// Addresses at which something is known to start.
+pub(super) struct Seeds {
+    pub entry: u64,
+    pub plt: Option<u64>,
+    pub functions: Vec<u64>,
+}
+
+/// Adds rows for whatever in `text` is not `described`. Both are sorted and free of overlaps.
+pub(super) fn add_rows(
+    code: &Code,
+    text: &[Range<u64>],
+    described: &[Range<u64>],
+    seeds: &Seeds,
+    rows: &mut Rows,
+) {
+    let mut analysis = Analysis {
+        code,
+        described,
+        gaps: gaps(code, text, described),
+        starts: FxHashSet::default(),
+        returns: FxHashMap::default(),
+        accepted: FxHashMap::default(),
+        budget: BUDGET,
+    };
+    let starts = analysis.find_starts(seeds);
+    analysis.attempt(seeds.entry, StackState::OUTERMOST);
+    if let Some(plt) = seeds.plt
+        && analysis
+            .decode(plt)
+            .is_some_and(|first| first.mnemonic() == Mnemonic::Push)
+    {
+        analysis.attempt(plt, StackState::PLT_HEAD);
+    }
+    for start in starts {
+        analysis.attempt(start, StackState::ENTRY);
+    }
+    analysis.sweep();
+
+    let mut accepted: Vec<(u64, Step)> = analysis.accepted.into_iter().collect();
+    accepted.sort_unstable_by_key(|&(address, _)| address);
+    for run in accepted.chunk_by(|(_, step), (next, _)| step.next == *next) {
+        rows.begin(run[0].0..run[run.len() - 1].1.next);
+        for (address, step) in run {
+            rows.push(*address, step.state.rule());
+        }
+    }
+}
+
+/// The parts of `text` outside `described`, but for the padding between functions.
+fn gaps(code: &Code, text: &[Range<u64>], described: &[Range<u64>]) -> Vec<Range<u64>> {
+    let mut gaps = Vec::new();
+    for section in text {
+        let first = described.partition_point(|function| function.end <= section.start);
+        let inside = described[first..]
+            .iter()
+            .take_while(|function| function.start < section.end);
+        let mut start = section.start;
+        for function in inside.chain([&(section.end..section.end)]) {
+            let mut decoder = Decoder::with_ip(64, code.bytes(start), start, DecoderOptions::NONE);
+            while start < function.start && is_padding(&decoder.decode()) {
+                start = decoder.ip();
+            }
+            if start < function.start {
+                gaps.push(start..function.start);
+            }
+            start = function.end;
+        }
+    }
+    gaps
+}
+
+fn is_padding(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
+}
+
+fn find(ranges: &[Range<u64>], address: u64) -> Option<&Range<u64>> {
+    ranges
+        .get(ranges.partition_point(|range| range.end <= address))
+        .filter(|range| range.contains(&address))
+}
+
+fn branch_target(instruction: &Instruction) -> Option<u64> {
+    (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch64())
+}
+
+/// One analysed instruction.
+#[derive(Clone, Copy)]
+struct Step {
+    state: StackState,
+    /// The address after it.
+    next: u64,
+    is_indirect_jump: bool,
+}
+
+struct Analysis<'a> {
+    code: &'a Code<'a>,
+    described: &'a [Range<u64>],
+    gaps: Vec<Range<u64>>,
+    starts: FxHashSet<u64>,
+    /// Whether the function at an address may return.
+    returns: FxHashMap<u64, bool>,
+    accepted: FxHashMap<u64, Step>,
+    budget: u32,
+}
+
+impl Analysis<'_> {
+    /// Decodes one instruction, if it is in a gap.
+    fn decode(&mut self, address: u64) -> Option<Instruction> {
+        find(&self.gaps, address)?;
+        self.budget = self.budget.checked_sub(1)?;
+        Some(Decoder::with_ip(64, self.code.bytes(address), address, DecoderOptions::NONE).decode())
+    }
+
+    /// Gives the functions that have a symbol, are called, or have their address taken.
+    fn find_starts(&mut self, seeds: &Seeds) -> Vec<u64> {
+        let mut starts = seeds.functions.clone();
+        starts.push(seeds.entry);
+        for gap in self.gaps.clone() {
+            let mut address = gap.start;
+            while address < gap.end
+                && self.budget > BUDGET / 4 * 3
+                && let Some(instruction) = self.decode(address)
+            {
+                match instruction.mnemonic() {
+                    Mnemonic::Call => starts.extend(branch_target(&instruction)),
+                    Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => {
+                        starts.push(instruction.ip_rel_memory_address());
+                    }
+                    _ => {}
+                }
+                address = instruction.next_ip();
+            }
+        }
+        starts.retain(|&start| find(&self.gaps, start).is_some());
+        starts.sort_unstable();
+        starts.dedup();
+        self.starts.extend(&starts);
+        starts
+    }
+
+    /// Tries what no path has reached: as a case of the switch before it, or as a function.
+    fn sweep(&mut self) {
+        for gap in self.gaps.clone() {
+            let (mut address, mut switch) = (gap.start, None);
+            while address < gap.end {
+                if self.starts.contains(&address) {
+                    switch = None;
+                }
+                if let Some(step) = self.accepted.get(&address) {
+                    // With an empty stack it may as well be a tail call.
+                    if step.is_indirect_jump && step.state.sp != StackState::ENTRY.sp {
+                        switch = Some(step.state).filter(|state| !state.outermost);
+                    }
+                    address = step.next;
+                    continue;
+                }
+                let Some(first) = self.decode(address) else {
+                    return;
+                };
+                let explained = !is_padding(&first)
+                    && (switch.is_some_and(|state| self.attempt(address, state))
+                        || self.attempt(address, StackState::ENTRY));
+                if !explained {
+                    address = self.end_of_block(first);
+                }
+            }
+        }
+    }
+
+    fn end_of_block(&mut self, mut instruction: Instruction) -> u64 {
+        while !is_padding(&instruction)
+            && matches!(
+                instruction.flow_control(),
+                FlowControl::Next
+                    | FlowControl::Call
+                    | FlowControl::IndirectCall
+                    | FlowControl::ConditionalBranch
+            )
+            && !self.accepted.contains_key(&instruction.next_ip())
+            && let Some(next) = self.decode(instruction.next_ip())
+        {
+            instruction = next;
+        }
+        instruction.next_ip()
+    }
+
+    /// Accepts all that can be reached from `start` in `state`, if it is consistent.
+    fn attempt(&mut self, start: u64, state: StackState) -> bool {
+        if self.accepted.contains_key(&start) {
+            return true;
+        }
+        self.explore(start, state)
+            .map(|steps| self.accepted.extend(steps))
+            .is_some()
+    }
+
+    fn explore(&mut self, start: u64, state: StackState) -> Option<FxHashMap<u64, Step>> {
+        let mut steps: FxHashMap<u64, Step> = FxHashMap::default();
+        let mut pending = vec![(start, state)];
+        while let Some((address, mut state)) = pending.pop() {
+            if let Some(earlier) = steps.get(&address) {
+                state = state.meet(earlier.state);
+                if state == earlier.state {
+                    continue;
+                }
+            }
+            let instruction = self
+                .decode(address)
+                .filter(|instruction| !instruction.is_invalid())?;
+            let flow = instruction.flow_control();
+            let is_indirect_jump = flow == FlowControl::IndirectBranch;
+            steps.insert(
+                address,
+                Step {
+                    state,
+                    next: instruction.next_ip(),
+                    is_indirect_jump,
+                },
+            );
+            if flow == FlowControl::Return && (state.outermost || !fits(state, StackState::ENTRY)) {
+                return None;
+            }
+
+            let after = state.after(&instruction);
+            let (jump, next) = self.successors(&instruction, MAX_CALL_DEPTH);
+            // After a call that does not return, the next function may follow directly.
+            let next = next.filter(|next| {
+                let is_foreign = self.starts.contains(next) || find(&self.gaps, *next).is_none();
+                !is_foreign || instruction.mnemonic() != Mnemonic::Call
+            });
+            for target in [jump, next].into_iter().flatten() {
+                match self.expected_at(target, start) {
+                    Expected::Anything => pending.push((target, after)),
+                    Expected::State(expected) if fits(after, expected) => {}
+                    Expected::Unknown if self.starts.contains(&start) => {}
+                    Expected::State(_) | Expected::Unknown => return None,
+                }
+            }
+        }
+        Some(steps)
+    }
+
+    fn expected_at(&self, target: u64, start: u64) -> Expected {
+        if let Some(step) = self.accepted.get(&target) {
+            Expected::State(step.state)
+        } else if let Some(function) = find(self.described, target) {
+            if function.start == target {
+                Expected::State(StackState::ENTRY)
+            } else {
+                Expected::Unknown
+            }
+        } else if find(&self.gaps, target).is_none() {
+            Expected::Unknown
+        } else if target != start && self.starts.contains(&target) {
+            Expected::State(StackState::ENTRY)
+        } else {
+            Expected::Anything
+        }
+    }
+
+    /// Where `instruction` may jump to, and where it may go on to, within its function.
+    fn successors(
+        &mut self,
+        instruction: &Instruction,
+        call_depth: u32,
+    ) -> (Option<u64>, Option<u64>) {
+        let (target, next) = (branch_target(instruction), Some(instruction.next_ip()));
+        match instruction.flow_control() {
+            _ if instruction.mnemonic() == Mnemonic::Hlt => (None, None),
+            FlowControl::Call => (
+                None,
+                next.filter(|_| target.is_none_or(|callee| self.may_return(callee, call_depth))),
+            ),
+            FlowControl::Next | FlowControl::IndirectCall => (None, next),
+            FlowControl::ConditionalBranch | FlowControl::XbeginXabortXend => (target, next),
+            FlowControl::UnconditionalBranch => (target, None),
+            _ => (None, None),
+        }
+    }
+
+    fn may_return(&mut self, function: u64, call_depth: u32) -> bool {
+        if let Some(&known) = self.returns.get(&function) {
+            return known;
+        }
+        let Some(call_depth) = call_depth.checked_sub(1) else {
+            return true;
+        };
+        self.returns.insert(function, true);
+        let mut seen = FxHashSet::default();
+        let mut pending = vec![function];
+        while let Some(address) = pending.pop() {
+            let Some(instruction) = self.decode(address) else {
+                return true;
+            };
+            if matches!(
+                instruction.flow_control(),
+                FlowControl::Return | FlowControl::IndirectBranch
+            ) {
+                return true;
+            }
+            let (jump, next) = self.successors(&instruction, call_depth);
+            pending.extend(
+                [jump, next]
+                    .into_iter()
+                    .flatten()
+                    .filter(|&target| seen.insert(target)),
+            );
+        }
+        self.returns.insert(function, false);
+        false
+    }
+}
+
+/// What the code at the target of a jump is already known to need.
+enum Expected {
+    Anything,
+    State(StackState),
+    /// It is the middle of a function that has a table.
+    Unknown,
+}
+
+fn fits(state: StackState, expected: StackState) -> bool {
+    state
+        .sp
+        .zip(expected.sp)
+        .is_none_or(|(depth, expected)| depth == expected)
+}

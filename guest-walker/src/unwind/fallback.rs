@@ -1,0 +1,168 @@
+//! Steps out of user frames that no table describes exactly. Each result is checked before use.
+
+use super::code::{self, Frameless};
+use super::step::UserFrame;
+use super::user::UserWalk;
+use super::{Arrival, Process};
+use crate::registers::number::{RAX, RBP, RSP};
+use crate::table::rule::{Rule, Standard};
+use crate::{End, VirtAddr};
+
+/// `mov rax, 15; syscall` and `mov eax, 15; syscall`.
+const SIGNAL_RETURNS: [&[u8]; 2] = [
+    &[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05],
+    &[0xb8, 15, 0, 0, 0, 0x0f, 0x05],
+];
+/// `syscall; test rax, rax`, where glibc leaves `clone` without unwind information.
+const AFTER_CLONE: &[u8] = &[0x0f, 0x05, 0x48, 0x85, 0xc0];
+/// The largest frame that is searched for below a Go frame pointer.
+const MAX_GO_FRAME: u32 = 4096;
+
+fn has_code(process: &impl Process, at: VirtAddr, expected: &[u8]) -> bool {
+    let found = &mut [0; 16][..expected.len()];
+    process.read_code(at, found).is_some() && found == expected
+}
+
+/// Whether the code at `at` makes the `rt_sigreturn` system call.
+pub(super) fn is_signal_return(process: &impl Process, at: VirtAddr) -> bool {
+    SIGNAL_RETURNS
+        .iter()
+        .any(|code| has_code(process, at, code))
+}
+
+/// Whether `at` is before, at or after the SYSCALL of such code.
+fn is_within_signal_return(process: &impl Process, at: VirtAddr) -> bool {
+    SIGNAL_RETURNS.iter().any(|code| {
+        let length = code.len() as u64;
+        [0, length - 2, length]
+            .into_iter()
+            .any(|back| has_code(process, at.minus(back), code))
+    })
+}
+
+impl<P: Process> UserWalk<'_, P> {
+    /// Applies `rule` only if it leads to a return address that follows a call.
+    pub fn try_rule(&mut self, frame: &mut UserFrame, rule: &Standard) -> bool {
+        let mut caller = *frame;
+        let holds = caller.apply(rule, self.process).is_ok()
+            && self.resolve(caller.ip(), Arrival::Call).is_ok();
+        if holds {
+            *frame = caller;
+        }
+        holds
+    }
+
+    pub fn step_without_table(
+        &mut self,
+        frame: &mut UserFrame,
+        arrival: Arrival,
+    ) -> Result<Arrival, End> {
+        if arrival != Arrival::Call {
+            let ip = frame.ip();
+            if is_within_signal_return(self.process, ip) {
+                return frame
+                    .apply_signal_return(self.process)
+                    .map(|()| Arrival::Interrupted);
+            }
+            let ahead = code::look_ahead(ip, |at, into| self.process.read_code(at, into));
+            if ahead
+                .and_then(as_rule)
+                .is_some_and(|rule| self.try_rule(frame, &rule))
+            {
+                return Ok(Arrival::Call);
+            }
+            // A new thread has its parent's registers, but nothing on its stack yet.
+            if frame.register(RAX, self.process) == Ok(0)
+                && has_code(self.process, ip.minus(2u32), AFTER_CLONE)
+            {
+                return Err(End::Complete);
+            }
+        }
+        let frame_pointer = VirtAddr(
+            frame
+                .register(RBP, self.process)
+                .map_err(|_| End::NoUnwindInfo)?,
+        );
+        let holds = self.is_further_up(frame.sp(), frame_pointer)
+            && self.try_rule(frame, &Standard::BY_FRAME_POINTER);
+        if holds {
+            Ok(Arrival::Call)
+        } else {
+            Err(End::NoUnwindInfo)
+        }
+    }
+
+    /// Whether `at` could be an older part of the stack that `sp` is in.
+    fn is_further_up(&mut self, sp: VirtAddr, at: VirtAddr) -> bool {
+        at >= sp
+            && at.0.is_multiple_of(8)
+            && (at.above(sp) < crate::PAGE_SIZE as u64
+                || self
+                    .process
+                    .mapping(sp)
+                    .is_some_and(|stack| stack.contains(at)))
+    }
+
+    /// Steps out of a Go function that has no frame of its own and may have changed stacks.
+    ///
+    /// RBP still points into the caller's frame. Below it lies the one return address that both
+    /// follows a call to this function, and gives that frame the size that its table says.
+    pub fn leave_go_system_stack(&mut self, frame: &mut UserFrame, entry: u32) -> Result<(), End> {
+        let own = self.mapping;
+        let frame_pointer = VirtAddr(frame.register(RBP, self.process)?);
+        for size in (8..=MAX_GO_FRAME).step_by(8) {
+            let Some(value) = self
+                .process
+                .read_u64(frame_pointer.minus(size))
+                .map(VirtAddr)
+            else {
+                break;
+            };
+            let fits = own.contains(value)
+                && self.resolve(value, Arrival::Call)
+                    == Ok(Rule::Go {
+                        size,
+                        preempts: false,
+                    })
+                && (self.code_before(value).and_then(code::direct_call_distance))
+                    .is_some_and(|distance| own.offset_of(value.offset(distance)) == entry.into());
+            if fits {
+                return frame.apply(
+                    &Standard {
+                        base: RBP,
+                        offset: 8 - size.cast_signed(),
+                        saved: [0; 6],
+                    },
+                    self.process,
+                );
+            }
+        }
+        // It was reached by a jump or a pointer, and has not moved.
+        let unmoved = self.try_rule(
+            frame,
+            &Standard {
+                base: RSP,
+                offset: 8,
+                saved: [0; 6],
+            },
+        );
+        if unmoved {
+            Ok(())
+        } else {
+            Err(End::NoUnwindInfo)
+        }
+    }
+}
+
+fn as_rule(frame: Frameless) -> Option<Standard> {
+    let offset = frame.return_address.checked_add(8)?;
+    let rbp = match frame.saved_rbp {
+        Some(at) => i16::try_from(at.checked_sub(offset)?).ok()?,
+        None => 0,
+    };
+    Some(Standard {
+        base: RSP,
+        offset,
+        saved: [rbp, 0, 0, 0, 0, 0],
+    })
+}

@@ -1,0 +1,303 @@
+//! Walks a user stack.
+
+use super::cache::DirectCache;
+use super::step::UserFrame;
+use super::{Arrival, Position, Progress, code, fallback, push};
+use crate::registers::Context;
+use crate::table::rule::Rule;
+use crate::{End, Frame, ModuleId, Registers, UnwindTable, VirtAddr};
+
+/// A stopped process's memory. [`Walker`](crate::Walker) supplies a guest's itself.
+pub trait Process {
+    /// Reads a word of a stack.
+    fn read_u64(&self, at: VirtAddr) -> Option<u64>;
+
+    /// Fills `into` with machine code.
+    fn read_code(&self, at: VirtAddr, into: &mut [u8]) -> Option<()>;
+
+    /// The mapping around `at`.
+    fn mapping(&mut self, at: VirtAddr) -> Option<Mapping>;
+
+    /// The table that a [`Mapping`] names.
+    fn table(&self, number: u32) -> Option<&UnwindTable>;
+}
+
+/// A range of a process's addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub start: VirtAddr,
+    pub end: VirtAddr,
+    pub executable: bool,
+    /// The [`Frame::offset`] of `start`.
+    pub file_offset: u64,
+    pub module: ModuleId,
+    /// For one [`UserUnwinder`], one number must always mean the same table.
+    pub table: Option<u32>,
+}
+
+impl Mapping {
+    const NONE: Self = Self {
+        start: VirtAddr(0),
+        end: VirtAddr(0),
+        executable: false,
+        file_offset: 0,
+        module: ModuleId::UNKNOWN,
+        table: None,
+    };
+
+    #[inline]
+    pub(crate) fn contains(&self, at: VirtAddr) -> bool {
+        (self.start..self.end).contains(&at)
+    }
+
+    #[inline]
+    pub(crate) fn offset_of(&self, at: VirtAddr) -> u64 {
+        self.file_offset.wrapping_add(at.above(self.start))
+    }
+}
+
+/// The user half of a [`Walker`](crate::Walker), for stacks that are not in a guest.
+pub struct UserUnwinder {
+    /// A return address is in here only once it has been seen to follow a call.
+    rules: DirectCache<Rule>,
+}
+
+impl Default for UserUnwinder {
+    fn default() -> Self {
+        Self {
+            rules: DirectCache::new(Rule::Unknown),
+        }
+    }
+}
+
+impl UserUnwinder {
+    /// Adds the frames of a thread that was stopped with `registers`, until there are `depth`.
+    pub fn unwind(
+        &mut self,
+        process: &mut impl Process,
+        registers: &Registers,
+        depth: usize,
+        frames: &mut Vec<Frame>,
+    ) -> End {
+        self.unwind_from(
+            process,
+            &registers.into(),
+            Arrival::Interrupted,
+            depth,
+            frames,
+        )
+    }
+
+    pub(crate) fn unwind_from(
+        &mut self,
+        process: &mut impl Process,
+        context: &Context,
+        arrival: Arrival,
+        depth: usize,
+        frames: &mut Vec<Frame>,
+    ) -> End {
+        let mut walk = UserWalk {
+            process,
+            rules: &mut self.rules,
+            mapping: Mapping::NONE,
+            earlier: [Mapping::NONE; 4],
+            evicted: 0,
+        };
+        let Err(end) = walk.run(UserFrame::new(*context), arrival, depth, frames);
+        end
+    }
+}
+
+pub(super) struct UserWalk<'a, P> {
+    pub process: &'a mut P,
+    rules: &'a mut DirectCache<Rule>,
+    /// The code mapping of the address that was last resolved.
+    pub mapping: Mapping,
+    earlier: [Mapping; 4],
+    evicted: usize,
+}
+
+impl<P: Process> UserWalk<'_, P> {
+    fn run(
+        &mut self,
+        mut frame: UserFrame,
+        mut arrival: Arrival,
+        depth: usize,
+        frames: &mut Vec<Frame>,
+    ) -> Result<std::convert::Infallible, End> {
+        let mut progress = Progress::default();
+        loop {
+            let callee = Position {
+                ip: frame.ip(),
+                sp: frame.sp(),
+            };
+            let resolved = self.resolve(callee.ip, arrival);
+            // An interrupted address is a fact, even where there is no code.
+            if resolved.is_err() && arrival != Arrival::Call {
+                push(frames, depth, Frame::unknown(callee.ip, false))?;
+            }
+            let rule = resolved?;
+            // The kernel makes a handler return to the start of a trampoline, not after a call.
+            let is_trampoline = matches!(
+                rule,
+                Rule::General { signal: true, .. } | Rule::SignalReturn
+            );
+            let is_return_address =
+                arrival == Arrival::SystemCall || arrival == Arrival::Call && !is_trampoline;
+            let (module, offset) = (self.mapping.module, self.mapping.offset_of(callee.ip));
+            push(
+                frames,
+                depth,
+                Frame {
+                    address: callee.ip.0,
+                    offset,
+                    module,
+                    kernel: false,
+                    is_return_address,
+                },
+            )?;
+
+            arrival = match &rule {
+                Rule::Standard(rule) => frame.apply(rule, self.process).map(|()| Arrival::Call)?,
+                _ => self.step_unusually(&mut frame, rule, arrival)?,
+            };
+            progress.check(
+                callee,
+                Position {
+                    ip: frame.ip(),
+                    sp: frame.sp(),
+                },
+            )?;
+        }
+    }
+
+    #[inline(never)]
+    fn step_unusually(
+        &mut self,
+        frame: &mut UserFrame,
+        rule: Rule,
+        arrival: Arrival,
+    ) -> Result<Arrival, End> {
+        let interrupted_if = |condition| {
+            if condition {
+                Arrival::Interrupted
+            } else {
+                Arrival::Call
+            }
+        };
+        match rule {
+            Rule::Outermost => Err(End::Complete),
+            Rule::General {
+                position,
+                count,
+                signal,
+            } => {
+                let table = self
+                    .mapping
+                    .table
+                    .and_then(|number| self.process.table(number));
+                frame.apply_general(
+                    table.ok_or(End::BadFrame)?.stored(position),
+                    count,
+                    self.process,
+                )?;
+                Ok(interrupted_if(signal))
+            }
+            Rule::SignalReturn => frame
+                .apply_signal_return(self.process)
+                .map(|()| Arrival::Interrupted),
+            Rule::Go { size, preempts } => frame
+                .apply_go(size, self.process)
+                .map(|()| interrupted_if(preempts)),
+            Rule::GoSwitch { entry } => self
+                .leave_go_system_stack(frame, entry)
+                .map(|()| Arrival::Call),
+            Rule::Standard(rule) | Rule::Inferred(rule) if self.try_rule(frame, &rule) => {
+                Ok(Arrival::Call)
+            }
+            _ => self.step_without_table(frame, arrival),
+        }
+    }
+
+    /// Finds the mapping and the rule of a frame. Fails for a return address that cannot be one.
+    #[inline]
+    pub fn resolve(&mut self, address: VirtAddr, arrival: Arrival) -> Result<Rule, End> {
+        let site = arrival.site(address);
+        if !self.mapping.contains(site) && self.change_mapping(site).is_none() {
+            return Err(if arrival == Arrival::Call {
+                End::BadReturnAddress
+            } else {
+                End::Unmapped
+            });
+        }
+        let offset = self.mapping.offset_of(site);
+        let key = (self.mapping.table.filter(|_| offset >> 31 == 0)).map(|table| {
+            u64::from(table) << 32 | offset << 1 | u64::from(arrival == Arrival::Call)
+        });
+        match key.and_then(|key| self.rules.get(key)) {
+            Some(rule) => Ok(*rule),
+            None => self.resolve_anew(address, arrival, key),
+        }
+    }
+
+    #[inline(never)]
+    fn change_mapping(&mut self, at: VirtAddr) -> Option<()> {
+        if let Some(known) = self.earlier.iter().find(|mapping| mapping.contains(at)) {
+            self.mapping = *known;
+            return Some(());
+        }
+        self.mapping = self
+            .process
+            .mapping(at)
+            .filter(|mapping| mapping.executable)?;
+        self.earlier[self.evicted % self.earlier.len()] = self.mapping;
+        self.evicted += 1;
+        Some(())
+    }
+
+    #[inline(never)]
+    fn resolve_anew(
+        &mut self,
+        address: VirtAddr,
+        arrival: Arrival,
+        key: Option<u64>,
+    ) -> Result<Rule, End> {
+        let table = self
+            .mapping
+            .table
+            .and_then(|number| self.process.table(number));
+        let mut rule = table.map_or(Rule::Unknown, |table| {
+            table.rule(self.mapping.offset_of(arrival.site(address)))
+        });
+        let needs_call = !matches!(rule, Rule::Outermost | Rule::General { signal: true, .. });
+        if arrival == Arrival::Call && needs_call {
+            match self.code_before(address).map(code::ends_with_call) {
+                Some(true) => {}
+                Some(false) if fallback::is_signal_return(self.process, address) => {
+                    rule = Rule::SignalReturn
+                }
+                Some(false) => return Err(End::BadReturnAddress),
+                None if matches!(rule, Rule::Unknown | Rule::Inferred(_)) => {
+                    return Err(End::Unmapped);
+                }
+                // The guest has evicted the code. The table vouches for it until it can be checked.
+                None => return Ok(rule),
+            }
+        }
+        if let Some(key) = key {
+            self.rules.insert(key, rule);
+        }
+        Ok(rule)
+    }
+
+    /// The bytes before `address`, with zeros for any that lie before its mapping.
+    pub fn code_before(&self, address: VirtAddr) -> Option<[u8; 7]> {
+        let mut bytes = [0; 7];
+        let length = address.above(self.mapping.start).min(7);
+        self.process.read_code(
+            address.minus(length),
+            &mut bytes[7 - crate::memory::index(length)..],
+        )?;
+        Some(bytes)
+    }
+}
