@@ -6,6 +6,7 @@ mod account;
 mod boot;
 mod clock;
 mod command;
+mod disks;
 mod fields;
 mod jit;
 mod marks;

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::os::unix::fs::{chown, chroot, symlink};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use agent::protocol::{INITRAMFS_DIR, Job, MODULES_ENTRY, ROOT_TAG, Root, WRITABLE_TAG};
 use anyhow::{Context, Result, anyhow};
@@ -12,12 +11,11 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::statvfs::fstatvfs;
 use nix::sys::utsname::uname;
 
-use crate::clock;
+use crate::disks::{self, How};
 
 /// Where the initramfs's own folder stays visible, with the agent in it.
 pub const AGENT_DIR: &str = "/dev/.vmprof";
-const NEW_ROOT: &str = "/newroot";
-const DEVICE_PATIENCE: Duration = Duration::from_secs(10);
+pub const NEW_ROOT: &str = "/newroot";
 
 /// The rest is left for the kernel and the workload's own memory.
 const SCRATCH_OPTIONS: &str = "size=75%,mode=755";
@@ -95,12 +93,7 @@ pub fn enter_root(job: &Job) -> Result<Option<Scratch>> {
     let scratch = match &job.root {
         Root::Host | Root::Folder => Some(mount_overlay()?),
         Root::Disk { device } => {
-            mount_disk(&Disk {
-                device,
-                kind: None,
-                options: "",
-                read_only: false,
-            })?;
+            disks::mount_file_system(device, Path::new(NEW_ROOT), How::default())?;
             None
         }
     };
@@ -129,51 +122,6 @@ fn mount_overlay() -> Result<Scratch> {
     let options = "lowerdir=/host,upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on";
     mount_at("overlay", "overlay", NEW_ROOT, options)?;
     Ok(Scratch(File::open("/scratch/upper")?))
-}
-
-pub struct Disk<'a> {
-    pub device: &'a str,
-    pub kind: Option<&'a str>,
-    pub options: &'a str,
-    pub read_only: bool,
-}
-
-/// Mounts the disk, or else its first partition, as the root to be.
-pub fn mount_disk(disk: &Disk) -> Result<()> {
-    let device = disk.device;
-    clock::wait_for(DEVICE_PATIENCE, || Path::new(device).exists().then_some(()))
-        .with_context(|| format!("the guest has no disk {device}"))?;
-    fs::create_dir_all(NEW_ROOT)?;
-    let known = fs::read_to_string("/proc/filesystems")?;
-    let on_disks = known.lines().filter_map(|line| line.strip_prefix('\t'));
-    // Naming ext4 first also spares the log the complaints of ext3 and ext2.
-    let kinds: Vec<_> = match disk.kind {
-        Some(kind) => vec![kind],
-        None => std::iter::once("ext4").chain(on_disks).collect(),
-    };
-    let flags = MsFlags::MS_SILENT
-        | if disk.read_only {
-            MsFlags::MS_RDONLY
-        } else {
-            MsFlags::empty()
-        };
-    let mounts = |source: &str| {
-        let as_kind = |&kind| {
-            mount(
-                Some(source),
-                NEW_ROOT,
-                Some::<&str>(kind),
-                flags,
-                Some(disk.options),
-            )
-        };
-        kinds.iter().any(|kind| as_kind(kind).is_ok())
-    };
-    anyhow::ensure!(
-        mounts(device) || mounts(&format!("{device}1")),
-        "the root image ({device}) holds no file system that the guest can mount; make it ext4"
-    );
-    Ok(())
 }
 
 /// Moves the `kept` mounts into the new root, and the new root over the initramfs.
@@ -221,30 +169,4 @@ pub fn mount_shared_folders(job: &Job, (uid, gid): (u32, u32)) -> Result<()> {
     }
     umount2(SHELF, MntFlags::MNT_DETACH)?;
     Ok(fs::remove_dir(SHELF)?)
-}
-
-/// Leaves every mounted disk clean, as a shutdown would.
-pub fn settle_disks() {
-    nix::unistd::sync();
-    if !Path::new("/dev/vda").exists() {
-        return;
-    }
-    let mounts = fs::read_to_string("/proc/mounts").unwrap_or_default();
-    for line in mounts.lines().filter(|line| line.starts_with("/dev/")) {
-        let target = line
-            .split(' ')
-            .nth(1)
-            .unwrap_or_default()
-            .replace("\\040", " ");
-        let flags = MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY;
-        // The data is synced already. All that a failure leaves is a journal to replay.
-        mount(
-            None::<&str>,
-            target.as_str(),
-            None::<&str>,
-            flags,
-            None::<&str>,
-        )
-        .ok();
-    }
 }

@@ -9,7 +9,8 @@ use agent::protocol::INITRAMFS_DIR;
 use anyhow::{Context, Result};
 use nix::mount::umount;
 
-use crate::mounts::{self, Disk};
+use crate::disks::{self, How};
+use crate::mounts::{self, NEW_ROOT};
 
 /// Where the kernel itself looks on a root file system.
 const DISK_INITS: [&str; 4] = ["/sbin/init", "/etc/init", "/bin/init", "/bin/sh"];
@@ -32,14 +33,15 @@ pub fn become_disk_init(device: &str) -> Result<ExitCode> {
             .rev()
             .find_map(|word| word.strip_prefix::<&str>(prefix))
     };
-    mounts::mount_disk(&Disk {
-        device: value("root=")
-            .filter(|root| root.starts_with("/dev/"))
-            .unwrap_or(device),
+    let device = value("root=")
+        .filter(|root| root.starts_with("/dev/"))
+        .unwrap_or(device);
+    let how = How {
         kind: value("rootfstype="),
         options: value("rootflags=").unwrap_or_default(),
         read_only: words.iter().rfind(|word| ["ro", "rw"].contains(word)) == Some(&"ro"),
-    })?;
+    };
+    disks::mount_file_system(device, Path::new(NEW_ROOT), how)?;
     umount("/proc")?;
     mounts::switch_root(&["/dev"])?;
     match value("init=") {

@@ -16,7 +16,7 @@ use crate::mounts::{self, Scratch};
 use crate::port::Port;
 use crate::reports::{self, Reports};
 use crate::streams::Streams;
-use crate::{account, clock, command, system};
+use crate::{account, clock, command, disks, system};
 
 const CLOCK_SAMPLES: usize = 4;
 /// How long killed processes may take to go. One stuck in the kernel must not hold up the end.
@@ -55,6 +55,7 @@ pub fn run(job: &Job, scratch: Option<Scratch>, port: &mut Port) -> Result<()> {
         .map_or((0, 0), |account| (account.uid, account.gid));
     system::prepare(job)?;
     mounts::mount_shared_folders(job, owner)?;
+    disks::provide(&job.disks, owner)?;
     system::take_priority();
     for _ in 0..CLOCK_SAMPLES {
         port.send(&FromAgent::Clock {
@@ -251,7 +252,7 @@ impl Supervisor<'_> {
         }
         self.reports.finish(self.port)?;
         // Before the last output, which may have to wait for a slow reader.
-        mounts::settle_disks();
+        disks::settle();
         loop {
             let [stdout, stderr] = &mut self.streams.outputs;
             if stdout.relay(self.port)? & stderr.relay(self.port)? {

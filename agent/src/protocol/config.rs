@@ -71,10 +71,20 @@ pub struct Job {
     pub writable: Vec<OsString>,
     /// Whether that share has a [`MODULES_ENTRY`].
     pub has_modules: bool,
+    /// The `--disk` devices, which the command's user may read and write.
+    pub disks: Vec<Disk>,
     pub stdio: Stdio,
     pub reports: Reports,
     /// Whether the guest has a virtual PMU, for which perf needs two settings changed.
     pub pmu: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Disk {
+    /// Such as `/dev/vda`.
+    pub device: String,
+    /// Where to mount its file system before the command starts.
+    pub mount_point: Option<OsString>,
 }
 
 /// Whom the command runs as.
