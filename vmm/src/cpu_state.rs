@@ -1,10 +1,11 @@
 //! The state in which vCPUs start: MSRs for all, and long mode for the boot processor.
 
-use kvm_bindings::{Msrs, kvm_dtable, kvm_msr_entry, kvm_regs, kvm_segment};
+use kvm_bindings::{Msrs, kvm_dtable, kvm_msr_entry, kvm_regs, kvm_segment, kvm_xcrs};
 use kvm_ioctls::VcpuFd;
 use vm_memory::GuestAddress;
 use zerocopy::IntoBytes;
 
+use crate::cpuid::Cpuid;
 use crate::error::{During, Error, Result};
 use crate::layout::{
     BOOT_GDT, BOOT_PARAMS, BOOT_PML4, BOOT_STACK_TOP, DEVICE_HOLE, HUGE_PAGE_SIZE, PAGE_SIZE,
@@ -22,6 +23,9 @@ const RFLAGS_RESERVED: u64 = 1 << 1;
 
 const PTE_PRESENT_WRITABLE: u64 = 0b11;
 const PTE_HUGE: u64 = 1 << 7;
+
+const XSAVE_LEAF: u32 = 0xd;
+const HYPERVISOR_LEAF: u32 = 0x4000_0000;
 
 const IA32_MISC_ENABLE: u32 = 0x1a0;
 const MISC_ENABLE_FAST_STRINGS: u64 = 1 << 0;
@@ -59,6 +63,27 @@ pub fn set_firmware_msrs(vcpu: &VcpuFd) -> Result<()> {
         return Err(unsupported());
     }
     Ok(())
+}
+
+/// Enables every XSAVE feature in advance if the host's CPU is QEMU's.
+///
+/// That CPU does not intercept XSETBV. KVM would go on restoring the reset value of XCR0 at each
+/// entry, and the guest would lose its vector registers.
+pub fn preset_xcr0_under_qemu(vcpu: &VcpuFd, cpuid: &Cpuid) -> Result<()> {
+    let hypervisor = std::arch::x86_64::__cpuid(HYPERVISOR_LEAF);
+    let under_qemu = [hypervisor.ebx, hypervisor.ecx, hypervisor.edx].as_bytes() == b"TCGTCGTCGTCG";
+    let Some(features) = cpuid
+        .leaf(XSAVE_LEAF, 0)
+        .filter(|leaf| under_qemu && leaf.eax != 0)
+    else {
+        return Ok(());
+    };
+    let mut xcrs = kvm_xcrs {
+        nr_xcrs: 1,
+        ..Default::default()
+    };
+    xcrs.xcrs[0].value = features.eax.into();
+    vcpu.set_xcrs(&xcrs).during("KVM_SET_XCRS")
 }
 
 /// Makes `vcpu` start at `entry` in ring 0 of long mode, with the first 4 GiB identity-mapped.
