@@ -1,0 +1,83 @@
+//! PID 1 of the emulated host: loads KVM, then runs the engine against the front end outside.
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use engine::protocol::Call;
+use engine::window::{self, DOORBELL_PORT, MODULES_DIR, WINDOW_BYTES, WINDOW_SLOT};
+use engine::{FrontEnd, Refused};
+use memmap2::{MmapMut, MmapOptions};
+use nix::errno::Errno;
+use nix::kmod::{ModuleInitFlags, finit_module};
+use nix::mount::{MsFlags, mount};
+use nix::sys::reboot::{RebootMode, reboot};
+
+struct Window(Mutex<MmapMut>);
+
+impl Window {
+    fn open() -> Result<Self, Box<dyn Error>> {
+        let path = format!("/sys/bus/pci/devices/0000:00:{WINDOW_SLOT:02x}.0/resource2");
+        let bar = File::options().read(true).write(true).open(path)?;
+        // SAFETY: the front end touches this memory only while the doorbell holds us still.
+        let mapping = unsafe { MmapOptions::new().len(WINDOW_BYTES).map_mut(&bar) }?;
+        // SAFETY: this only lets our threads write to the doorbell.
+        Errno::result(unsafe { libc::ioperm(DOORBELL_PORT.into(), 1, 1) })?;
+        Ok(Self(Mutex::new(mapping)))
+    }
+}
+
+impl FrontEnd for Window {
+    fn call(
+        &self,
+        call: Call,
+        payload: &[u8],
+        answered: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Refused> {
+        let mut memory = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        window::write_call(&mut memory, &call, payload)?;
+        // The first byte wakes the front end. QEMU cannot write the second until it has answered.
+        // SAFETY: `open` got the right to this port. The window's address is an operand, so the
+        // compiler knows that its contents change here.
+        unsafe {
+            std::arch::asm!(
+                "out dx, al", "out dx, al", "/* {window} */",
+                window = in(reg) memory.as_mut_ptr(), in("dx") DOORBELL_PORT, in("al") b'!',
+                options(nostack, preserves_flags),
+            );
+        }
+        window::read_answer(&memory).map(answered)
+    }
+}
+
+fn serve() -> Result<(), Box<dyn Error>> {
+    for (kind, target) in [("devtmpfs", "/dev"), ("sysfs", "/sys")] {
+        fs::create_dir_all(target)?;
+        mount(
+            Some(kind),
+            target,
+            Some(kind),
+            MsFlags::empty(),
+            None::<&str>,
+        )?;
+    }
+    let mut modules = fs::read_dir(MODULES_DIR)?.collect::<Result<Vec<_>, _>>()?;
+    modules.sort_by_key(fs::DirEntry::file_name);
+    for path in modules.iter().map(fs::DirEntry::path) {
+        finit_module(File::open(&path)?, c"", ModuleInitFlags::empty())
+            .map_err(|errno| format!("cannot load {}: {errno}", path.display()))?;
+    }
+    engine::run(Arc::new(Window::open()?));
+    Ok(())
+}
+
+fn main() {
+    if std::process::id() != 1 {
+        return eprintln!("vmprof-engine runs only as the init of vmprof's emulated host");
+    }
+    if let Err(error) = serve() {
+        eprintln!("{error}");
+    }
+    let Err(errno) = reboot(RebootMode::RB_AUTOBOOT);
+    eprintln!("cannot reboot: {errno}");
+}

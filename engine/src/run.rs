@@ -1,0 +1,145 @@
+//! Builds the machine that the front end asks for, and runs it to its end.
+
+use std::sync::Arc;
+use std::thread;
+
+use guest_walker::{GuestKernel, KernelTables};
+use vmm::virtio::{Block, Channel, FileSystem, Transport};
+use vmm::{BootImage, KernelFormat, Machine};
+
+use crate::control::{Control, Input};
+use crate::counters::Counters;
+use crate::devices::{AgentPort, ConsoleOutput, HostDisk, HostFiles};
+use crate::error::Error;
+use crate::link::{FrontEnd, Link};
+use crate::observer::Observer;
+use crate::orders::{Clock, StandingOrders};
+use crate::protocol::{Blob, Call, Ending, Share, Spec};
+use crate::sampling::{
+    Batch, CodeRegister, Dump, KernelCodeCapture, Ram, Ring, Shared, SleeperSampler, Tracer,
+};
+
+/// Runs one guest. Every outcome, failure included, goes to `front_end` as its last call.
+pub fn run(front_end: Arc<dyn FrontEnd>) {
+    let link = Link(front_end);
+    let ending = run_guest(&link).unwrap_or_else(|error| Ending::Failed(error.to_string()));
+    link.tell(Call::Finished(ending), &[]);
+}
+
+fn run_guest(link: &Link) -> Result<Ending, Error> {
+    let spec: Spec = link.ask(Call::Spec, &[])?;
+    let console = ConsoleOutput::new(link.clone());
+    let mut machine = Machine::new(spec.vcpus, spec.memory_bytes, Box::new(console.clone()))?;
+    machine.load_linux(BootImage {
+        format: if spec.self_unpacking_kernel {
+            KernelFormat::BzImage
+        } else {
+            KernelFormat::Elf
+        },
+        kernel: link.open(Blob::Kernel, spec.kernel_bytes),
+        initramfs: link.open(Blob::Initramfs, spec.initramfs_bytes),
+        command_line: &spec.command_line,
+    })?;
+    let kernel = guest_kernel(link, &spec)?;
+    let counters =
+        Counters::attach(&mut machine, &spec.counters, kernel.clone()).map_err(Error::Counters)?;
+    let shared = Shared {
+        sampling: spec.sampling.clone(),
+        clock: Clock::start(),
+        orders: Arc::new(StandingOrders::new(machine.running())),
+        ram: Ram(machine.ram().clone()),
+        kernel,
+        code: CodeRegister::new(link.clone()),
+        rings: (0..spec.vcpus).map(|_| Ring::default()).collect(),
+        dump: Dump::default(),
+    };
+    let sleepers = spec.sampling.sleepers;
+    let mut control = Control {
+        link,
+        shared: &shared,
+        counters: &counters,
+        console,
+        input: attach_input(&mut machine, link, &spec, &shared)?,
+        poll_ns: spec.poll_ns,
+        tracer: Tracer::new(&shared),
+        sleepers: sleepers.map(|timer| SleeperSampler::new(timer, spec.sampling.seed, spec.agent)),
+        kernel_code: KernelCodeCapture::default(),
+        spare: Batch::default(),
+    };
+
+    thread::scope(|scope| {
+        let mut disks = PluggedDisks(Vec::new());
+        for (disk, &bytes) in spec.disk_bytes.iter().enumerate() {
+            let (block, worker) = Block::new(bytes);
+            let device = machine.attach(block)?;
+            disks.0.push(device.clone());
+            scope.spawn(move || {
+                worker.run(
+                    &device,
+                    &mut HostDisk {
+                        link: link.clone(),
+                        disk,
+                        bytes,
+                    },
+                )
+            });
+        }
+        // A boot profile needs its orders before the first instruction.
+        control.poll()?;
+        let ending = machine.run(
+            |cpu, vcpu| Ok(Observer::new(cpu, &shared, counters.vcpu(cpu, vcpu)?)?),
+            |running| control.supervise(running),
+        )??;
+        control.wind_up(&ending)?;
+        Ok(ending)
+    })
+}
+
+/// Lets the disks' workers be joined however the run ends.
+struct PluggedDisks(Vec<Arc<Transport<Block>>>);
+
+impl Drop for PluggedDisks {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|disk| disk.unplug());
+    }
+}
+
+fn guest_kernel(link: &Link, spec: &Spec) -> Result<Option<Arc<GuestKernel>>, Error> {
+    if spec.kernel_tables_bytes == 0 {
+        return Ok(None);
+    }
+    let bytes = link.fetch(Blob::KernelTables, spec.kernel_tables_bytes)?;
+    let tables = KernelTables::from_bytes(bytes).map_err(|_| Error::KernelTables)?;
+    Ok(Some(Arc::new(GuestKernel::new(tables))))
+}
+
+fn attach_input(
+    machine: &mut Machine,
+    link: &Link,
+    spec: &Spec,
+    shared: &Shared,
+) -> Result<Input, Error> {
+    if !spec.agent {
+        return Ok(Input::Console {
+            port: machine.serial().clone(),
+            typed: Vec::new(),
+        });
+    }
+    for share in [Share::Root, Share::Writable] {
+        machine.attach(FileSystem::new(
+            share.tag(),
+            HostFiles {
+                link: link.clone(),
+                share,
+            },
+        ))?;
+    }
+    let (link, clock, orders) = (link.clone(), shared.clock, shared.orders.clone());
+    let port = AgentPort {
+        link,
+        clock,
+        orders,
+        for_agent: Vec::new(),
+    };
+    Ok(Input::Agent(machine.attach(Channel::new(port))?))
+}
