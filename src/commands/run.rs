@@ -1,0 +1,27 @@
+//! `vmprof run`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::options::VmOptions;
+use crate::session::{Measurement, Session};
+
+/// Run a command in a guest, without profiling it
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  vmprof run --kernel 6.1 --vcpus 2 -- perf stat -e cycles sleep 1"
+)]
+pub struct Run {
+    #[command(flatten)]
+    vm: VmOptions,
+}
+
+impl Run {
+    pub fn run(self) -> Result<ExitCode> {
+        Ok(Session::prepare(&self.vm, Measurement::default())?
+            .run(&mut ())?
+            .announce())
+    }
+}

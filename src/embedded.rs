@@ -1,0 +1,4 @@
+//! The static programs that `build.rs` builds.
+
+pub static AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/vmprof-agent"));
+pub static ENGINE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/vmprof-engine"));

@@ -1,0 +1,119 @@
+//! Records the agent's news: the lives of threads, context switches, marks and JIT symbols.
+
+use std::io::Write;
+
+use agent::protocol::{self as wire, ByteBuf, FromAgent};
+use profile::{Mark, MarkKind, Recorder, Switch, TaskChange, TaskEvent, TaskId};
+
+pub fn record(message: FromAgent, recorder: &mut Recorder<impl Write>) {
+    match message {
+        FromAgent::Tasks(events) => events
+            .into_iter()
+            .for_each(|event| task_event(event, recorder)),
+        FromAgent::Switches {
+            cpu,
+            switches,
+            lost,
+        } => {
+            if let Some(first) = switches.first().filter(|_| lost > 0) {
+                let change = TaskChange::Lost { count: lost };
+                recorder.task_event(TaskEvent {
+                    time_ns: first.time_ns,
+                    task: TaskId::default(),
+                    change,
+                });
+            }
+            for switch in switches {
+                recorder.switch(Switch {
+                    time_ns: switch.time_ns,
+                    cpu: u16::try_from(cpu).unwrap_or(u16::MAX),
+                    from: TaskId {
+                        pid: switch.from_pid,
+                        tid: switch.from_tid,
+                    },
+                    to: TaskId {
+                        pid: switch.to_pid,
+                        tid: switch.to_tid,
+                    },
+                    preempted: switch.preempted,
+                });
+            }
+        }
+        FromAgent::Mark { time_ns, mark } => {
+            let kind = match mark {
+                wire::Mark::Note(text) => MarkKind::Note { text },
+                wire::Mark::Begin(name) => MarkKind::Begin { name },
+                wire::Mark::End { name, count } => MarkKind::End { name, count },
+                wire::Mark::Pause => MarkKind::Pause,
+                wire::Mark::Resume => MarkKind::Resume,
+            };
+            recorder.mark(Mark {
+                time_ns,
+                task: TaskId::default(),
+                kind,
+            });
+        }
+        FromAgent::JitSymbols { pid, symbols, .. } => {
+            for symbol in symbols {
+                recorder.jit_symbol(pid, symbol.start, symbol.size, &symbol.name);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn task_event(event: wire::TaskEvent, recorder: &mut Recorder<impl Write>) {
+    let wire::TaskEvent {
+        time_ns,
+        pid,
+        tid,
+        change,
+    } = event;
+    let mut record = |change| {
+        recorder.task_event(TaskEvent {
+            time_ns,
+            task: TaskId { pid, tid },
+            change,
+        })
+    };
+    let words = |argv: Vec<ByteBuf>| argv.into_iter().map(ByteBuf::into_vec).collect();
+    match change {
+        wire::TaskChange::Existing {
+            parent_pid,
+            name,
+            argv,
+            ..
+        } => {
+            record(TaskChange::Existing {
+                parent_pid,
+                name: name.into_vec(),
+                argv: words(argv),
+            });
+        }
+        wire::TaskChange::Fork { parent_pid, name } => {
+            // The agent knows the name that was inherited, but not from which of the threads.
+            record(TaskChange::Fork {
+                parent: TaskId {
+                    pid: parent_pid,
+                    tid: parent_pid,
+                },
+            });
+            record(TaskChange::Rename {
+                name: name.into_vec(),
+            });
+        }
+        wire::TaskChange::Exec { name, argv } => {
+            record(TaskChange::Exec {
+                name: name.into_vec(),
+                argv: words(argv),
+            });
+        }
+        wire::TaskChange::Rename { name } => record(TaskChange::Rename {
+            name: name.into_vec(),
+        }),
+        wire::TaskChange::Exit { status } => record(TaskChange::Exit {
+            status: Some(status.into()),
+        }),
+        wire::TaskChange::Lost { count } => record(TaskChange::Lost { count }),
+    }
+}

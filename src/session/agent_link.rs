@@ -1,0 +1,117 @@
+//! The front end's half of the conversation with the agent, or with the console if there is none.
+
+use agent::protocol::{Decoder, FromAgent, Mark, ToAgent, encode};
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+
+use super::guest_clock::GuestClock;
+use super::supervisor::Supervisor;
+use crate::workload::{Workload, printable};
+
+pub struct AgentLink {
+    decoder: Decoder<FromAgent>,
+    clock: GuestClock,
+    /// `None` once the run is over.
+    pub workload: Option<Workload>,
+    /// Shown until the command first writes, so that the two never share a line.
+    pub status_line: ProgressBar,
+    unsent: Vec<ToAgent>,
+}
+
+impl AgentLink {
+    pub fn new(workload: Workload, status_line: ProgressBar) -> Self {
+        let (decoder, clock, unsent) = Default::default();
+        Self {
+            decoder,
+            clock,
+            workload: Some(workload),
+            status_line,
+            unsent,
+        }
+    }
+
+    /// Handles the command's streams, and returns the other messages in `bytes`.
+    pub fn receive(&mut self, bytes: &[u8], arrival_ns: u64) -> Result<Vec<FromAgent>> {
+        let mut news = Vec::new();
+        self.decoder.push(bytes);
+        while let Some(mut message) = self.decoder.pop().context("the guest's agent is garbled")? {
+            self.clock.translate(&mut message, arrival_ns);
+            match &message {
+                FromAgent::Clock { .. } => {}
+                FromAgent::Warning(text) => self.say(&printable(text)),
+                FromAgent::Output { .. } => {
+                    self.status_line.finish_and_clear();
+                    self.pass_to_workload(&message)?;
+                }
+                FromAgent::StdinWanted => self.pass_to_workload(&message)?,
+                _ => news.push(message),
+            }
+        }
+        Ok(news)
+    }
+
+    fn pass_to_workload(&mut self, message: &FromAgent) -> Result<()> {
+        Ok(self
+            .workload
+            .as_mut()
+            .map_or(Ok(()), |workload| workload.receive(message))?)
+    }
+
+    /// Prints one of vmprof's own lines.
+    pub fn say(&mut self, text: &str) {
+        if !self.status_line.is_finished() && !self.status_line.is_hidden() {
+            self.status_line.println(format!("vmprof: {text}"));
+        } else if let Some(workload) = &mut self.workload {
+            workload.say(text);
+        }
+    }
+
+    pub fn has_input(&mut self) -> bool {
+        self.unsent
+            .extend(self.workload.iter().flat_map(Workload::pending));
+        !self.unsent.is_empty()
+    }
+
+    /// Appends all that waits for the agent.
+    pub fn take_input(&mut self, orders: Vec<ToAgent>, into: &mut Vec<u8>) {
+        self.has_input();
+        self.unsent
+            .drain(..)
+            .chain(orders)
+            .for_each(|message| encode(&message, into));
+    }
+
+    /// Asks for the next piece of stdin, for a guest whose console reads it.
+    pub fn request_typing(&mut self) -> Result<()> {
+        self.pass_to_workload(&FromAgent::StdinWanted)
+    }
+
+    /// Appends what has been typed. A serial line has no way to say that the input has ended.
+    pub fn take_typing(&mut self, into: &mut Vec<u8>) -> Result<()> {
+        self.has_input();
+        for message in std::mem::take(&mut self.unsent) {
+            if let ToAgent::Stdin(bytes) = message {
+                into.extend_from_slice(&bytes);
+                self.request_typing()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Tells the supervisor what a message means for the run.
+pub fn supervise(message: &FromAgent, supervisor: &mut Supervisor) {
+    match message {
+        &FromAgent::Starting { time_ns, pid } => supervisor.started(time_ns, pid),
+        FromAgent::Mark {
+            mark: Mark::Pause, ..
+        } => supervisor.set_paused(true),
+        FromAgent::Mark {
+            mark: Mark::Resume, ..
+        } => supervisor.set_paused(false),
+        &FromAgent::Exited { time_ns, status } => supervisor.exited(time_ns, status),
+        FromAgent::Failed { message } => supervisor.fail(printable(message)),
+        FromAgent::Done => supervisor.destroy(),
+        _ => {}
+    }
+}
