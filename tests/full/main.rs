@@ -1,0 +1,8 @@
+//! The slow end-to-end tests, which `make test-full` runs.
+
+mod install;
+mod intel;
+mod kernels;
+mod soak;
+#[path = "../guest/support/mod.rs"]
+pub mod support;

@@ -1,0 +1,1 @@
+//! Slow end-to-end tests.
