@@ -15,7 +15,7 @@ const QEMU_VARIABLE: &str = "VMPROF_QEMU";
 const CPU: &str = "max,-erms,-fsrm,-mpx,-pku";
 
 /// Nothing here runs but the engine, so all that would only make the boot longer is turned off.
-const COMMAND_LINE: &str = "console=ttyS0 loglevel=1 panic=-1 reboot=t nokaslr norandmaps \
+const COMMAND_LINE: &str = "console=ttyS0 loglevel=1 panic=-1 reboot=t rodata=off norandmaps \
     mitigations=off nowatchdog no_timer_check tsc=reliable clocksource=tsc init_on_alloc=0 \
     noreplace-smp cryptomgr.notests audit=0 lsm=capability ipv6.disable=1 i8042.nopnp \
     transparent_hugepage=always rcupdate.rcu_expedited=1 swiotlb=noforce \
@@ -47,6 +47,8 @@ pub struct EmulatedHost<'a> {
     pub guest_memory_bytes: u64,
     /// Drive every clock by the count of instructions.
     pub deterministic: bool,
+    /// The emulated TSC's rate. The kernel would calibrate it badly on a busy machine.
+    pub tsc_khz: u64,
     /// The host kernel's console goes here.
     pub log: &'a Path,
     /// A file that appears as an ivshmem device in PCI slot `window_slot`.
@@ -120,7 +122,10 @@ impl Qemu {
             "-m",
             &memory_mib.to_string(),
         ])
-        .args(["-append", COMMAND_LINE])
+        .args([
+            "-append",
+            &format!("{COMMAND_LINE} tsc_early_khz={}", host.tsc_khz),
+        ])
         .args([
             Path::new("-kernel"),
             &host.kernel.elf,
@@ -160,7 +165,8 @@ pub fn initramfs(kernel: &Kernel, engine: &[u8], modules_dir: &str) -> Result<Ve
         .file("/init", 0o755, engine)
         .char_device("/dev/console", 5, 1)
         .dir(modules_dir);
-    for (order, module) in kernel.modules_for(&["kvm_amd"])?.iter().enumerate() {
+    for (order, mut module) in kernel.modules_for(&["kvm_amd"])?.into_iter().enumerate() {
+        skip_checks(&mut module.bytes);
         archive.file(
             &format!("{modules_dir}/{order:02}-{}", module.name),
             0o644,
@@ -168,4 +174,16 @@ pub fn initramfs(kernel: &Kernel, engine: &[u8], modules_dir: &str) -> Result<Ve
         );
     }
     Ok(archive.finish())
+}
+
+/// Hides a module's signature and its BTF, which take half a second to check under emulation.
+fn skip_checks(module: &mut Vec<u8>) {
+    const SIGNED: &[u8] = b"~Module signature appended~\n";
+    if module.ends_with(SIGNED) {
+        module.truncate(module.len() - SIGNED.len());
+    }
+    // The table of section names is the last thing that holds this string.
+    if let Some(name) = memchr::memmem::rfind(module, b".BTF\0") {
+        module[name] = b'_';
+    }
 }

@@ -11,6 +11,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use engine::protocol::Call;
@@ -31,6 +32,7 @@ use crate::embedded;
 const PATIENCE_MS: u8 = 100;
 /// Three minutes of those waits. A live engine polls many times a second.
 const MAX_SILENT_WAITS: u32 = 1800;
+const INSTRUCTIONS_PER_MS: u64 = 1_000_000;
 const LOG_LINES: usize = 12;
 
 pub struct Emulator {
@@ -78,6 +80,11 @@ impl Emulator {
             cpus: self.cpus,
             guest_memory_bytes: self.guest_memory_bytes,
             deterministic: self.deterministic,
+            tsc_khz: if self.deterministic {
+                INSTRUCTIONS_PER_MS
+            } else {
+                measure_tsc_khz()
+            },
             log: &inherited_path(&log),
             window: &inherited_path(&window_file),
             window_bytes: WINDOW_BYTES,
@@ -201,6 +208,24 @@ impl Drop for Process {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+/// QEMU's CPU reads this machine's own TSC.
+fn measure_tsc_khz() -> u64 {
+    // Of several readings, the one that was least interrupted.
+    let read_both = || {
+        let readings = [(); 16].map(|()| {
+            // SAFETY: every x86-64 CPU has RDTSC.
+            let (before, ticks) = (Instant::now(), unsafe { std::arch::x86_64::_rdtsc() });
+            (before.elapsed(), before, ticks)
+        });
+        readings.into_iter().fold(readings[0], Ord::min)
+    };
+    let (_, start, first) = read_both();
+    std::thread::sleep(Duration::from_millis(10));
+    let (_, end, last) = read_both();
+    let khz = u128::from(last.wrapping_sub(first)) * 1_000_000 / (end - start).as_nanos();
+    u64::try_from(khz).unwrap_or(u64::MAX)
 }
 
 /// A file in memory, so that nothing is left on disk however vmprof ends.

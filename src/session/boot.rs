@@ -67,6 +67,8 @@ fn command_line(vm: &VmOptions, has_own_init: bool) -> Result<String> {
     let arguments = [
         // A panic resets the machine at once, through the one port that is watched for it.
         Some("console=ttyS0 panic=-1 reboot=k pci=off"),
+        // Self-tests and the jitter source's warm-up take half a second of an emulated boot.
+        Some("cryptomgr.notests initcall_blacklist=jent_mod_init"),
         // Each byte of the console costs two exits.
         vm.console.is_none().then_some("quiet"),
         has_own_init.then_some(own_init.as_str()),

@@ -91,6 +91,8 @@ impl<P: ChannelPeer> Transport<Channel<P>> {
 impl<P: ChannelPeer> Device for Channel<P> {
     const TYPE: u32 = VIRTIO_ID_CONSOLE;
     const QUEUES: usize = 6;
+    // Linux fills the receive queues while it boots, at one exit for each buffer.
+    const QUEUE_SIZE: u16 = 32;
 
     fn features(&self) -> u64 {
         F_MULTIPORT

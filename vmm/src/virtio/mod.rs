@@ -16,6 +16,8 @@ pub use transport::{MmioDevice, Transport};
 pub trait Device: Send + 'static {
     const TYPE: u32;
     const QUEUES: usize;
+    /// A power of two. The default holds a FUSE request of 256 pages.
+    const QUEUE_SIZE: u16 = 512;
 
     /// The device's own feature bits.
     fn features(&self) -> u64 {

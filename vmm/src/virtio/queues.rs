@@ -6,8 +6,6 @@ use std::sync::Arc;
 use virtio_queue::{DescriptorChain, Queue, QueueT};
 use vm_memory::GuestMemoryMmap;
 
-/// Deep enough for a FUSE request of 256 pages.
-pub(super) const QUEUE_SIZE: u16 = 512;
 /// No driver comes near this, and it bounds what a guest can make us allocate.
 pub(super) const MAX_REQUEST_BYTES: usize = 2 << 20;
 
@@ -48,10 +46,8 @@ pub struct Queues {
 }
 
 impl Queues {
-    pub(super) fn new(memory: Arc<GuestMemoryMmap>, count: usize) -> Self {
-        let queues = (0..count)
-            .filter_map(|_| Queue::new(QUEUE_SIZE).ok())
-            .collect();
+    pub(super) fn new(memory: Arc<GuestMemoryMmap>, count: usize, size: u16) -> Self {
+        let queues = (0..count).filter_map(|_| Queue::new(size).ok()).collect();
         Self {
             memory,
             queues,
@@ -77,7 +73,7 @@ impl Queues {
 
     /// Answers at most a ringful, so that a guest that keeps adding cannot hold the thread.
     pub(super) fn serve(&mut self, queue: usize, mut answer: impl FnMut(&Request) -> usize) {
-        for _ in 0..QUEUE_SIZE {
+        for _ in 0..self.queues.get(queue).map_or(0, Queue::max_size) {
             let Some(request) = self.pop(queue) else {
                 break;
             };
