@@ -3,6 +3,7 @@
 mod confinement;
 mod deterministic;
 mod kernels;
+mod kvm;
 mod pmu;
 mod processes;
 mod record;

@@ -1,5 +1,6 @@
 //! Runs vmprof as a user would, in a scratch folder.
 
+pub mod nested;
 mod recording;
 pub mod repeat;
 
