@@ -10,6 +10,4 @@ pub enum Error {
     FrontEnd(#[from] Refused),
     #[error("the cached kernel tables are damaged; delete vmprof's cache")]
     KernelTables,
-    #[error("{0}")]
-    Counters(vmm::BoxedError),
 }

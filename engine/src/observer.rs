@@ -10,7 +10,7 @@ use crate::sampling::{Firing, Shared, Ticker, Tracer};
 pub struct Observer<'a> {
     cpu: u8,
     shared: &'a Shared,
-    counters: VcpuCounters,
+    counters: VcpuCounters<'a>,
     tracer: Option<Tracer<'a>>,
     /// Whether this is one of the vCPUs to sample.
     sampled: bool,
@@ -27,7 +27,7 @@ pub struct Observer<'a> {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(cpu: u8, shared: &'a Shared, counters: VcpuCounters) -> vmm::Result<Self> {
+    pub fn new(cpu: u8, shared: &'a Shared, counters: VcpuCounters<'a>) -> vmm::Result<Self> {
         let sampling = &shared.sampling;
         let sampled = sampling.cpus.contains(&cpu);
         let tickers = (sampling.timers.iter())

@@ -41,8 +41,7 @@ fn run_guest(link: &Link) -> Result<Ending, Error> {
         command_line: &spec.command_line,
     })?;
     let kernel = guest_kernel(link, &spec)?;
-    let counters =
-        Counters::attach(&mut machine, &spec.counters, kernel.clone()).map_err(Error::Counters)?;
+    let counters = Counters::attach(&mut machine, spec.vcpus, &spec.counters, kernel.clone());
     let shared = Shared {
         sampling: spec.sampling.clone(),
         clock: Clock::start(),

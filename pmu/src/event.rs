@@ -55,6 +55,8 @@ pub enum Counter {
     CacheMisses,
     /// Nanoseconds of host CPU time used by the vCPU's thread, from the host's software event.
     TaskClock,
+    /// The vCPU's running time, at the TSC's rate.
+    TscTicks,
     /// A model-specific event, in the layout of an event-select register.
     Raw(u64),
 }
@@ -123,7 +125,7 @@ impl Rings {
 
 impl Counter {
     /// Every counter that has a name.
-    pub const NAMED: [Self; 8] = [
+    pub const NAMED: [Self; 9] = [
         Self::Cycles,
         Self::RefCycles,
         Self::Instructions,
@@ -132,6 +134,7 @@ impl Counter {
         Self::CacheReferences,
         Self::CacheMisses,
         Self::TaskClock,
+        Self::TscTicks,
     ];
 
     fn from_name(name: &str) -> Option<Self> {
@@ -260,6 +263,7 @@ impl fmt::Display for Counter {
             Self::CacheReferences => "cache-references",
             Self::CacheMisses => "cache-misses",
             Self::TaskClock => "task-clock",
+            Self::TscTicks => "tsc-ticks",
             Self::Raw(code) => return write!(f, "r{code:x}"),
         })
     }

@@ -26,7 +26,7 @@ impl fmt::Display for Notice {
         match self {
             Self::TimeForCycles(why) => write!(
                 f,
-                "{why}, so cycle counters measure time: TSC ticks while the vCPU runs, with :u \
+                "{why}, so cycle counters measure time: tsc-ticks while the vCPU runs, with :u \
                  and :k estimated"
             ),
             Self::NotCounted { counter, why } => {

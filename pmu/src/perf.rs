@@ -41,7 +41,7 @@ impl Counter {
         let hardware = |id: u32| (abi::PERF_TYPE_HARDWARE, id.into());
         match self {
             Self::Cycles => hardware(abi::PERF_COUNT_HW_CPU_CYCLES),
-            Self::RefCycles => hardware(abi::PERF_COUNT_HW_REF_CPU_CYCLES),
+            Self::RefCycles | Self::TscTicks => hardware(abi::PERF_COUNT_HW_REF_CPU_CYCLES),
             Self::Instructions => hardware(abi::PERF_COUNT_HW_INSTRUCTIONS),
             Self::Branches => hardware(abi::PERF_COUNT_HW_BRANCH_INSTRUCTIONS),
             Self::BranchMisses => hardware(abi::PERF_COUNT_HW_BRANCH_MISSES),

@@ -60,12 +60,12 @@ impl Source {
         }
     }
 
-    /// What one count is. Time is never called cycles.
+    /// What one count is.
     pub fn unit(self) -> &'static str {
         match self {
             Self::Hardware => "events",
             Self::TaskClock => "ns",
-            Self::Tsc => "tsc-ticks",
+            Self::Tsc => "ticks",
         }
     }
 }
@@ -120,8 +120,19 @@ impl Sources {
         self.hardware.as_ref().map(drop).map_err(|why| *why)
     }
 
+    /// What is really counted when this is asked for, and so what results are called: time is never
+    /// called cycles.
+    pub fn measured(&self, counter: Counter) -> Counter {
+        match self.of(counter) {
+            Ok(Source::Tsc) => Counter::TscTicks,
+            Ok(Source::TaskClock) => Counter::TaskClock,
+            _ => counter,
+        }
+    }
+
     pub fn of(&self, counter: Counter) -> Result<Source, NoSource> {
         match (counter, &self.hardware) {
+            (Counter::TscTicks, _) => Ok(Source::Tsc),
             (Counter::TaskClock, _) => self.task_clock.map(|()| Source::TaskClock),
             (Counter::Cycles, _) if self.cycles_by_task_clock => self.of(Counter::TaskClock),
             (Counter::Raw(_), Ok(_)) => Ok(Source::Hardware),

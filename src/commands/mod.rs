@@ -2,6 +2,8 @@
 
 mod record;
 mod run;
+mod setup;
+mod stat;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -14,6 +16,9 @@ use clap_complete::Shell;
 pub enum Command {
     Record(record::Record),
     Run(run::Run),
+    Stat(stat::Stat),
+    #[command(flatten)]
+    Setup(setup::Setup),
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  vmprof completions bash > ~/.local/share/bash-completion/completions/vmprof"
@@ -38,6 +43,8 @@ impl Command {
         match self {
             Self::Record(record) => record.run(),
             Self::Run(run) => run.run(),
+            Self::Stat(stat) => stat.run(),
+            Self::Setup(setup) => setup.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Cli::command(), "vmprof", &mut script);

@@ -20,7 +20,7 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
-        Ok(Session::prepare(&self.vm, Measurement::default())?
+        Ok(Session::prepare(&self.vm, Measurement::nothing(&self.vm)?)?
             .run(&mut ())?
             .announce())
     }

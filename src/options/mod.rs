@@ -1,8 +1,10 @@
 //! The options that the subcommands which run a guest share.
 
+mod counters;
 mod sampling;
-mod units;
+pub mod units;
 mod vm;
 
+pub use counters::source_of;
 pub use sampling::SamplingOptions;
 pub use vm::{DiskOption, VmOptions};

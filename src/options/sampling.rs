@@ -8,8 +8,9 @@ use anyhow::{Result, bail, ensure};
 use clap::{Args, value_parser};
 use engine::protocol::{Sampling, Target, TimerSpec};
 use pmu::event::{EventKind, EventSpec, Rings, TimerScope};
+use pmu::{Period, Request};
 
-use super::{VmOptions, units};
+use super::{VmOptions, source_of, units};
 use crate::session::Measurement;
 
 /// A prime, so as not to keep step with anything that runs at a round rate.
@@ -124,8 +125,10 @@ impl SamplingOptions {
 
     pub fn measurement(&self, vm: &VmOptions) -> Result<Measurement> {
         self.check(vm)?;
-        let mut measurement = Measurement::default();
+        let mut measurement = Measurement::nothing(vm)?;
         let mut timers = Vec::new();
+        let by_frequency = Period::Hertz(self.freq.unwrap_or(DEFAULT_HERTZ));
+        let period = self.count.map_or(by_frequency, Period::Events);
         for (event, spec) in (0..).zip(self.events()?) {
             match spec.kind {
                 EventKind::Timer(timer) => timers.push(TimerSpec {
@@ -134,7 +137,15 @@ impl SamplingOptions {
                     rings: spec.rings,
                     every_vcpu: timer.scope == TimerScope::EveryVcpu,
                 }),
-                EventKind::Counter(_) => bail!("{spec} cannot be sampled"),
+                EventKind::Counter(counter) => {
+                    source_of(counter, &measurement.counters)?;
+                    let request = Request {
+                        counter,
+                        rings: spec.rings,
+                        period: Some(period),
+                    };
+                    measurement.counters.requests.push((event, request));
+                }
                 EventKind::Guest(_) => {
                     bail!("{spec} can be counted but not sampled; use `vmprof stat -e {spec}`")
                 }

@@ -10,7 +10,7 @@ use agent::protocol::FromAgent;
 use anyhow::{Context, Result};
 use engine::protocol::{self, Progress, SampleFrame, SampleHeader, Samples};
 pub use output::OutputPath;
-use pmu::event::EventSpec;
+use pmu::event::{Counter, EventKind, EventSpec};
 use profile::{
     Accounting, Header, Mode, ModuleId, NewFrame, NewSample, NewThread, Provenance, Recorder,
     TaskId, Unit,
@@ -31,9 +31,16 @@ pub fn header(session: &Session, vm: &VmOptions, events: &[EventSpec]) -> Header
         }
         Host::Emulated(emulator) => (profile::Host::Emulated, Some(emulator)),
     };
-    let event = |spec: &EventSpec| profile::Event {
-        name: spec.to_string(),
-        unit: Unit::Nanoseconds,
+    let event = |spec: &EventSpec| {
+        let (kind, unit) = match spec.kind {
+            EventKind::Counter(asked) => match session.sources().measured(asked) {
+                Counter::TaskClock => (EventKind::Counter(Counter::TaskClock), Unit::Nanoseconds),
+                counter => (EventKind::Counter(counter), Unit::Count),
+            },
+            _ => (spec.kind.clone(), Unit::Nanoseconds),
+        };
+        let name = EventSpec { kind, ..*spec }.to_string();
+        profile::Event { name, unit }
     };
     Header {
         host,
@@ -150,10 +157,14 @@ impl<W: Write> Writer<W> {
     fn account(
         &mut self,
         Progress {
-            tally, pauses_ns, ..
+            tally,
+            pauses_ns,
+            totals: vcpus,
+            ..
         }: Progress,
     ) -> Result<()> {
         let totals = &mut self.accounting;
+        totals.pmis = vcpus.iter().map(|vcpu| vcpu.pmis).sum();
         totals.taken += tally.taken;
         totals.idle += tally.idle;
         totals.filtered += tally.filtered;

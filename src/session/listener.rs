@@ -10,9 +10,9 @@ use engine::counters::CounterSpec;
 use engine::protocol::{Progress, Sampling};
 
 use crate::code::Module;
+use crate::options::VmOptions;
 use crate::workload::Capture;
 
-/// The default measures nothing.
 #[derive(Clone, Default)]
 pub struct Measurement {
     pub sampling: Option<Sampling>,
@@ -26,6 +26,16 @@ pub struct Measurement {
     pub outputs: Vec<PathBuf>,
     /// Takes the command's output in place of stdout and stderr.
     pub capture: Option<Capture>,
+}
+
+impl Measurement {
+    /// Measures nothing, but lets the guest do so.
+    pub fn nothing(vm: &VmOptions) -> Result<Self> {
+        Ok(Self {
+            counters: vm.counter_spec()?,
+            ..Self::default()
+        })
+    }
 }
 
 /// Every time in it is on the engine's clock.

@@ -18,6 +18,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+pub use boot::KernelFiles;
 use engine::protocol::{Ending, Sampling};
 use images::Kernel;
 pub use listener::{Event, Listener, Measurement, Outcome};
@@ -56,6 +57,10 @@ pub struct Session {
 }
 
 impl Session {
+    pub fn sources(&self) -> &pmu::Sources {
+        &self.front_end.spec.counters.sources
+    }
+
     pub fn sampling(&self) -> &Sampling {
         &self.front_end.spec.sampling
     }

@@ -1,55 +1,129 @@
 //! Counters: the guest's virtual PMU, and the events that vmprof samples or counts itself.
 
-use std::sync::Arc;
+mod accounts;
+mod offer;
+mod vcpu;
+
+use std::sync::{Arc, Mutex};
 
 use guest_walker::GuestKernel;
+use pmu::model::Model;
+use pmu::{Request, Sources};
 use serde::{Deserialize, Serialize};
-use vmm::{BoxedError, Machine, MonotonicTime, StoppedVcpu, VcpuObserver};
+use vmm::{BoxedError, Machine, StoppedVcpu};
 
-use crate::sampling::Firing;
+pub use self::accounts::{Exits, Reading};
+use self::offer::Offer;
+pub(crate) use self::vcpu::VcpuCounters;
+use crate::lock;
 
+/// The default offers no PMU and counts nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct CounterSpec {}
+pub struct CounterSpec {
+    pub sources: Sources,
+    pub guest_pmu: GuestPmu,
+    /// vmprof's own counters, each with the index of its event in the recording.
+    pub requests: Vec<(u16, Request)>,
+    /// Report [`Reading`]s, at the cost of timing every exit.
+    pub readings: Option<Readings>,
+}
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GuestPmu {
+    #[default]
+    Off,
+    OfHostsVendor,
+    /// For tests: it lets one host try every driver.
+    Forced(Model),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Readings {
+    /// Read at this interval from the start of measuring, as well as at the end.
+    pub interval_ns: Option<u64>,
+}
+
+/// What one vCPU has to report.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Totals {}
+pub struct Totals {
+    /// Since the machine was made.
+    pub pmis: u64,
+    /// One for each interval that has ended since the last report.
+    pub intervals: Vec<Reading>,
+    /// Sent once, when the vCPU has stopped for good.
+    pub last: Option<Reading>,
+}
 
-pub(crate) struct Counters;
+pub(crate) struct Counters {
+    spec: CounterSpec,
+    offer: Option<Offer>,
+    totals: Vec<Mutex<Totals>>,
+    notices: Mutex<Notices>,
+}
+
+/// Every vCPU meets the same things, and the user should hear of each once.
+#[derive(Default)]
+struct Notices {
+    all: Vec<String>,
+    taken: usize,
+}
 
 impl Counters {
     pub fn attach(
-        _machine: &mut Machine,
-        _spec: &CounterSpec,
-        _kernel: Option<Arc<GuestKernel>>,
-    ) -> Result<Self, BoxedError> {
-        Ok(Self)
+        machine: &mut Machine,
+        vcpus: u8,
+        spec: &CounterSpec,
+        kernel: Option<Arc<GuestKernel>>,
+    ) -> Self {
+        let mut counters = Self {
+            spec: spec.clone(),
+            offer: None,
+            totals: (0..vcpus).map(|_| Mutex::default()).collect(),
+            notices: Mutex::default(),
+        };
+        match Offer::make(machine, spec, kernel) {
+            Ok(offer) => counters.offer = offer,
+            Err(why) => counters.withhold_pmu(&why),
+        }
+        counters
     }
 
-    pub fn vcpu(&self, _cpu: u8, _vcpu: &mut StoppedVcpu) -> Result<VcpuCounters, BoxedError> {
-        Ok(VcpuCounters)
+    /// Must be called on that vCPU's thread.
+    pub fn vcpu(&self, cpu: u8, vcpu: &mut StoppedVcpu) -> Result<VcpuCounters<'_>, BoxedError> {
+        VcpuCounters::new(self, cpu, vcpu)
     }
 
     pub fn take_notices(&self) -> Vec<String> {
-        Vec::new()
+        let Notices { all, taken } = &mut *lock(&self.notices);
+        all[std::mem::replace(taken, all.len())..].to_vec()
     }
 
+    /// By vCPU.
     pub fn totals(&self) -> Vec<Totals> {
-        Vec::new()
+        let take = |totals: &Mutex<Totals>| {
+            let mut totals = lock(totals);
+            let pmis = totals.pmis;
+            std::mem::replace(
+                &mut *totals,
+                Totals {
+                    pmis,
+                    ..Totals::default()
+                },
+            )
+        };
+        self.totals.iter().map(take).collect()
+    }
+
+    fn notify(&self, notice: String) {
+        let all = &mut lock(&self.notices).all;
+        if !all.contains(&notice) {
+            all.push(notice);
+        }
+    }
+
+    fn withhold_pmu(&self, why: &offer::Withheld) {
+        self.notify(format!(
+            "the guest gets no PMU: {why} (`--pmu off` silences this)"
+        ));
     }
 }
-
-pub(crate) struct VcpuCounters;
-
-impl VcpuCounters {
-    pub fn set_measuring(&mut self, _measuring: bool) {}
-
-    pub fn deadline(&self) -> Option<MonotonicTime> {
-        None
-    }
-
-    pub fn next_overflow(&mut self) -> Option<Firing> {
-        None
-    }
-}
-
-impl VcpuObserver for VcpuCounters {}

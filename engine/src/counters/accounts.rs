@@ -1,0 +1,137 @@
+//! Where a vCPU's time goes, and why it exits, for `vmprof stat`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use vmm::{ExitReason, MonotonicTime};
+
+/// One vCPU's counts while measuring, so far. Its four times add up to the time measured.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    /// For each request, its count and the share of the time that was counted rather than scaled.
+    pub counts: Vec<(u64, f64)>,
+    pub run_ns: u64,
+    /// Halted.
+    pub idle_ns: u64,
+    /// Stopped in vmprof: for a sample, a device or the PMU.
+    pub paused_ns: u64,
+    /// Ready to run, but without a host CPU.
+    pub stolen_ns: u64,
+    pub exits: Exits,
+    pub pmis: u64,
+}
+
+/// Exits to vmprof. Those that KVM handles by itself are not among them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exits {
+    pub kick: u64,
+    pub port: u64,
+    pub mmio: u64,
+    pub msr_read: u64,
+    pub msr_write: u64,
+}
+
+pub struct Accounts {
+    pub reading: Reading,
+    /// When the vCPU last entered or exited, while measuring.
+    since: Option<MonotonicTime>,
+    /// Time in `KVM_RUN`, which the running, idle and stolen times share.
+    inside_ns: u64,
+    halted_ns: u64,
+    interval: Option<Duration>,
+    pub interval_end: Option<MonotonicTime>,
+}
+
+impl Accounts {
+    pub fn new(interval_ns: Option<u64>) -> Self {
+        Self {
+            reading: Reading::default(),
+            since: None,
+            inside_ns: 0,
+            halted_ns: 0,
+            interval: interval_ns.map(Duration::from_nanos),
+            interval_end: None,
+        }
+    }
+
+    /// Returns how many intervals have ended.
+    pub fn entering(&mut self, now: MonotonicTime, measuring: bool) -> usize {
+        if let Some(exited) = std::mem::replace(&mut self.since, measuring.then_some(now)) {
+            self.reading.paused_ns += now.nanos_since(exited);
+        }
+        let Some(interval) = self.interval.filter(|_| measuring) else {
+            return 0;
+        };
+        let end = self.interval_end.get_or_insert(now + interval);
+        let mut ended = 0;
+        while *end <= now {
+            *end = *end + interval;
+            ended += 1;
+        }
+        ended
+    }
+
+    /// `halted_ns` is `None` where KVM does not say, and then all that is not running is idle.
+    pub fn exited(
+        &mut self,
+        now: MonotonicTime,
+        reason: ExitReason,
+        run_ns: u64,
+        halted_ns: Option<u64>,
+    ) {
+        let Some(entered) = &mut self.since else {
+            return;
+        };
+        let inside_ns = now.nanos_since(std::mem::replace(entered, now));
+        self.inside_ns += inside_ns;
+        self.halted_ns += halted_ns.unwrap_or(inside_ns);
+
+        // The clocks are read moments apart, so each part is held to what the ones before it leave.
+        let reading = &mut self.reading;
+        reading.run_ns += run_ns.min(inside_ns);
+        let waited_ns = self.inside_ns - reading.run_ns;
+        reading.stolen_ns = reading
+            .stolen_ns
+            .max(waited_ns.saturating_sub(self.halted_ns));
+        reading.idle_ns = waited_ns - reading.stolen_ns;
+
+        let exits = &mut reading.exits;
+        *match reason {
+            ExitReason::Kick => &mut exits.kick,
+            ExitReason::Port => &mut exits.port,
+            ExitReason::Mmio => &mut exits.mmio,
+            ExitReason::MsrRead => &mut exits.msr_read,
+            ExitReason::MsrWrite => &mut exits.msr_write,
+        } += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn measured_time_is_shared_out_whole_and_cut_into_intervals() {
+        let origin = MonotonicTime::now();
+        let at = |ns| origin + Duration::from_nanos(ns);
+        let mut accounts = Accounts::new(Some(100));
+        assert_eq!(accounts.entering(at(0), false), 0);
+        accounts.exited(at(50), ExitReason::Port, 50, Some(0));
+        assert_eq!(accounts.entering(at(60), true), 0);
+        accounts.exited(at(260), ExitReason::Mmio, 120, Some(50));
+        assert_eq!(accounts.entering(at(270), true), 2);
+        accounts.exited(at(280), ExitReason::Kick, 11, Some(2));
+        assert_eq!(accounts.entering(at(400), false), 0);
+
+        let Reading {
+            run_ns,
+            idle_ns,
+            paused_ns,
+            stolen_ns,
+            exits,
+            ..
+        } = accounts.reading;
+        assert_eq!([run_ns, idle_ns, paused_ns, stolen_ns], [130, 50, 130, 30]);
+        assert_eq!([exits.port, exits.mmio, exits.kick], [0, 1, 1]);
+    }
+}

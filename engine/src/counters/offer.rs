@@ -1,0 +1,126 @@
+//! Offers the guest a PMU: announces it in CPUID, claims its MSRs, and rewrites the kernel's RDPMC.
+//!
+//! KVM answers RDPMC with #GP and has no exit for it, which would crash the guest. RDMSR takes and
+//! returns the same registers, and does exit.
+
+use std::sync::{Arc, OnceLock};
+
+use guest_walker::{GuestKernel, Walker};
+use pmu::Sources;
+use pmu::model::{Model, perfmon_leaf};
+use vmm::{Cpuid, Machine, StoppedVcpu, Vendor};
+
+use super::{CounterSpec, GuestPmu};
+use crate::sampling::{CpuState, Ram};
+
+const RDPMC: [u8; 2] = [0x0f, 0x33];
+const RDMSR: [u8; 2] = [0x0f, 0x32];
+
+const PERFMON_INTEL: u32 = 0xa;
+const KVM_FEATURES: u32 = 0x4000_0001;
+const EXTENDED_FEATURES: u32 = 0x8000_0001;
+const PERFCTR_CORE: u32 = 1 << 23;
+/// PV_UNHALT, PV_SEND_IPI and PV_SCHED_YIELD, each of which makes hypercalls.
+const KVM_HYPERCALL_FEATURES: u32 = 1 << 7 | 1 << 11 | 1 << 13;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Withheld {
+    #[error("this processor is neither Intel's nor AMD's")]
+    UnknownVendor,
+    #[error("its kernel's symbols could not be read")]
+    NoKernelTables,
+    #[error("{0}")]
+    UnknownSites(String),
+    #[error("its kernel has no RDPMC at {0:#x}, where its image has one")]
+    SiteMoved(u64),
+    #[error("{0}")]
+    NoMsrFilter(String),
+}
+
+pub struct Offer {
+    pub model: Model,
+    kernel: Arc<GuestKernel>,
+    sites: Vec<u64>,
+    ram: Ram,
+    rewritten: OnceLock<Result<(), Withheld>>,
+}
+
+impl Offer {
+    pub fn make(
+        machine: &mut Machine,
+        spec: &CounterSpec,
+        kernel: Option<Arc<GuestKernel>>,
+    ) -> Result<Option<Self>, Withheld> {
+        let model = match (spec.guest_pmu, machine.cpuid_mut().vendor()) {
+            (GuestPmu::Off, _) => return Ok(None),
+            (GuestPmu::Forced(model), _) => model,
+            (GuestPmu::OfHostsVendor, Vendor::Amd) => Model::AmdCore,
+            (GuestPmu::OfHostsVendor, Vendor::Intel) => Model::Intel,
+            (GuestPmu::OfHostsVendor, Vendor::Other) => return Err(Withheld::UnknownVendor),
+        };
+        let kernel = kernel.ok_or(Withheld::NoKernelTables)?;
+        let sites = kernel.tables().rdpmc_sites();
+        let sites = sites
+            .map_err(|why| Withheld::UnknownSites(why.to_owned()))?
+            .to_vec();
+        let intercepted = machine.intercept_msrs(model.msrs());
+        intercepted.map_err(|error| Withheld::NoMsrFilter(error.to_string()))?;
+        announce(machine.cpuid_mut(), model, &spec.sources);
+        let ram = Ram(machine.ram().clone());
+        Ok(Some(Self {
+            model,
+            kernel,
+            sites,
+            ram,
+            rewritten: OnceLock::new(),
+        }))
+    }
+
+    /// Called at each access to the PMU. The first comes from the driver's probe, when the kernel is
+    /// at its final address and has not read a counter yet. If this fails so must the access, which
+    /// makes the driver give up.
+    pub fn rewrite_rdpmc(&self, vcpu: &mut StoppedVcpu) -> &Result<(), Withheld> {
+        self.rewritten.get_or_init(|| {
+            let walker = Walker::new(self.kernel.clone());
+            let registers = CpuState::of(vcpu).registers;
+            for &site in &self.sites {
+                // The two bytes may lie on different pages.
+                let byte_at = |address: u64| {
+                    let at = walker.translate_kernel(&self.ram, &registers, address)?;
+                    let mut byte = [0];
+                    self.ram.0.read(at.0, &mut byte).map(|()| (at.0, byte[0]))
+                };
+                match (byte_at(site), byte_at(site + 1)) {
+                    (Some((_, escape)), Some((at, opcode))) if [escape, opcode] == RDPMC => {
+                        self.ram.0.write(at, &RDMSR[1..]);
+                    }
+                    _ => return Err(Withheld::SiteMoved(site)),
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+fn announce(cpuid: &mut Cpuid, model: Model, sources: &Sources) {
+    match model {
+        Model::AmdLegacy => {}
+        Model::AmdCore => cpuid.leaf_mut(EXTENDED_FEATURES, 0).ecx |= PERFCTR_CORE,
+        Model::Intel => {
+            if cpuid.vendor() != Vendor::Intel {
+                pose_as_intel(cpuid);
+            }
+            let leaf = cpuid.leaf_mut(PERFMON_INTEL, 0);
+            [leaf.eax, leaf.ebx, leaf.ecx, leaf.edx] =
+                perfmon_leaf(|counter| sources.of(counter).is_ok());
+        }
+    }
+}
+
+/// Linux picks its PMU driver by the vendor's name alone. The name also picks the hypercall
+/// instruction, so nothing that makes hypercalls may be offered.
+fn pose_as_intel(cpuid: &mut Cpuid) {
+    let leaf = cpuid.leaf_mut(0, 0);
+    [leaf.ebx, leaf.edx, leaf.ecx] = [*b"Genu", *b"ineI", *b"ntel"].map(u32::from_le_bytes);
+    cpuid.leaf_mut(KVM_FEATURES, 0).eax &= !KVM_HYPERCALL_FEATURES;
+}

@@ -1,0 +1,278 @@
+//! Joins one KVM vCPU to its counters: times its runs, and carries its MSR accesses and NMIs.
+
+use std::io;
+use std::time::Duration;
+
+use nix::time::ClockId;
+use pmu::model::Fault;
+use pmu::{Platform, VcpuPmu};
+use vmm::{
+    BoxedError, ExitReason, GeneralProtection, MonotonicTime, StoppedVcpu, VcpuObserver, VcpuStats,
+};
+
+use super::accounts::Accounts;
+use super::{Counters, Reading};
+use crate::lock;
+use crate::sampling::Firing;
+
+pub struct VcpuCounters<'a> {
+    shared: &'a Counters,
+    cpu: u8,
+    pmu: VcpuPmu,
+    clock: RunClock,
+    accounts: Option<Accounts>,
+    measuring: bool,
+    deadline: Option<MonotonicTime>,
+    /// How long the last run was, until the PMU has been told.
+    uncollected_ns: Option<u64>,
+    /// From a method that cannot fail. It ends the run before the next entry.
+    failure: Option<io::Error>,
+}
+
+impl<'a> VcpuCounters<'a> {
+    pub(super) fn new(
+        shared: &'a Counters,
+        cpu: u8,
+        vcpu: &StoppedVcpu,
+    ) -> Result<Self, BoxedError> {
+        let spec = &shared.spec;
+        let platform = Platform {
+            sources: spec.sources.clone(),
+            tsc_khz: vcpu.tsc_khz()?,
+            kick_signal: vmm::kick_signal(),
+        };
+        let model = shared.offer.as_ref().map(|offer| offer.model);
+        let requests: Vec<_> = spec.requests.iter().map(|(_, request)| *request).collect();
+        let mut counters = Self {
+            shared,
+            cpu,
+            pmu: VcpuPmu::new(platform, model, &requests)?,
+            clock: RunClock {
+                stats: vcpu.stats(),
+                ..RunClock::default()
+            },
+            accounts: spec
+                .readings
+                .map(|readings| Accounts::new(readings.interval_ns)),
+            measuring: false,
+            deadline: None,
+            uncollected_ns: None,
+            failure: None,
+        };
+        counters.pass_notices();
+        Ok(counters)
+    }
+
+    /// vmprof's own counters stand still unless it is measuring. The guest's do not.
+    pub fn set_measuring(&mut self, measuring: bool) {
+        self.measuring = measuring;
+    }
+
+    /// When the run that is about to start must be stopped.
+    pub fn deadline(&self) -> Option<MonotonicTime> {
+        self.deadline
+    }
+
+    pub fn next_overflow(&mut self) -> Option<Firing> {
+        let overflow = self.pmu.next_overflow()?;
+        self.pass_notices();
+        let (event, request) = self.shared.spec.requests[overflow.request];
+        Some(Firing {
+            event,
+            rings: request.rings,
+            weight: overflow.weight,
+            late_ns: overflow.late_ns,
+            missed: overflow.missed,
+        })
+    }
+
+    fn pass_notices(&mut self) {
+        for notice in self.pmu.take_notices() {
+            self.shared.notify(notice.to_string());
+        }
+    }
+
+    fn time_run(&mut self, reason: ExitReason) -> io::Result<()> {
+        let Some(run_ns) = self.clock.stop(reason)? else {
+            return Ok(());
+        };
+        if self.pmu.is_counting() {
+            self.pmu.exited()?;
+            self.uncollected_ns = Some(run_ns);
+        }
+        if let Some(accounts) = &mut self.accounts {
+            accounts.exited(
+                MonotonicTime::now(),
+                reason,
+                run_ns,
+                self.clock.halted_ns()?,
+            );
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self, vcpu: &mut StoppedVcpu) {
+        let Some(run_ns) = self.uncollected_ns.take() else {
+            return;
+        };
+        let pmis = self.pmu.pmis();
+        if let Err(error) = self.pmu.collect(run_ns, &mut Stopped(vcpu)) {
+            self.failure = Some(error);
+        }
+        if self.pmu.pmis() != pmis {
+            lock(&self.shared.totals[usize::from(self.cpu)]).pmis += 1;
+            if let Some(accounts) = self.accounts.as_mut().filter(|_| self.measuring) {
+                accounts.reading.pmis += 1;
+            }
+        }
+    }
+
+    fn access<T>(
+        &mut self,
+        vcpu: &mut StoppedVcpu,
+        access: impl FnOnce(&mut VcpuPmu) -> Result<T, Fault>,
+    ) -> Result<T, GeneralProtection> {
+        let offer = self.shared.offer.as_ref().ok_or(GeneralProtection)?;
+        if let Err(why) = offer.rewrite_rdpmc(vcpu) {
+            self.shared.withhold_pmu(why);
+            return Err(GeneralProtection);
+        }
+        self.collect(vcpu);
+        let outcome = access(&mut self.pmu);
+        self.pass_notices();
+        outcome.map_err(|Fault| GeneralProtection)
+    }
+
+    fn reading(&self) -> Option<Reading> {
+        let reading = self.accounts.as_ref()?.reading.clone();
+        Some(Reading {
+            counts: self.pmu.totals().collect(),
+            ..reading
+        })
+    }
+
+    /// Reports the intervals that have ended, and returns when the current one does.
+    fn keep_accounts(&mut self) -> Option<MonotonicTime> {
+        let accounts = self.accounts.as_mut()?;
+        let ended = accounts.entering(MonotonicTime::now(), self.measuring);
+        let interval_end = accounts.interval_end.filter(|_| self.measuring);
+        if ended > 0 {
+            let readings = std::iter::repeat_n(self.reading()?, ended);
+            lock(&self.shared.totals[usize::from(self.cpu)])
+                .intervals
+                .extend(readings);
+        }
+        interval_end
+    }
+}
+
+impl VcpuObserver for VcpuCounters<'_> {
+    fn entering(&mut self, vcpu: &mut StoppedVcpu) -> Result<(), BoxedError> {
+        self.collect(vcpu);
+        if let Some(error) = self.failure.take() {
+            return Err(format!("a counter failed: {error}").into());
+        }
+        let interval_end = self.keep_accounts();
+        let run_for = self.pmu.start(self.measuring)?;
+        // Clocks cost system calls, which a run with only timers should not pay.
+        self.clock
+            .start(self.pmu.is_counting() || self.accounts.is_some())?;
+        let overflow = run_for.map(|time| MonotonicTime::now() + time);
+        self.deadline = overflow.into_iter().chain(interval_end).min();
+        Ok(())
+    }
+
+    fn exited(&mut self, reason: ExitReason) {
+        if let Err(error) = self.time_run(reason) {
+            self.failure = Some(error);
+        }
+    }
+
+    fn kicked(&mut self, vcpu: &mut StoppedVcpu) -> Result<(), BoxedError> {
+        self.collect(vcpu);
+        Ok(())
+    }
+
+    fn read_msr(&mut self, vcpu: &mut StoppedVcpu, index: u32) -> Result<u64, GeneralProtection> {
+        self.access(vcpu, |pmu| pmu.read_msr(index))
+    }
+
+    fn write_msr(
+        &mut self,
+        vcpu: &mut StoppedVcpu,
+        index: u32,
+        value: u64,
+    ) -> Result<(), GeneralProtection> {
+        self.access(vcpu, |pmu| pmu.write_msr(index, value))
+    }
+
+    fn finished(&mut self, vcpu: &mut StoppedVcpu) {
+        self.collect(vcpu);
+        lock(&self.shared.totals[usize::from(self.cpu)]).last = self.reading();
+    }
+}
+
+/// Times a run by its thread's CPU time, which stands still while the vCPU is halted.
+#[derive(Default)]
+struct RunClock {
+    stats: Option<VcpuStats>,
+    started: Option<Duration>,
+    /// KVM's count of exits when this run started, if the last one ended in a kick.
+    exits: Option<u64>,
+    halted_ns: u64,
+}
+
+impl RunClock {
+    fn now() -> io::Result<Duration> {
+        Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
+    }
+
+    fn start(&mut self, is_timed: bool) -> io::Result<()> {
+        self.started = is_timed.then(Self::now).transpose()?;
+        Ok(())
+    }
+
+    /// Kicking a halted vCPU takes CPU time too, but none of it is the guest's.
+    fn stop(&mut self, reason: ExitReason) -> io::Result<Option<u64>> {
+        let exits_before = self.exits.take();
+        let Some(started) = self.started else {
+            return Ok(None);
+        };
+        let elapsed = Self::now()?.saturating_sub(started);
+        if reason == ExitReason::Kick {
+            self.exits = self.stats.as_ref().map(VcpuStats::exits).transpose()?;
+        }
+        let never_entered = exits_before.is_some() && exits_before == self.exits;
+        Ok(Some(if never_entered {
+            0
+        } else {
+            elapsed.as_nanos().try_into().unwrap_or(u64::MAX)
+        }))
+    }
+
+    /// Since the last call.
+    fn halted_ns(&mut self) -> io::Result<Option<u64>> {
+        let total = self.stats.as_ref().map(VcpuStats::halted_ns).transpose()?;
+        Ok(total.map(|total| total.saturating_sub(std::mem::replace(&mut self.halted_ns, total))))
+    }
+}
+
+struct Stopped<'a>(&'a mut StoppedVcpu);
+
+impl pmu::Vcpu for Stopped<'_> {
+    fn cpl(&mut self) -> u8 {
+        self.0.registers().1.ss.dpl
+    }
+
+    fn in_nmi(&mut self) -> io::Result<bool> {
+        self.0.in_nmi().map_err(io::Error::other)
+    }
+
+    fn lvtpc(&mut self) -> io::Result<u32> {
+        self.0.lvtpc().map_err(io::Error::other)
+    }
+
+    fn inject_nmi(&mut self) -> io::Result<()> {
+        self.0.inject_nmi().map_err(io::Error::other)
+    }
+}
