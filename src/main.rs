@@ -6,6 +6,7 @@ mod embedded;
 mod files;
 mod host;
 mod options;
+mod read;
 mod recording;
 mod session;
 mod workload;

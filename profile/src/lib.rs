@@ -1,24 +1,46 @@
 //! vmprof's recordings: writing them, reading them, and every view of them.
 //!
 //! A [`Recorder`] appends samples and names their addresses as it goes, so that the file stands
-//! alone. This crate knows nothing of KVM or of the guest.
+//! alone. A [`Recording`] reads one back, for a [`Report`], an export or a comparison.
+//! This crate knows nothing of KVM or of the guest.
 
 #![forbid(unsafe_code)]
 
+mod analysis;
+mod export;
+mod filter;
 mod format;
+mod info;
+mod read;
+mod report;
+mod select;
 mod symbols;
+mod table;
 pub mod text;
 mod write;
 
+pub use analysis::lookup::LookupError;
+pub use export::Format;
+pub use filter::filter;
 pub use format::chunk::{Fault, OpenError};
 pub use format::facts::{Accounting, Event, Header, Histogram, Host, Mark, MarkKind, Mode};
 pub use format::facts::{Outcome, Provenance, Switch, TaskChange, TaskEvent, TaskId, Unit};
 pub use format::{FORMAT_VERSION, MAGIC, MAX_DEPTH};
+pub use info::Info;
+pub use read::{Damage, Recording};
+pub use report::{Grouping, Report, Row, Subject, View};
+pub use select::{Selectors, Unmatched};
 pub use symbols::{DebugRoots, Image, Inlined, ModuleId, ModuleSource, Resolved, SourceLine};
 pub use symbols::{SymbolTable, Symbolizer};
+pub use table::Style;
 pub use write::{NewFrame, NewSample, NewThread, Recorder};
 
 /// The index that the next item of `table` will have.
 fn next_id<T>(table: &[T]) -> u32 {
     u32::try_from(table.len()).expect("memory runs out before ids do")
+}
+
+fn write_json(out: &mut impl std::io::Write, value: &impl serde::Serialize) -> std::io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
 }

@@ -41,7 +41,9 @@ pub fn fit(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {
         return text.into();
     }
-    let room = width.saturating_sub(1);
+    let Some(room) = width.checked_sub(1) else {
+        return "".into();
+    };
     let head = bytes_within(text.chars(), room - room / 2);
     let tail = bytes_within(text[head..].chars().rev(), room / 2);
     format!("{}…{}", &text[..head], &text[text.len() - tail..]).into()

@@ -18,6 +18,8 @@ pub enum Command {
     Run(run::Run),
     Stat(stat::Stat),
     #[command(flatten)]
+    Read(crate::read::Command),
+    #[command(flatten)]
     Setup(setup::Setup),
     /// Print a shell's completion script
     #[command(
@@ -44,6 +46,7 @@ impl Command {
             Self::Record(record) => record.run(),
             Self::Run(run) => run.run(),
             Self::Stat(stat) => stat.run(),
+            Self::Read(command) => crate::read::run(command),
             Self::Setup(setup) => setup.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

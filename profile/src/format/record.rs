@@ -26,7 +26,7 @@ pub(crate) struct Function {
     pub name: Option<TextId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Line {
     pub file: TextId,
     pub line: u32,

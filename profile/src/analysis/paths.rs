@@ -1,0 +1,77 @@
+//! Stacks as paths of symbols, so that stacks which differ only in addresses merge.
+
+use rustc_hash::FxHashMap;
+
+use crate::next_id;
+use crate::read::{EMPTY_STACK, NO_STACK, Recording};
+
+/// The path without symbols.
+pub(crate) const ROOT: u32 = 0;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Step {
+    pub parent: u32,
+    pub symbol: u32,
+}
+
+/// A tree of symbols, in which a parent comes before its children.
+pub(crate) struct Paths {
+    pub steps: Vec<Step>,
+    ids: FxHashMap<Step, u32>,
+    /// Each stack's path, or `ROOT` until it is asked for.
+    of_stack: Vec<u32>,
+}
+
+impl Paths {
+    pub fn new() -> Self {
+        Self {
+            steps: vec![Step::default()],
+            ids: FxHashMap::default(),
+            of_stack: Vec::new(),
+        }
+    }
+
+    pub fn child(&mut self, parent: u32, symbol: u32) -> u32 {
+        *self
+            .ids
+            .entry(Step { parent, symbol })
+            .or_insert_with_key(|&step| {
+                self.steps.push(step);
+                next_id(&self.steps) - 1
+            })
+    }
+
+    /// The path from a stack's outermost function to its leaf.
+    pub fn of(&mut self, recording: &Recording, stack: u32) -> u32 {
+        if stack == EMPTY_STACK {
+            return self.child(ROOT, NO_STACK);
+        }
+        self.of_stack.resize(recording.stacks.len(), ROOT);
+        let mut missing = Vec::new();
+        let mut known = stack;
+        while known != EMPTY_STACK && self.of_stack[known as usize] == ROOT {
+            missing.push(known);
+            known = recording.stacks[known as usize].parent;
+        }
+        let mut path = self.of_stack[known as usize];
+        for &stack in missing.iter().rev() {
+            for call in &recording.calls[recording.leaf_calls(stack)] {
+                path = self.child(path, call.symbol);
+            }
+            self.of_stack[stack as usize] = path;
+        }
+        path
+    }
+
+    /// Outermost first.
+    pub fn symbols(&self, mut path: u32) -> Vec<u32> {
+        let mut symbols = Vec::new();
+        while path != ROOT {
+            let step = self.steps[path as usize];
+            symbols.push(step.symbol);
+            path = step.parent;
+        }
+        symbols.reverse();
+        symbols
+    }
+}

@@ -1,0 +1,171 @@
+//! JSON lines: one for each sample, or one for each event on the timeline.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::format::facts::{MarkKind, Mode, TaskChange, TaskId};
+use crate::format::record::Frame;
+use crate::read::Recording;
+
+#[derive(Serialize)]
+struct SampleFields<'a> {
+    time_ns: u64,
+    cpu: u16,
+    pid: u32,
+    tid: u32,
+    process: &'a str,
+    thread: &'a str,
+    event: &'a str,
+    weight: u64,
+    mode: Mode,
+    irqs_off: bool,
+    late_ns: u32,
+    end: &'a str,
+}
+
+#[derive(Serialize)]
+struct FrameFields<'a> {
+    symbol: Option<&'a str>,
+    module: &'a str,
+    address: String,
+    kernel: bool,
+    inlined: bool,
+    file: Option<&'a str>,
+    line: Option<u32>,
+}
+
+/// The objects for a frame's calls, innermost first, with commas between them.
+fn frame_json(recording: &Recording, frame: &Frame) -> serde_json::Result<String> {
+    let objects = recording
+        .calls_at(frame)
+        .iter()
+        .enumerate()
+        .rev()
+        .map(|(depth, call)| {
+            let symbol = recording.symbol(call.symbol);
+            serde_json::to_string(&FrameFields {
+                symbol: recording.known_name(symbol),
+                module: recording.text(symbol.module),
+                address: format!("{:#x}", frame.address),
+                kernel: frame.kernel,
+                inlined: depth > 0,
+                file: call.line.map(|line| recording.text(line.file)),
+                line: call.line.map(|line| line.line),
+            })
+        });
+    Ok(objects.collect::<Result<Vec<_>, _>>()?.join(","))
+}
+
+pub(super) fn write_samples(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
+    for sample in &recording.samples {
+        let thread = recording.thread_of(sample);
+        let mut line = serde_json::to_string(&SampleFields {
+            time_ns: sample.time_ns,
+            cpu: sample.cpu,
+            pid: thread.task.pid,
+            tid: thread.task.tid,
+            process: recording.text(thread.process_name),
+            thread: recording.text(thread.name),
+            event: &recording.event(sample.event).name,
+            weight: sample.weight,
+            mode: sample.mode,
+            irqs_off: sample.irqs_off,
+            late_ns: sample.late_ns,
+            end: recording.text(sample.end),
+        })?;
+        // Frames are streamed into the object, since a stack can be very deep.
+        line.pop();
+        write!(out, "{line},\"frames\":[")?;
+        for (index, frame) in recording.frames_of(sample.stack).enumerate() {
+            write!(
+                out,
+                "{}{}",
+                if index > 0 { "," } else { "" },
+                frame_json(recording, frame)?
+            )?;
+        }
+        writeln!(out, "]}}")?;
+    }
+    Ok(())
+}
+
+fn task_fields(change: &TaskChange) -> (&'static str, Value) {
+    let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
+    let texts = |argv: &[Vec<u8>]| argv.iter().map(text).collect::<Vec<_>>();
+    match change {
+        TaskChange::Existing {
+            parent_pid,
+            name,
+            argv,
+        } => (
+            "existing",
+            json!({"parent_pid": parent_pid, "name": text(name), "argv": texts(argv)}),
+        ),
+        TaskChange::Fork { parent } => (
+            "fork",
+            json!({"parent_pid": parent.pid, "parent_tid": parent.tid}),
+        ),
+        TaskChange::Exec { name, argv } => {
+            ("exec", json!({"name": text(name), "argv": texts(argv)}))
+        }
+        TaskChange::Rename { name } => ("rename", json!({"name": text(name)})),
+        TaskChange::Exit { status } => ("exit", json!({"status": status})),
+        TaskChange::Lost { count } => ("lost", json!({"count": count})),
+    }
+}
+
+fn mark_fields(kind: &MarkKind) -> (&'static str, Value) {
+    match kind {
+        MarkKind::Note { text } => ("note", json!({"text": text})),
+        MarkKind::Begin { name } => ("begin", json!({"name": name})),
+        MarkKind::End { name, count } => ("end", json!({"name": name, "count": count})),
+        MarkKind::Pause => ("pause", json!({})),
+        MarkKind::Resume => ("resume", json!({})),
+    }
+}
+
+pub(super) fn write_timeline(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Line {
+        time_ns: u64,
+        kind: &'static str,
+        #[serde(flatten)]
+        task: TaskId,
+        #[serde(flatten)]
+        fields: Value,
+    }
+    let line = |time_ns, task, (kind, fields)| Line {
+        time_ns,
+        kind,
+        task,
+        fields,
+    };
+    let mut tasks = recording
+        .tasks
+        .iter()
+        .map(|event| line(event.time_ns, event.task, task_fields(&event.change)));
+    let mut marks = recording
+        .marks
+        .iter()
+        .map(|mark| line(mark.time_ns, mark.task, mark_fields(&mark.kind)));
+    let mut switches = recording.switches.iter().map(|switch| {
+        let (cpu, to, preempted) = (switch.cpu, switch.to, switch.preempted);
+        let fields =
+            json!({"cpu": cpu, "next_pid": to.pid, "next_tid": to.tid, "preempted": preempted});
+        line(switch.time_ns, switch.from, ("switch", fields))
+    });
+    let streams: [&mut dyn Iterator<Item = Line>; 3] = [&mut tasks, &mut marks, &mut switches];
+    let mut streams = streams.map(Iterator::peekable);
+    loop {
+        let waiting = streams
+            .iter_mut()
+            .filter_map(|stream| Some((stream.peek()?.time_ns, stream)));
+        let Some((_, earliest)) = waiting.min_by_key(|(time_ns, _)| *time_ns) else {
+            return Ok(());
+        };
+        serde_json::to_writer(&mut *out, &earliest.next())?;
+        writeln!(out)?;
+    }
+}

@@ -1,0 +1,37 @@
+//! `vmprof export`: a recording in the formats that other tools read.
+
+pub(crate) mod folded;
+mod jsonl;
+pub(crate) mod svg;
+
+use std::io::{self, Write};
+
+use crate::read::Recording;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Jsonl,
+    /// Task events, marks and context switches, as JSON lines.
+    Timeline,
+    Folded,
+    Svg,
+}
+
+impl Format {
+    /// The event that this format shows, if it can hold only one and `recording` has more.
+    pub fn only_event(self, recording: &Recording) -> Option<&str> {
+        let events = recording.sampled_events();
+        let holds_one = matches!(self, Self::Folded | Self::Svg);
+        (holds_one && events.len() > 1).then(|| recording.event(events[0]).name.as_str())
+    }
+
+    pub fn write(self, recording: &Recording, out: &mut impl Write) -> io::Result<()> {
+        let first_event = recording.sampled_events()[0];
+        match self {
+            Self::Jsonl => jsonl::write_samples(recording, out),
+            Self::Timeline => jsonl::write_timeline(recording, out),
+            Self::Folded => folded::write(recording, first_event, out),
+            Self::Svg => svg::write(recording, first_event, out),
+        }
+    }
+}

@@ -1,0 +1,411 @@
+//! `vmprof info`: what a recording is of, and where its samples went.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::analysis::Cost;
+use crate::analysis::quality::{Incomplete, Quality, incomplete};
+use crate::format::facts::{Host, TaskChange, Unit};
+use crate::read::Recording;
+use crate::select::regions;
+use crate::text::{command_line, counted, duration, grouped, hex, listing, printable};
+
+#[derive(Serialize)]
+struct Samples {
+    taken: u64,
+    written: u64,
+    idle: u64,
+    filtered: u64,
+    lost: u64,
+    incomplete: u64,
+}
+
+#[derive(Serialize)]
+struct EventInfo<'a> {
+    name: &'a str,
+    unit: Unit,
+    samples: u64,
+    weight: u64,
+    #[serde(flatten)]
+    quality: Quality<'a>,
+}
+
+#[derive(Serialize)]
+struct Pauses {
+    total_ns: u64,
+    median_ns: Option<u64>,
+    p99_ns: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct RegionInfo<'a> {
+    name: &'a str,
+    duration_ns: u64,
+    iterations: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Info<'a> {
+    format_version: u32,
+    host: Host,
+    kernel: &'a str,
+    command: &'a [String],
+    vcpus: u32,
+    guest_user: bool,
+    wall: bool,
+    started_unix_ns: u64,
+    exit_status: Option<i32>,
+    duration_ns: u64,
+    finished: bool,
+    damage: Option<String>,
+    samples: Samples,
+    events: Vec<EventInfo<'a>>,
+    incomplete: Vec<Incomplete<'a>>,
+    missed_ticks: u64,
+    discarded_sleeping_walks: u64,
+    pmis: u64,
+    pauses: Pauses,
+    processes: usize,
+    threads: usize,
+    task_events: usize,
+    lost_task_events: u64,
+    switches: usize,
+    marks: usize,
+    regions: Vec<RegionInfo<'a>>,
+    provenance: &'a crate::Provenance,
+    inputs_digest: Option<&'a str>,
+    samples_digest: String,
+}
+
+impl Host {
+    /// What the host's times mean.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Kvm => "hardware KVM",
+            Self::Emulated => "emulated host, so times are emulated",
+            Self::Deterministic => "deterministic: 1 ns is one emulated instruction",
+        }
+    }
+}
+
+impl Recording {
+    pub(crate) fn explain_no_samples(&self) -> String {
+        let crate::Accounting {
+            idle,
+            filtered,
+            lost,
+            ..
+        } = self.accounting;
+        if (idle, filtered, lost) == (0, 0, 0) {
+            return "No samples. Record a longer run, or raise the rate with -F.".to_owned();
+        }
+        let [idle, filtered, lost] = [idle, filtered, lost].map(grouped);
+        format!("No samples: {idle} were idle, {filtered} filtered and {lost} lost.")
+    }
+
+    /// The accounting in one line.
+    pub fn describe_samples(&self) -> String {
+        let totals = &self.accounting;
+        let counts = [
+            totals.taken,
+            self.sample_count(),
+            totals.idle,
+            totals.filtered,
+            totals.lost,
+        ];
+        describe_accounting(counts)
+    }
+
+    /// Covers all that `export --format jsonl` shows, but for files and lines, and nothing of
+    /// how the file happens to store it.
+    fn samples_digest(&self) -> String {
+        let texts: Vec<_> = self
+            .texts
+            .iter()
+            .map(|text| Sha256::digest(text.as_bytes()))
+            .collect();
+        let frames: Vec<_> = (self.frames.iter())
+            .map(|frame| {
+                let mut hasher = Sha256::new_with_prefix(frame.address.to_le_bytes());
+                for symbol in self
+                    .calls_at(frame)
+                    .iter()
+                    .map(|call| self.symbol(call.symbol))
+                {
+                    hasher.update(texts[symbol.module as usize]);
+                    hasher.update(Sha256::digest(self.label(symbol).as_bytes()));
+                }
+                hasher.finalize()
+            })
+            .collect();
+        let mut stacks = vec![[0; 16]];
+        for stack in &self.stacks[1..] {
+            let hasher = Sha256::new_with_prefix(stacks[stack.parent as usize]);
+            let digest = hasher.chain_update(frames[stack.frame as usize]).finalize();
+            stacks.push(std::array::from_fn(|index| digest[index]));
+        }
+        let mut hasher = Sha256::new();
+        for sample in &self.samples {
+            let thread = self.thread_of(sample);
+            hasher.update(stacks[sample.stack as usize]);
+            for text in [thread.process_name, thread.name, sample.end] {
+                hasher.update(&texts[text as usize][..16]);
+            }
+            for number in [sample.time_ns, sample.weight] {
+                hasher.update(number.to_le_bytes());
+            }
+            for number in [
+                thread.task.pid,
+                thread.task.tid,
+                sample.late_ns,
+                sample.cpu.into(),
+                sample.event.into(),
+            ] {
+                hasher.update(number.to_le_bytes());
+            }
+            hasher.update([sample.mode as u8, sample.irqs_off.into()]);
+        }
+        hex(&hasher.finalize())
+    }
+}
+
+pub(crate) fn describe_accounting(counts: [u64; 5]) -> String {
+    let [taken, written, idle, filtered, lost] = counts.map(grouped);
+    format!("{taken} taken = {written} written + {idle} idle + {filtered} filtered + {lost} lost")
+}
+
+impl<'a> Info<'a> {
+    pub fn new(recording: &'a Recording) -> Self {
+        let (header, totals) = (&recording.header, &recording.accounting);
+        let incomplete = incomplete(recording, recording.samples.iter());
+        let event_info = |(index, event): (u16, &'a crate::Event)| {
+            let Cost {
+                samples, weight, ..
+            } = Cost::of(recording.samples_of(index));
+            let quality = Quality::of(recording, recording.samples_of(index));
+            EventInfo {
+                name: &event.name,
+                unit: event.unit,
+                samples,
+                weight,
+                quality,
+            }
+        };
+        let duration_ns = recording.duration_ns();
+        let region_info = |(name, region): (&'a str, crate::select::Region)| {
+            let lengths = region
+                .spans
+                .iter()
+                .map(|span| span.end.min(duration_ns).saturating_sub(span.start));
+            RegionInfo {
+                name,
+                duration_ns: lengths.sum(),
+                iterations: region.iterations,
+            }
+        };
+        let mut threads = BTreeSet::new();
+        threads.extend(recording.samples.iter().map(|sample| {
+            let thread = recording.thread_of(sample);
+            ((thread.task.pid, thread.process_start_ns), thread.task.tid)
+        }));
+        let lost_events = recording
+            .tasks
+            .iter()
+            .filter_map(|event| match event.change {
+                TaskChange::Lost { count } => Some(count),
+                _ => None,
+            });
+        Self {
+            format_version: recording.format_version,
+            host: header.host,
+            kernel: &header.kernel,
+            command: &header.command,
+            vcpus: header.vcpus,
+            guest_user: header.guest_user,
+            wall: header.wall,
+            started_unix_ns: header.started_unix_ns,
+            exit_status: recording
+                .outcome
+                .as_ref()
+                .map(|outcome| outcome.exit_status),
+            duration_ns,
+            finished: recording.is_finished(),
+            damage: recording.damage.map(|damage| damage.to_string()),
+            samples: Samples {
+                taken: totals.taken,
+                written: recording.sample_count(),
+                idle: totals.idle,
+                filtered: totals.filtered,
+                lost: totals.lost,
+                incomplete: incomplete.iter().map(|group| group.samples).sum(),
+            },
+            events: (0..).zip(&header.events).map(event_info).collect(),
+            incomplete,
+            missed_ticks: totals.missed_ticks,
+            discarded_sleeping_walks: totals.discarded_sleeping_walks,
+            pmis: totals.pmis,
+            pauses: Pauses {
+                total_ns: totals.paused_ns,
+                median_ns: totals.pauses.percentile(50),
+                p99_ns: totals.pauses.percentile(99),
+            },
+            processes: threads
+                .iter()
+                .map(|(process, _)| process)
+                .collect::<BTreeSet<_>>()
+                .len(),
+            threads: threads.len(),
+            task_events: recording.tasks.len(),
+            lost_task_events: lost_events.fold(0, u64::saturating_add),
+            switches: recording.switches.len(),
+            marks: recording.marks.len(),
+            regions: regions(recording).into_iter().map(region_info).collect(),
+            provenance: &header.provenance,
+            inputs_digest: recording
+                .outcome
+                .as_ref()
+                .and_then(|outcome| outcome.inputs_digest.as_deref()),
+            samples_digest: recording.samples_digest(),
+        }
+    }
+
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        crate::write_json(out, self)
+    }
+
+    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        for (label, value) in self
+            .run_lines()
+            .into_iter()
+            .chain(self.sample_lines())
+            .chain(self.provenance_lines())
+        {
+            if !value.is_empty() {
+                writeln!(out, "{label:<15}{}", printable(&value))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run_lines(&self) -> Vec<(&'static str, String)> {
+        let status = self
+            .exit_status
+            .map_or("unknown".to_owned(), |status| status.to_string());
+        let state = match (&self.damage, self.finished) {
+            (Some(damage), _) => format!("no: {damage}"),
+            (None, false) => "no: the run was cut short".to_owned(),
+            (None, true) => "yes".to_owned(),
+        };
+        vec![
+            ("Command", command_line(self.command)),
+            ("Exit status", status),
+            ("Finished", state),
+            ("Duration", duration(self.duration_ns as f64)),
+            ("Host", self.host.describe().to_owned()),
+            (
+                "Guest",
+                format!(
+                    "Linux {}, {}",
+                    self.kernel,
+                    counted(self.vcpus.into(), "vCPU")
+                ),
+            ),
+        ]
+    }
+
+    fn sample_lines(&self) -> Vec<(&'static str, String)> {
+        let Samples {
+            taken,
+            written,
+            idle,
+            filtered,
+            lost,
+            incomplete,
+        } = self.samples;
+        let mut lines = vec![(
+            "Samples",
+            describe_accounting([taken, written, idle, filtered, lost]),
+        )];
+        for event in &self.events {
+            let (samples, weight) = (
+                counted(event.samples, "sample"),
+                event.unit.show(event.weight as f64),
+            );
+            lines.push(("Event", format!("{}: {samples}, {weight}", event.name)));
+            lines.push(("", event.quality.describe_modes()));
+        }
+        let reach = if self.guest_user {
+            "kernel samples continue into user code"
+        } else {
+            "each of one mode"
+        };
+        lines.push((
+            "Stacks",
+            format!("{reach}; {} incomplete", grouped(incomplete)),
+        ));
+        lines.extend(
+            self.incomplete
+                .iter()
+                .take(10)
+                .map(|group| ("", group.to_string())),
+        );
+        if let Some((median, p99)) = self.pauses.median_ns.zip(self.pauses.p99_ns) {
+            let [median, p99, total] =
+                [median, p99, self.pauses.total_ns].map(|ns| duration(ns as f64));
+            lines.push((
+                "Pauses",
+                format!("median {median}, 99th percentile {p99}, {total} in all"),
+            ));
+        }
+        let rare = [
+            ("Missed ticks", self.missed_ticks),
+            ("Torn walks", self.discarded_sleeping_walks),
+            ("PMIs", self.pmis),
+            ("Processes", self.processes as u64),
+            ("Threads", self.threads as u64),
+            ("Task events", self.task_events as u64),
+            ("Lost events", self.lost_task_events),
+            ("Switches", self.switches as u64),
+            ("Marks", self.marks as u64),
+        ];
+        lines.extend(
+            rare.iter()
+                .filter(|(_, count)| *count > 0)
+                .map(|&(label, count)| (label, grouped(count))),
+        );
+        if !self.regions.is_empty() {
+            let describe = |region: &RegionInfo<'_>| {
+                format!("{} ({})", region.name, duration(region.duration_ns as f64))
+            };
+            lines.push(("Regions", listing(self.regions.iter().map(describe), 20)));
+        }
+        lines
+    }
+
+    fn provenance_lines(&self) -> Vec<(&'static str, String)> {
+        let made_by = self.provenance;
+        vec![
+            (
+                "Recorded by",
+                format!("vmprof {}, format {}", made_by.vmprof, self.format_version),
+            ),
+            ("QEMU", made_by.qemu.clone().unwrap_or_default()),
+            (
+                "Host kernel",
+                made_by.host_kernel.clone().unwrap_or_default(),
+            ),
+            (
+                "Kernel build",
+                made_by.kernel_build_id.clone().unwrap_or_default(),
+            ),
+            (
+                "Inputs digest",
+                self.inputs_digest.unwrap_or_default().to_owned(),
+            ),
+            ("Samples digest", self.samples_digest.clone()),
+        ]
+    }
+}

@@ -1,0 +1,354 @@
+//! Builds a [`Recording`] from records, trusting none of them.
+
+use std::io::Read;
+
+use rustc_hash::FxHashMap;
+
+use super::naming::Naming;
+use super::{Call, Code, Damage, Location, Recording, Sample, Stack, Symbol, SymbolName};
+use crate::format::chunk::{ChunkReader, Fault, OpenError};
+use crate::format::facts::Header;
+use crate::format::record::{self, Envelope, Function, Line, Record, TextId, Thread};
+use crate::format::{MAX_DEPTH, MAX_INLINE_DEPTH};
+use crate::next_id;
+
+const MAX_EVENTS: usize = 256;
+
+pub(crate) struct Loader {
+    pub recording: Recording,
+    naming: Naming,
+    /// From ids in the file to ids in the recording.
+    texts: Vec<TextId>,
+    functions: Vec<u32>,
+    threads: Vec<u32>,
+    text_ids: FxHashMap<Box<str>, TextId>,
+    thread_ids: FxHashMap<Thread, u32>,
+    depths: Vec<u32>,
+    start_ns: Option<u64>,
+    time_ns: u64,
+    /// Kept below 2^63, so that no view's sum can overflow.
+    total_weight: i64,
+}
+
+fn get<T: Copy>(table: &[T], id: u32) -> Option<T> {
+    table.get(id as usize).copied()
+}
+
+fn defined<T>(table: &[T], id: u32) -> Option<u32> {
+    table.get(id as usize).map(|_| id)
+}
+
+/// The first chunk holds the header alone.
+fn read_header(chunks: &mut ChunkReader<impl Read>) -> Result<Header, Fault> {
+    let mut records = chunks.next()?.ok_or(Fault::Cut)?;
+    match Envelope::take(&mut records)?.decode()? {
+        Record::Header(header)
+            if records.is_empty() && (1..=MAX_EVENTS).contains(&header.events.len()) =>
+        {
+            Ok(*header)
+        }
+        _ => Err(Fault::Record),
+    }
+}
+
+impl Loader {
+    pub fn start(chunks: &mut ChunkReader<impl Read>) -> Result<Self, OpenError> {
+        let header = read_header(chunks).map_err(OpenError::Header)?;
+        let no_stack = Symbol {
+            module: 0,
+            name: SymbolName::Known(1),
+            kernel: false,
+            only_inlined: false,
+        };
+        let recording = Recording {
+            format_version: chunks.version,
+            header,
+            symbols: vec![no_stack],
+            calls: vec![Call::default()],
+            stacks: vec![Stack::default()],
+            ..Recording::default()
+        };
+        let mut loader = Self {
+            recording,
+            naming: Naming::default(),
+            texts: Vec::new(),
+            functions: Vec::new(),
+            threads: Vec::new(),
+            text_ids: FxHashMap::default(),
+            thread_ids: FxHashMap::default(),
+            depths: vec![0],
+            start_ns: None,
+            time_ns: 0,
+            total_weight: 0,
+        };
+        loader.intern(b"[unknown]");
+        loader.intern(b"[no stack]");
+        Ok(loader)
+    }
+
+    /// Loads one more chunk. False at the end and at damage.
+    pub fn advance(&mut self, chunks: &mut ChunkReader<impl Read>) -> bool {
+        let position = chunks.position;
+        self.load_chunk(chunks).unwrap_or_else(|fault| {
+            self.recording.damage = Some(Damage { position, fault });
+            false
+        })
+    }
+
+    fn load_chunk(&mut self, chunks: &mut ChunkReader<impl Read>) -> Result<bool, Fault> {
+        let Some(mut records) = chunks.next()? else {
+            return Ok(false);
+        };
+        while !records.is_empty() {
+            self.load(Envelope::take(&mut records)?.decode()?)
+                .ok_or(Fault::Record)?;
+        }
+        Ok(true)
+    }
+
+    /// `None` if the record is impossible, as when it uses an id that is not defined.
+    pub fn load(&mut self, record: Record<'_>) -> Option<()> {
+        let recording = &mut self.recording;
+        match record {
+            Record::Sample(sample) => self.sample(sample)?,
+            Record::Stacks(stacks) => self.stacks(&stacks)?,
+            Record::Frame(frame) => {
+                let calls = recording
+                    .locations
+                    .get(frame.location as usize)?
+                    .calls
+                    .clone();
+                for call in calls.filter(|_| frame.kernel) {
+                    let symbol = recording.calls[call as usize].symbol;
+                    recording.symbols[symbol as usize].kernel = true;
+                }
+                recording.frames.push(frame);
+            }
+            Record::Text(text) => {
+                let id = self.intern(text);
+                self.texts.push(id);
+            }
+            Record::Module(module) => {
+                let name = get(&self.texts, module.name)?;
+                recording.modules.push(record::Module { name, ..module });
+            }
+            Record::Function(mut function) => {
+                defined(&recording.modules, function.module)?;
+                if let Some(name) = &mut function.name {
+                    *name = get(&self.texts, *name)?;
+                }
+                self.functions.push(next_id(&recording.functions));
+                recording.functions.push(function);
+            }
+            Record::Location(location) => {
+                self.location(get(&self.functions, location.function)?, &location)?;
+            }
+            Record::JitLocation(record::JitLocation {
+                module,
+                pid,
+                address,
+            }) => {
+                defined(&recording.modules, module)?;
+                let function = next_id(&recording.functions);
+                recording.functions.push(Function {
+                    module,
+                    start: address,
+                    name: None,
+                });
+                let bare = record::Location {
+                    function,
+                    displacement: 0,
+                    line: None,
+                    inlined: Vec::new(),
+                };
+                let location = self.location(function, &bare)?;
+                self.naming
+                    .generated_location(&mut self.recording, pid, address, location);
+            }
+            Record::JitSymbol(record::JitSymbol {
+                pid,
+                start,
+                size,
+                name,
+            }) => {
+                let addresses = start..=start.saturating_add(size.checked_sub(1)?);
+                let name = self.intern(name);
+                self.naming
+                    .generated_function(&mut self.recording, pid, addresses, name);
+            }
+            Record::Thread(thread) => self.thread(thread)?,
+            Record::Code(code) => self.code(&code)?,
+            Record::Task(event) => {
+                if event.replaces_address_space() {
+                    self.naming.forget_process(event.task.pid);
+                }
+                recording.tasks.push(event);
+            }
+            Record::Switch(switch) => recording.switches.push(switch),
+            Record::Mark(mark) => recording.marks.push(mark),
+            Record::Start(time_ns) => self.start_ns = self.start_ns.or(Some(time_ns)),
+            Record::Accounting(accounting) => recording.accounting = *accounting,
+            Record::Outcome(outcome) => recording.outcome = Some(outcome),
+            Record::Header(_) => return None,
+            Record::Unknown => {}
+        }
+        Some(())
+    }
+
+    fn intern(&mut self, text: &[u8]) -> TextId {
+        let text = String::from_utf8_lossy(text);
+        self.text_ids.get(&*text).copied().unwrap_or_else(|| {
+            let id = next_id(&self.recording.texts);
+            self.recording.texts.push(text.as_ref().into());
+            self.text_ids.insert(text.into(), id);
+            id
+        })
+    }
+
+    fn line(&self, line: Line) -> Option<Line> {
+        Some(Line {
+            file: get(&self.texts, line.file)?,
+            ..line
+        })
+    }
+
+    fn call(&mut self, symbol: u32, line: Option<Line>) -> Option<()> {
+        let line = match line {
+            Some(line) => Some(self.line(line)?),
+            None => None,
+        };
+        self.recording.calls.push(Call { symbol, line });
+        Some(())
+    }
+
+    fn location(&mut self, function: u32, location: &record::Location) -> Option<u32> {
+        let first = next_id(&self.recording.calls);
+        let outer = self.recording.functions[function as usize];
+        let symbol = self.naming.symbol_of(&mut self.recording, outer);
+        self.call(symbol, location.line)?;
+        for &(name, line) in location.inlined.iter().take(MAX_INLINE_DEPTH) {
+            let name = SymbolName::Known(get(&self.texts, name)?);
+            let symbol = self.naming.symbol(&mut self.recording, outer.module, name);
+            self.call(symbol, line)?;
+        }
+        let id = next_id(&self.recording.locations);
+        let calls = first..next_id(&self.recording.calls);
+        self.recording.locations.push(Location {
+            function,
+            displacement: location.displacement,
+            calls,
+        });
+        Some(id)
+    }
+
+    fn stacks(&mut self, stacks: &record::Stacks) -> Option<()> {
+        let mut parent = stacks.parent;
+        let mut depth = get(&self.depths, parent)?;
+        if depth as usize + stacks.frames.len() > MAX_DEPTH {
+            return None;
+        }
+        for &frame in &stacks.frames {
+            let stack = Stack {
+                parent,
+                frame: defined(&self.recording.frames, frame)?,
+            };
+            parent = next_id(&self.recording.stacks);
+            depth += 1;
+            self.recording.stacks.push(stack);
+            self.depths.push(depth);
+        }
+        Some(())
+    }
+
+    fn thread(&mut self, thread: Thread) -> Option<()> {
+        let thread = Thread {
+            process_name: get(&self.texts, thread.process_name)?,
+            name: get(&self.texts, thread.name)?,
+            ..thread
+        };
+        let threads = &mut self.recording.threads;
+        self.threads
+            .push(*self.thread_ids.entry(thread).or_insert_with(|| {
+                threads.push(thread);
+                next_id(threads) - 1
+            }));
+        Some(())
+    }
+
+    fn sample(&mut self, sample: record::Sample) -> Option<()> {
+        self.time_ns = self.time_ns.wrapping_add_signed(sample.time_step);
+        self.total_weight = self.total_weight.checked_add_unsigned(sample.weight)?;
+        defined(&self.recording.header.events, sample.event.into())?;
+        let sample = Sample {
+            time_ns: self.time_ns,
+            weight: sample.weight,
+            stack: defined(&self.recording.stacks, sample.stack)?,
+            thread: get(&self.threads, sample.thread)?,
+            late_ns: sample.late_ns,
+            end: get(&self.texts, sample.end)?,
+            cpu: sample.cpu,
+            event: sample.event,
+            mode: sample.mode,
+            irqs_off: sample.irqs_off,
+        };
+        self.recording.samples.push(sample);
+        Some(())
+    }
+
+    fn code(&mut self, code: &record::Code<'_>) -> Option<()> {
+        let targets = code
+            .targets
+            .iter()
+            .map(|&(at, name)| Some((at, get(&self.texts, name)?)));
+        let lines = code
+            .lines
+            .iter()
+            .map(|&(at, line)| Some((at, self.line(line)?)));
+        let code = Code {
+            module: defined(&self.recording.modules, code.module)?,
+            start: code.start,
+            bytes: code.bytes.to_vec(),
+            targets: targets.collect::<Option<_>>()?,
+            lines: lines.collect::<Option<_>>()?,
+        };
+        self.recording.code.push(code);
+        Some(())
+    }
+
+    pub fn finish(self) -> Recording {
+        let mut recording = self.recording;
+        // Each vCPU's samples are in order, so this only merges them.
+        recording.samples.sort_by_key(|sample| sample.time_ns);
+        recording.tasks.sort_by_key(|event| event.time_ns);
+        recording.switches.sort_by_key(|switch| switch.time_ns);
+        recording.marks.sort_by_key(|mark| mark.time_ns);
+
+        let first_sample = recording.samples.first().map(|sample| sample.time_ns);
+        recording.origin_ns = self.start_ns.or(first_sample).unwrap_or(0);
+        let times = (recording
+            .samples
+            .iter_mut()
+            .map(|sample| &mut sample.time_ns))
+        .chain(recording.tasks.iter_mut().map(|event| &mut event.time_ns))
+        .chain(
+            recording
+                .switches
+                .iter_mut()
+                .map(|switch| &mut switch.time_ns),
+        )
+        .chain(recording.marks.iter_mut().map(|mark| &mut mark.time_ns));
+        for time_ns in times {
+            *time_ns = time_ns.saturating_sub(recording.origin_ns);
+        }
+
+        // Without its end, the file's last totals may be older or newer than its last sample.
+        if recording.outcome.is_none() {
+            let totals = &mut recording.accounting;
+            let parts = [totals.idle, totals.filtered, totals.lost];
+            totals.taken = parts
+                .into_iter()
+                .fold(recording.samples.len() as u64, u64::saturating_add);
+        }
+        recording
+    }
+}

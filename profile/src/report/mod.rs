@@ -1,0 +1,129 @@
+//! `vmprof report`: where the cost went, as a table or a tree, with a section for each event.
+
+mod rows;
+mod text;
+mod tree;
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+pub use self::rows::{Row, Subject};
+use crate::analysis::Cost;
+use crate::analysis::lookup::{LookupError, find_symbols};
+use crate::analysis::quality::Quality;
+use crate::format::facts::{Host, Unit};
+use crate::read::Recording;
+use crate::table::Style;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grouping {
+    Symbol,
+    Module,
+    Process,
+    Thread,
+    Cpu,
+    Line,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum View {
+    Flat(Grouping),
+    /// From the outermost functions down.
+    Tree,
+    /// From one function up.
+    Callers(String),
+    /// From one function down.
+    Callees(String),
+}
+
+#[derive(Serialize)]
+struct Section<'a> {
+    event: &'a str,
+    unit: Unit,
+    samples: u64,
+    weight: u64,
+    #[serde(flatten)]
+    quality: Quality<'a>,
+    /// How many rows fell short of the least share that was asked for.
+    hidden_rows: usize,
+    rows: Vec<Row>,
+}
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    #[serde(skip)]
+    recording: &'a Recording,
+    #[serde(skip)]
+    view: View,
+    host: Host,
+    events: Vec<Section<'a>>,
+}
+
+impl<'a> Report<'a> {
+    /// Rows whose total share is under `min_percent` are left out.
+    pub fn new(
+        recording: &'a Recording,
+        view: View,
+        min_percent: f64,
+    ) -> Result<Self, LookupError> {
+        let focus = match &view {
+            View::Callers(name) | View::Callees(name) if !recording.samples.is_empty() => {
+                find_symbols(recording, name)?
+            }
+            _ => Vec::new(),
+        };
+        let section = |event| {
+            let samples = recording.samples_of(event);
+            let all = Cost::of(samples.clone());
+            let mut rows = match &view {
+                View::Flat(grouping) => rows::flat(recording, event, *grouping),
+                View::Tree => tree::rows(recording, event, None, min_percent),
+                View::Callers(_) => tree::rows(
+                    recording,
+                    event,
+                    Some((&focus, tree::Toward::Callers)),
+                    min_percent,
+                ),
+                View::Callees(_) => tree::rows(
+                    recording,
+                    event,
+                    Some((&focus, tree::Toward::Callees)),
+                    min_percent,
+                ),
+            };
+            let before = rows.len();
+            if matches!(view, View::Flat(_)) {
+                rows.retain(|row| row.total_percent >= min_percent);
+            }
+            Section {
+                event: &recording.event(event).name,
+                unit: recording.event(event).unit,
+                samples: all.samples,
+                weight: all.weight,
+                quality: Quality::of(recording, samples),
+                hidden_rows: before - rows.len(),
+                rows,
+            }
+        };
+        let events = recording
+            .sampled_events()
+            .into_iter()
+            .map(section)
+            .collect();
+        Ok(Self {
+            recording,
+            view,
+            host: recording.header.host,
+            events,
+        })
+    }
+
+    pub fn write_text(&self, out: &mut impl Write, style: Style) -> io::Result<()> {
+        text::write(self, out, style)
+    }
+
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        crate::write_json(out, self)
+    }
+}

@@ -1,0 +1,199 @@
+//! A report as text.
+
+use std::io::{self, Write};
+
+use super::{Grouping, Report, Row, Section, Subject, View};
+use crate::read::file_name;
+use crate::table::{Cell, Column, Paint, Style, Table};
+use crate::text::{counted, grouped, listing};
+
+const NAME: Column = Column::Text { weight: 3 };
+const DETAIL: Column = Column::Text { weight: 1 };
+
+pub(super) fn write(report: &Report<'_>, out: &mut impl Write, style: Style) -> io::Result<()> {
+    for (index, section) in report.events.iter().enumerate() {
+        if index > 0 {
+            writeln!(out)?;
+        }
+        if section.samples == 0 {
+            return style.line(out, Paint::Plain, &report.recording.explain_no_samples());
+        }
+        write_heading(report, section, out, style)?;
+        writeln!(out)?;
+        match report.view {
+            View::Flat(grouping) => flat_table(section, grouping),
+            _ => tree_table(&section.rows, style),
+        }
+        .write(out, style)?;
+        if section.hidden_rows > 0 {
+            let rows = counted(section.hidden_rows as u64, "smaller row");
+            style.line(
+                out,
+                Paint::Dim,
+                &format!("{rows} left out; --min-percent 0 shows all"),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn write_heading(
+    report: &Report<'_>,
+    section: &Section<'_>,
+    out: &mut impl Write,
+    style: Style,
+) -> io::Result<()> {
+    let title = format!(
+        "{}: {}, {} ({})",
+        section.event,
+        counted(section.samples, "sample"),
+        section.unit.show(section.weight as f64),
+        report.host.describe(),
+    );
+    style.line(out, Paint::Bold, &title)?;
+    style.line(out, Paint::Plain, &section.quality.describe_modes())?;
+    let incomplete = &section.quality.incomplete;
+    if !incomplete.is_empty() {
+        let share: f64 = incomplete.iter().map(|group| group.percent).sum();
+        let groups = listing(incomplete.iter().map(ToString::to_string), 3);
+        style.line(
+            out,
+            Paint::Plain,
+            &format!("{share:.2}% of stacks are incomplete: {groups}"),
+        )?;
+    }
+    Ok(())
+}
+
+fn subject_cells(subject: &Subject, with_line: bool) -> Vec<Cell> {
+    let number = |number: &u32| Cell::plain(number.to_string());
+    match subject {
+        Subject::Function {
+            symbol,
+            module,
+            kernel,
+            inlined,
+            file,
+            line,
+        } => {
+            let name = if *inlined {
+                &format!("{symbol} (inlined)")
+            } else {
+                symbol
+            };
+            let mut cells = vec![
+                Cell::function(name, *kernel),
+                Cell::new(file_name(module), Paint::Dim),
+            ];
+            if with_line {
+                let place = file
+                    .as_ref()
+                    .zip(*line)
+                    .map(|(file, line)| format!("{}:{line}", file_name(file)));
+                cells.insert(0, Cell::plain(place.as_deref().unwrap_or("?")));
+            }
+            cells
+        }
+        Subject::Module { module } => vec![Cell::plain(module)],
+        Subject::Process { pid, process } => vec![number(pid), Cell::plain(process)],
+        Subject::Thread {
+            pid,
+            tid,
+            process,
+            thread,
+        } => {
+            vec![
+                number(tid),
+                Cell::plain(thread),
+                number(pid),
+                Cell::plain(process),
+            ]
+        }
+        Subject::Cpu { cpu } => vec![number(&u32::from(*cpu))],
+    }
+}
+
+fn flat_table(section: &Section<'_>, grouping: Grouping) -> Table {
+    use Column::Number;
+    let of_code = [("Self", Number), ("Total", Number), ("Samples", Number)];
+    let of_tasks = [
+        ("Share", Number),
+        ("In kernel", Number),
+        ("Samples", Number),
+    ];
+    let (numbers, names): (_, &[_]) = match grouping {
+        Grouping::Symbol => (of_code, &[("Symbol", NAME), ("Module", DETAIL)]),
+        Grouping::Line => (
+            of_code,
+            &[("Line", NAME), ("Symbol", NAME), ("Module", DETAIL)],
+        ),
+        Grouping::Module => (of_code, &[("Module", NAME)]),
+        Grouping::Process => (of_tasks, &[("Pid", Number), ("Process", NAME)]),
+        Grouping::Thread => (
+            of_tasks,
+            &[
+                ("Tid", Number),
+                ("Thread", NAME),
+                ("Pid", Number),
+                ("Process", NAME),
+            ],
+        ),
+        Grouping::Cpu => (of_tasks, &[("vCPU", Number)]),
+    };
+    let mut table = Table::new(&[&numbers, names].concat());
+    for row in &section.rows {
+        let second = Cell::plain(format!(
+            "{:.2}%",
+            row.kernel_percent.unwrap_or(row.total_percent)
+        ));
+        let mut cells = vec![
+            Cell::share(row.self_percent),
+            second,
+            Cell::plain(grouped(row.self_samples)),
+        ];
+        cells.extend(subject_cells(&row.subject, grouping == Grouping::Line));
+        table.push(cells);
+    }
+    table
+}
+
+/// Only a fork indents, so that long chains of calls stay on the screen.
+fn tree_table(rows: &[Row], style: Style) -> Table {
+    let depth = |row: &Row| row.depth.unwrap_or(0);
+    let mut has_next_sibling = vec![false; rows.len()];
+    let mut seen_at_depth = Vec::new();
+    for (row, has_next) in rows.iter().zip(&mut has_next_sibling).rev() {
+        seen_at_depth.resize(depth(row) + 1, false);
+        *has_next = std::mem::replace(&mut seen_at_depth[depth(row)], true);
+    }
+
+    let most_guides = style.width.map_or(usize::MAX, |width| width / 8);
+    let numbers = [("Total", Column::Number), ("Self", Column::Number)];
+    let mut table = Table::new(&[numbers, [("Symbol", NAME), ("Module", DETAIL)]].concat());
+    let mut guides: Vec<&str> = Vec::new();
+    // How many guides there are beneath each row on the current path.
+    let mut guides_beneath: Vec<usize> = Vec::new();
+    for (row, &has_next) in rows.iter().zip(&has_next_sibling) {
+        let has_previous = guides_beneath.len() > depth(row);
+        guides_beneath.truncate(depth(row));
+        guides.truncate(guides_beneath.last().copied().unwrap_or(0));
+        let mut lead = guides[guides.len().saturating_sub(most_guides)..].concat();
+        if has_next || has_previous {
+            lead.push_str(if has_next { "├ " } else { "└ " });
+            guides.push(if has_next { "│ " } else { "  " });
+        }
+        guides_beneath.push(guides.len());
+
+        let own = if row.self_samples == 0 {
+            Cell::default()
+        } else {
+            Cell::share(row.self_percent)
+        };
+        let mut cells = vec![Cell::plain(format!("{:.2}%", row.total_percent)), own];
+        let mut names = subject_cells(&row.subject, false).into_iter();
+        cells.extend(names.next().map(|name| name.after(lead)));
+        cells.extend(names);
+        table.push(cells);
+    }
+    table
+}

@@ -1,0 +1,311 @@
+//! Selectors: choosing samples by process, thread, event, vCPU, mode, time and region.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
+
+use crate::format::facts::{MarkKind, Mode};
+use crate::format::record::Thread;
+use crate::read::{Recording, Sample};
+use crate::text::{duration, listing};
+
+/// Which samples to keep. Any value of a selector may match, and an empty selector is not used.
+#[derive(Clone, Debug, Default)]
+pub struct Selectors {
+    /// Parts of the names that held at the time of the sample.
+    pub processes: Vec<String>,
+    pub threads: Vec<String>,
+    pub pids: Vec<RangeInclusive<u32>>,
+    pub tids: Vec<RangeInclusive<u32>>,
+    /// A whole name, or else part of one.
+    pub events: Vec<String>,
+    pub cpus: Vec<RangeInclusive<u32>>,
+    pub modes: Vec<Mode>,
+    /// Nanoseconds from the start of sampling.
+    pub times: Vec<Range<u64>>,
+    /// A whole name, or else part of one.
+    pub regions: Vec<String>,
+    /// One selector must match, instead of all.
+    pub any: bool,
+    /// Keep exactly the samples that would otherwise be dropped.
+    pub invert: bool,
+}
+
+/// A selector's value that no sample has.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("no sample matches {selector} {value}; the recording has: {present}")]
+pub struct Unmatched {
+    selector: &'static str,
+    value: String,
+    present: String,
+}
+
+/// The spans of time between the `begin` and `end` marks of one name.
+#[derive(Default)]
+pub(crate) struct Region {
+    /// In order and apart. One that never ended lasts forever.
+    pub spans: Vec<Range<u64>>,
+    /// The sum of the counts of its ends, if every one had a count.
+    pub iterations: Option<u64>,
+}
+
+pub(crate) fn regions(recording: &Recording) -> BTreeMap<&str, Region> {
+    let mut regions = BTreeMap::<&str, (Region, usize)>::new();
+    for mark in &recording.marks {
+        match &mark.kind {
+            MarkKind::Begin { name } => {
+                let fresh = || {
+                    (
+                        Region {
+                            spans: Vec::new(),
+                            iterations: Some(0),
+                        },
+                        0,
+                    )
+                };
+                let (region, open) = regions.entry(name).or_insert_with(fresh);
+                if *open == 0 {
+                    region.spans.push(mark.time_ns..u64::MAX);
+                }
+                *open += 1;
+            }
+            MarkKind::End { name, count } => {
+                let Some((region, open @ 1..)) = regions.get_mut(name.as_str()) else {
+                    continue;
+                };
+                *open -= 1;
+                region.iterations = region
+                    .iterations
+                    .zip(*count)
+                    .map(|(sum, count)| sum.saturating_add(count));
+                if let (0, Some(span)) = (*open, region.spans.last_mut()) {
+                    span.end = mark.time_ns;
+                }
+            }
+            MarkKind::Note { .. } | MarkKind::Pause | MarkKind::Resume => {}
+        }
+    }
+    let close = |(name, (region, open)): (_, (Region, usize))| {
+        (
+            name,
+            Region {
+                iterations: region.iterations.filter(|_| open == 0),
+                ..region
+            },
+        )
+    };
+    regions.into_iter().map(close).collect()
+}
+
+/// A whole name beats a part, so that `load` need not select `preload` too.
+pub(crate) fn whole_or_part<'a>(
+    wanted: &'a str,
+    mut names: impl Iterator<Item = &'a str>,
+) -> impl Fn(&str) -> bool + 'a {
+    let whole = names.any(|name| name == wanted);
+    move |name| {
+        if whole {
+            name == wanted
+        } else {
+            name.contains(wanted)
+        }
+    }
+}
+
+/// One value of a selector, reduced to a quick test.
+enum Test {
+    Thread(Vec<bool>),
+    Event(Vec<bool>),
+    Cpu(RangeInclusive<u32>),
+    Mode(Mode),
+    /// Any of several lists of spans, each in order.
+    Time(Vec<Vec<Range<u64>>>),
+}
+
+impl Test {
+    fn passes(&self, sample: &Sample) -> bool {
+        match self {
+            Self::Thread(threads) => threads[sample.thread as usize],
+            Self::Event(events) => events[usize::from(sample.event)],
+            Self::Cpu(cpus) => cpus.contains(&sample.cpu.into()),
+            Self::Mode(mode) => sample.mode == *mode,
+            Self::Time(lists) => lists.iter().any(|spans| {
+                let next = spans.partition_point(|span| span.end <= sample.time_ns);
+                spans
+                    .get(next)
+                    .is_some_and(|span| span.start <= sample.time_ns)
+            }),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Process,
+    Thread,
+    Pid,
+    Tid,
+    Event,
+    Cpu,
+    Mode,
+    Time,
+    Region,
+}
+
+impl Kind {
+    /// The selector's option, and what the recording offers it.
+    fn describe(self, recording: &Recording) -> (&'static str, String) {
+        const MOST: usize = 60;
+        fn distinct<T: Ord + ToString>(values: impl Iterator<Item = T>) -> String {
+            let mut set = BTreeSet::new();
+            set.extend(values);
+            listing(set.iter().map(T::to_string), MOST)
+        }
+        let samples = recording.samples.iter();
+        let threads = samples.clone().map(|sample| recording.thread_of(sample));
+        match self {
+            Self::Process => (
+                "--process",
+                distinct(threads.map(|t| recording.text(t.process_name))),
+            ),
+            Self::Thread => (
+                "--thread",
+                distinct(threads.map(|t| recording.text(t.name))),
+            ),
+            Self::Pid => ("--pid", distinct(threads.map(|thread| thread.task.pid))),
+            Self::Tid => ("--tid", distinct(threads.map(|thread| thread.task.tid))),
+            Self::Event => (
+                "--event",
+                distinct(samples.map(|s| &recording.event(s.event).name)),
+            ),
+            Self::Cpu => ("--cpu", distinct(samples.map(|sample| sample.cpu))),
+            Self::Mode => ("--mode", distinct(samples.map(|sample| sample.mode.name()))),
+            Self::Time => (
+                "--time",
+                format!("0..{}", duration(recording.duration_ns() as f64)),
+            ),
+            Self::Region => ("--region", distinct(regions(recording).into_keys())),
+        }
+    }
+}
+
+/// Selectors made ready for one recording.
+pub(crate) struct Selection {
+    /// The values of one selector are next to each other.
+    values: Vec<(Kind, String, Test)>,
+    any: bool,
+    invert: bool,
+}
+
+impl Selection {
+    pub fn new(recording: &Recording, selectors: &Selectors) -> Self {
+        let threads = |test: &dyn Fn(&Thread) -> bool| {
+            Test::Thread(recording.threads.iter().map(test).collect())
+        };
+        let quoted = |name: &str| format!("{name:?}");
+        let ids = |ids: &RangeInclusive<u32>| match (ids.start(), ids.end()) {
+            (first, last) if first == last => first.to_string(),
+            (first, last) => format!("{first}-{last}"),
+        };
+        let mut values = Vec::new();
+        for part in &selectors.processes {
+            let test = threads(&|thread| recording.text(thread.process_name).contains(part));
+            values.push((Kind::Process, quoted(part), test));
+        }
+        for part in &selectors.threads {
+            let test = threads(&|thread| recording.text(thread.name).contains(part));
+            values.push((Kind::Thread, quoted(part), test));
+        }
+        for pids in &selectors.pids {
+            values.push((
+                Kind::Pid,
+                ids(pids),
+                threads(&|t| pids.contains(&t.task.pid)),
+            ));
+        }
+        for tids in &selectors.tids {
+            values.push((
+                Kind::Tid,
+                ids(tids),
+                threads(&|t| tids.contains(&t.task.tid)),
+            ));
+        }
+        for name in &selectors.events {
+            let names = recording
+                .header
+                .events
+                .iter()
+                .map(|event| event.name.as_str());
+            let test = Test::Event(names.clone().map(whole_or_part(name, names)).collect());
+            values.push((Kind::Event, quoted(name), test));
+        }
+        for cpus in &selectors.cpus {
+            values.push((Kind::Cpu, ids(cpus), Test::Cpu(cpus.clone())));
+        }
+        for &mode in &selectors.modes {
+            values.push((Kind::Mode, mode.name().to_owned(), Test::Mode(mode)));
+        }
+        for span in &selectors.times {
+            let end = if span.end == u64::MAX {
+                String::new()
+            } else {
+                duration(span.end as f64)
+            };
+            let shown = format!("{}..{end}", duration(span.start as f64));
+            values.push((Kind::Time, shown, Test::Time(vec![vec![span.clone()]])));
+        }
+        let regions = regions(recording);
+        for name in &selectors.regions {
+            let matches = whole_or_part(name, regions.keys().copied());
+            let chosen = regions.iter().filter(|(name, _)| matches(name));
+            let test = Test::Time(chosen.map(|(_, region)| region.spans.clone()).collect());
+            values.push((Kind::Region, quoted(name), test));
+        }
+        Self {
+            values,
+            any: selectors.any,
+            invert: selectors.invert,
+        }
+    }
+
+    pub fn keeps(&self, sample: &Sample) -> bool {
+        let mut selectors = (self.values.chunk_by(|a, b| a.0 == b.0))
+            .map(|values| values.iter().any(|(_, _, test)| test.passes(sample)));
+        let matches = if self.any && !self.values.is_empty() {
+            selectors.any(|matches| matches)
+        } else {
+            selectors.all(|matches| matches)
+        };
+        matches != self.invert
+    }
+
+    pub fn unmatched(&self, recording: &Recording) -> Vec<Unmatched> {
+        self.values
+            .iter()
+            .filter(|(_, _, test)| !recording.samples.iter().any(|sample| test.passes(sample)))
+            .map(|(kind, value, _)| {
+                let (selector, present) = kind.describe(recording);
+                Unmatched {
+                    selector,
+                    value: value.clone(),
+                    present,
+                }
+            })
+            .collect()
+    }
+}
+
+impl Recording {
+    /// Drops the samples that `selectors` do not choose, counting them as filtered.
+    #[must_use = "a value that matches nothing is usually a mistake that the user should hear of"]
+    pub fn select(&mut self, selectors: &Selectors) -> Vec<Unmatched> {
+        let selection = Selection::new(self, selectors);
+        let unmatched = selection.unmatched(self);
+        let before = self.sample_count();
+        self.samples.retain(|sample| selection.keeps(sample));
+        self.accounting.filtered = self
+            .accounting
+            .filtered
+            .saturating_add(before - self.sample_count());
+        unmatched
+    }
+}

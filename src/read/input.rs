@@ -1,0 +1,104 @@
+//! Opens recordings, and warns of what is wrong with them.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use profile::{Recording, Selectors};
+
+use super::output::warn;
+use super::selectors::SelectorArgs;
+
+/// One recording, and which part of it to look at.
+#[derive(clap::Args, Debug)]
+pub struct Input {
+    /// The recording; - is standard input
+    #[arg(
+        short,
+        long = "input",
+        value_name = "FILE",
+        default_value = "vmprof.data"
+    )]
+    pub input: PathBuf,
+    #[command(flatten)]
+    choice: ChoiceArgs,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct ChoiceArgs {
+    /// Count inlined code as part of the function that it was inlined into
+    #[arg(long)]
+    no_inline: bool,
+    #[command(flatten)]
+    selectors: SelectorArgs,
+}
+
+pub struct Choice {
+    pub no_inline: bool,
+    pub selectors: Selectors,
+}
+
+impl From<ChoiceArgs> for Choice {
+    fn from(args: ChoiceArgs) -> Self {
+        Self {
+            no_inline: args.no_inline,
+            selectors: args.selectors.into(),
+        }
+    }
+}
+
+impl Input {
+    pub fn load(self) -> Result<Recording> {
+        Choice::from(self.choice).load(&self.input)
+    }
+}
+
+impl Choice {
+    pub fn load(&self, path: &Path) -> Result<Recording> {
+        self.read(open(path)?, path)
+    }
+
+    pub fn read(&self, input: impl Read, path: &Path) -> Result<Recording> {
+        let name = path.display();
+        let mut recording =
+            Recording::read(input).with_context(|| format!("cannot read {name}"))?;
+        if let Some(damage) = recording.damage() {
+            warn(format_args!(
+                "{name} is {damage}; only what comes before that is used"
+            ));
+        } else if !recording.is_finished() {
+            warn(format_args!(
+                "{name} is unfinished: its run was cut short, or is still going"
+            ));
+        }
+        let had_samples = recording.sample_count() > 0;
+        let unmatched = recording.select(&self.selectors);
+        for value in &unmatched {
+            warn(format_args!("{name}: {value}"));
+        }
+        if had_samples && recording.sample_count() == 0 && unmatched.is_empty() {
+            warn(format_args!(
+                "{name}: the selectors together leave no sample"
+            ));
+        }
+        if self.no_inline {
+            recording.drop_inlined_calls();
+        }
+        Ok(recording)
+    }
+}
+
+pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin().lock()));
+    }
+    match File::open(path) {
+        Ok(file) => Ok(Box::new(BufReader::with_capacity(1 << 16, file))),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => bail!(
+            "{} does not exist; name another recording, or make one with `vmprof record -- COMMAND`",
+            path.display()
+        ),
+        Err(error) => Err(error).with_context(|| format!("cannot open {}", path.display())),
+    }
+}

@@ -1,0 +1,44 @@
+//! The subcommands that read recordings.
+
+mod export;
+mod input;
+mod output;
+mod report;
+mod selectors;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand, Debug)]
+pub enum Command {
+    /// Show where the time went, as a table or a call tree
+    #[command(after_help = "Examples:
+  vmprof report
+  vmprof report --by thread -P nginx
+  vmprof report --callers memcpy --time 1.5s..3s")]
+    Report(report::ReportArgs),
+    /// Show what a recording is of, and account for its samples
+    #[command(after_help = "Example:\n  vmprof info -i before.data --json")]
+    Info(report::InfoArgs),
+    /// Write a recording as a flame graph, a web page, or for another tool
+    #[command(after_help = "Examples:
+  vmprof export --format html -o profile.html
+  vmprof export --format pprof -P postgres -o postgres.pb.gz")]
+    Export(export::ExportArgs),
+    /// Copy a recording with only the selected samples
+    #[command(
+        after_help = "Example:\n  vmprof filter -P nginx -T ksoftirqd --any vmprof.data server.data"
+    )]
+    Filter(export::FilterArgs),
+}
+
+pub fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Report(args) => report::report(args)?,
+        Command::Info(args) => report::info(args)?,
+        Command::Export(args) => export::export(args)?,
+        Command::Filter(args) => export::filter(args)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,97 @@
+//! `vmprof report` and `vmprof info`.
+
+use anyhow::Result;
+use profile::{Grouping, Info, Report, View};
+
+use super::input::Input;
+use super::output::{terminal_style, to_stdout};
+use super::selectors::percentage;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum By {
+    #[value(alias = "function")]
+    Symbol,
+    #[value(alias = "dso")]
+    Module,
+    Process,
+    Thread,
+    Cpu,
+    Line,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct ReportArgs {
+    /// What each row is [default: symbol]
+    #[arg(long, ignore_case = true, group = "view")]
+    by: Option<By>,
+    /// Show who calls this function
+    #[arg(long, value_name = "SYMBOL", group = "view")]
+    callers: Option<String>,
+    /// Show what this function calls
+    #[arg(long, value_name = "SYMBOL", group = "view")]
+    callees: Option<String>,
+    /// Show the whole call tree
+    #[arg(long, group = "view")]
+    tree: bool,
+    /// Leave out rows with a smaller total share [default: 0.5 in a tree, else 0]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    min_percent: Option<f64>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct InfoArgs {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn report(args: ReportArgs) -> Result<()> {
+    let view = match (args.callers, args.callees) {
+        (Some(symbol), _) => View::Callers(symbol),
+        (_, Some(symbol)) => View::Callees(symbol),
+        _ if args.tree => View::Tree,
+        _ => View::Flat(match args.by.unwrap_or(By::Symbol) {
+            By::Symbol => Grouping::Symbol,
+            By::Module => Grouping::Module,
+            By::Process => Grouping::Process,
+            By::Thread => Grouping::Thread,
+            By::Cpu => Grouping::Cpu,
+            By::Line => Grouping::Line,
+        }),
+    };
+    let min_percent = args
+        .min_percent
+        .unwrap_or(if matches!(view, View::Flat(_)) {
+            0.0
+        } else {
+            0.5
+        });
+    let recording = args.input.load()?;
+    let report = Report::new(&recording, view, min_percent)?;
+    to_stdout(|out| {
+        if args.json {
+            report.write_json(out)
+        } else {
+            report.write_text(out, terminal_style())
+        }
+    })
+}
+
+pub fn info(args: InfoArgs) -> Result<()> {
+    let recording = args.input.load()?;
+    let info = Info::new(&recording);
+    to_stdout(|out| {
+        if args.json {
+            info.write_json(out)
+        } else {
+            info.write_text(out)
+        }
+    })
+}
