@@ -60,7 +60,8 @@ pub(super) fn add_rows(
     for run in accepted.chunk_by(|(_, step), (next, _)| step.next == *next) {
         rows.begin(run[0].0..run[run.len() - 1].1.next);
         for (address, step) in run {
-            rows.push(*address, step.state.rule());
+            let rule = step.state.rule(rows);
+            rows.push(*address, rule);
         }
     }
 }
@@ -243,9 +244,8 @@ impl Analysis<'_> {
             let after = state.after(&instruction);
             let (jump, next) = self.successors(&instruction, MAX_CALL_DEPTH);
             // After a call that does not return, the next function may follow directly.
-            let next = next.filter(|next| {
-                let is_foreign = self.starts.contains(next) || find(&self.gaps, *next).is_none();
-                !is_foreign || instruction.mnemonic() != Mnemonic::Call
+            let next = next.filter(|&next| {
+                instruction.mnemonic() != Mnemonic::Call || !self.ends_function(next)
             });
             for target in [jump, next].into_iter().flatten() {
                 match self.expected_at(target, start) {
@@ -257,6 +257,18 @@ impl Analysis<'_> {
             }
         }
         Some(steps)
+    }
+
+    /// Whether nothing but padding lies between `address` and another function.
+    fn ends_function(&mut self, mut address: u64) -> bool {
+        while !self.starts.contains(&address) {
+            match self.decode(address) {
+                Some(instruction) if is_padding(&instruction) => address = instruction.next_ip(),
+                Some(_) => return false,
+                None => break,
+            }
+        }
+        true
     }
 
     fn expected_at(&self, target: u64, start: u64) -> Expected {

@@ -2,8 +2,10 @@
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
-use super::rule::{Rule, Standard};
-use crate::registers::number::{RBP, RSP};
+use super::build::Rows;
+use super::rule::{Cfa, Recovery, Rule, Standard};
+use crate::flat;
+use crate::registers::number::{RBP, RIP, RSP};
 
 /// In the order of `CALLEE_SAVED`.
 const SAVED: [Register; 6] = [
@@ -15,6 +17,16 @@ const SAVED: [Register; 6] = [
     Register::R15,
 ];
 
+/// In the order of their DWARF numbers. `vfork` keeps its return address in one of these.
+const LOW_REGISTERS: [Register; 6] = [
+    Register::RAX,
+    Register::RDX,
+    Register::RCX,
+    Register::RBX,
+    Register::RSI,
+    Register::RDI,
+];
+
 /// What is known just before an instruction runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct StackState {
@@ -23,6 +35,8 @@ pub(super) struct StackState {
     /// How far RBP is below the CFA, if it points into the frame.
     bp: Option<i32>,
     saved: [i16; 6],
+    /// The register that the return address has been popped into.
+    return_address_in: Option<u8>,
     pub outermost: bool,
 }
 
@@ -31,6 +45,7 @@ impl StackState {
         sp: Some(8),
         bp: None,
         saved: [0; 6],
+        return_address_in: None,
         outermost: false,
     };
     pub const OUTERMOST: Self = Self {
@@ -44,7 +59,7 @@ impl StackState {
         ..Self::ENTRY
     };
 
-    pub fn rule(self) -> Rule {
+    pub fn rule(self, rows: &mut Rows) -> Rule {
         let from = |base, offset| {
             Rule::Inferred(Standard {
                 base,
@@ -52,6 +67,20 @@ impl StackState {
                 saved: self.saved,
             })
         };
+        if let (Some(0), Some(register)) = (self.sp, self.return_address_in) {
+            let stored = (
+                Cfa::Register {
+                    base: RSP,
+                    offset: 0,
+                },
+                (RIP, Recovery::InRegister(register)),
+            );
+            return Rule::General {
+                position: rows.store(flat::encode(&stored)),
+                count: 1,
+                signal: false,
+            };
+        }
         match (self.bp, self.sp) {
             _ if self.outermost => Rule::Outermost,
             (Some(offset), _) => from(RBP, offset),
@@ -72,6 +101,9 @@ impl StackState {
                     0
                 }
             }),
+            return_address_in: self
+                .return_address_in
+                .filter(|_| self.return_address_in == other.return_address_in),
             outermost: self.outermost && other.outermost,
         }
     }
@@ -80,6 +112,15 @@ impl StackState {
     pub fn after(mut self, instruction: &Instruction) -> Self {
         let target = instruction.op0_register().full_register();
         let slot = SAVED.iter().position(|&register| register == target);
+        let number_written = (0..)
+            .zip(LOW_REGISTERS)
+            .find(|&(_, register)| register == target)
+            .map(|(number, _)| number);
+        if instruction.mnemonic() == Mnemonic::Pop && self.sp == Self::ENTRY.sp {
+            self.return_address_in = number_written;
+        } else if number_written == self.return_address_in {
+            self.return_address_in = None;
+        }
         match instruction.mnemonic() {
             _ if self.outermost => {}
             Mnemonic::Call | Mnemonic::Jmp | Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Bt => {}

@@ -39,12 +39,24 @@ pub(super) struct Frameless {
     pub saved_rbp: Option<i32>,
 }
 
-/// Looks ahead from an interrupted instruction for signs that the frame pointer is not its
+/// What a call on the way says about the frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Calls {
+    /// The code is known to keep frame pointers, so a function that calls has one.
+    ProveFrame,
+    ProveNothing,
+    /// As `ProveNothing`, and one has been passed. If it never returns, what follows is the next
+    /// function, so only a return that frees an aligned frame is believed.
+    Passed,
+}
+
+/// Looks ahead from an instruction for signs that the frame pointer is not its
 /// function's: a prologue still to come, or a return with no frame left to undo.
 ///
 /// Following the frame pointer from there would silently skip the caller.
 pub(super) fn look_ahead(
     start: VirtAddr,
+    calls: Calls,
     mut read: impl FnMut(VirtAddr, &mut [u8]) -> Option<()>,
 ) -> Option<Frameless> {
     let mut window = Window {
@@ -59,6 +71,7 @@ pub(super) fn look_ahead(
             saved_rbp: None,
         },
         pushed_rbp: None,
+        calls,
     };
     // The branches not taken, for when a path leads nowhere.
     let mut alternatives = [None; 8];
@@ -120,6 +133,7 @@ struct Path {
     frame: Frameless,
     /// Where this path pushed RBP.
     pushed_rbp: Option<i32>,
+    calls: Calls,
 }
 
 enum Outcome {
@@ -137,6 +151,18 @@ impl Path {
         let constant = || i32::try_from(instruction.try_immediate(1).ok()?.cast_signed()).ok();
         self.at = VirtAddr(instruction.next_ip());
         let change = match (instruction.mnemonic(), target) {
+            (Mnemonic::Ret, _) if self.calls == Calls::Passed && sp % 16 != 8 => {
+                return Outcome::Lost;
+            }
+            (Mnemonic::Mov, Register::RBP)
+                if source == Register::RSP && self.calls == Calls::Passed =>
+            {
+                return Outcome::Lost;
+            }
+            (Mnemonic::Call, _) if self.calls != Calls::ProveFrame => {
+                self.calls = Calls::Passed;
+                return Outcome::Continue;
+            }
             (Mnemonic::Ret, _) => return Outcome::Frameless(self.frame),
             (Mnemonic::Mov, Register::RBP) if source == Register::RSP => {
                 let saved_rbp = self
@@ -244,7 +270,11 @@ mod tests {
             let read = |at: VirtAddr, into: &mut [u8]| {
                 crate::PhysicalMemory::read(&code[..], crate::PhysAddr(at.0), into)
             };
-            assert_eq!(look_ahead(VirtAddr(at), read), expected, "at {at}");
+            assert_eq!(
+                look_ahead(VirtAddr(at), Calls::ProveFrame, read),
+                expected,
+                "at {at}"
+            );
             at += bytes.len() as u64;
         }
     }

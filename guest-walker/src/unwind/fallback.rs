@@ -1,6 +1,6 @@
 //! Steps out of user frames that no table describes exactly. Each result is checked before use.
 
-use super::code::{self, Frameless};
+use super::code::{self, Calls};
 use super::step::UserFrame;
 use super::user::UserWalk;
 use super::{Arrival, Process};
@@ -43,11 +43,13 @@ fn is_within_signal_return(process: &impl Process, at: VirtAddr) -> bool {
 impl<P: Process> UserWalk<'_, P> {
     /// Applies `rule` only if it leads to a return address that follows a call.
     pub fn try_rule(&mut self, frame: &mut UserFrame, rule: &Standard) -> bool {
-        let mut caller = *frame;
+        let (mut caller, own) = (*frame, self.mapping);
         let holds = caller.apply(rule, self.process).is_ok()
             && self.resolve(caller.ip(), Arrival::Call).is_ok();
         if holds {
             *frame = caller;
+        } else {
+            self.mapping = own;
         }
         holds
     }
@@ -64,10 +66,10 @@ impl<P: Process> UserWalk<'_, P> {
                     .apply_signal_return(self.process)
                     .map(|()| Arrival::Interrupted);
             }
-            let ahead = code::look_ahead(ip, |at, into| self.process.read_code(at, into));
-            if ahead
-                .and_then(as_rule)
-                .is_some_and(|rule| self.try_rule(frame, &rule))
+            // Code with a table has been looked at already, when its rule was cached.
+            if self.mapping.table.is_none()
+                && look_ahead(self.process, ip, Calls::ProveFrame)
+                    .is_some_and(|rule| self.try_rule(frame, &rule))
             {
                 return Ok(Arrival::Call);
             }
@@ -154,7 +156,9 @@ impl<P: Process> UserWalk<'_, P> {
     }
 }
 
-fn as_rule(frame: Frameless) -> Option<Standard> {
+/// The rule that the code from `at` onwards implies, unless that is to follow the frame pointer.
+pub(super) fn look_ahead(process: &impl Process, at: VirtAddr, calls: Calls) -> Option<Standard> {
+    let frame = code::look_ahead(at, calls, |at, into| process.read_code(at, into))?;
     let offset = frame.return_address.checked_add(8)?;
     let rbp = match frame.saved_rbp {
         Some(at) => i16::try_from(at.checked_sub(offset)?).ok()?,

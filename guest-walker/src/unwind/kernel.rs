@@ -330,7 +330,9 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
         if arrival != Arrival::Interrupted {
             return None;
         }
-        let frame = code::look_ahead(context.ip(), |at, into| self.view.read(at, into))?;
+        let frame = code::look_ahead(context.ip(), code::Calls::ProveFrame, |at, into| {
+            self.view.read(at, into)
+        })?;
         let slot = context.sp().offset(frame.return_address);
         let address = self
             .view

@@ -1,6 +1,7 @@
 //! Walks a user stack.
 
 use super::cache::DirectCache;
+use super::code::Calls;
 use super::step::UserFrame;
 use super::{Arrival, Position, Progress, code, fallback, push};
 use crate::registers::Context;
@@ -285,6 +286,15 @@ impl<P: Process> UserWalk<'_, P> {
             }
         }
         if let Some(key) = key {
+            if rule == Rule::Unknown {
+                let calls = if arrival == Arrival::Call {
+                    Calls::Passed
+                } else {
+                    Calls::ProveNothing
+                };
+                rule =
+                    fallback::look_ahead(self.process, address, calls).map_or(rule, Rule::Inferred);
+            }
             self.rules.insert(key, rule);
         }
         Ok(rule)
