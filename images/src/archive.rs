@@ -37,9 +37,9 @@ pub(crate) fn open(system: &Apt, suites: &[String], scratch: &Path) -> Result<Ap
     let configured = system.sources().unwrap_or_default();
     let keyring = keyring(system, scratch)?;
     let line = |suite: &String| {
-        let mirror = mirror(&configured, suite);
-        // apt splits its options at spaces, and decodes %20.
-        let keyring = keyring.to_string_lossy().replace(' ', "%20");
+        // apt splits the line at spaces, and decodes %20.
+        let [mirror, keyring] = [mirror(&configured, suite), &keyring.to_string_lossy()]
+            .map(|word| word.replace(' ', "%20"));
         format!("deb [arch=amd64 target=Packages signed-by={keyring}] {mirror} {suite} main\n")
     };
     let sources: String = suites.iter().map(line).collect();
