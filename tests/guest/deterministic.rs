@@ -1,10 +1,12 @@
 //! `--deterministic`, and the regression gate that it makes possible.
 
-use crate::support::{Scratch, repeat};
+use std::path::Path;
+
+use crate::support::{Scratch, VMPROF, repeat};
 
 #[test]
 fn two_runs_are_identical() {
-    repeat::assert_runs_are_identical(2);
+    repeat::assert_runs_are_identical(2, None);
 }
 
 #[test]
@@ -53,4 +55,36 @@ fn check_passes_a_rebuild_and_names_what_got_slower_in_either_mode() {
         verdict.contains("[kernel]") && !verdict.contains("culprit"),
         "{verdict}"
     );
+}
+
+#[test]
+fn the_example_benchmark_runs_under_vmprof_as_cargos_runner() {
+    let scratch = Scratch::new();
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/runner");
+    let vmprof_dir = Path::new(VMPROF).parent().unwrap().display();
+    scratch.sh(&format!(
+        "cp -r '{example}/.cargo' '{example}/Cargo.toml' '{example}/count.rs' .
+        PATH='{vmprof_dir}':$PATH '{}' bench --quiet",
+        env!("CARGO")
+    ));
+    let gate = [
+        "check",
+        "--baseline",
+        "vmprof.data",
+        "--region",
+        "count",
+        "--max-regression",
+        "1",
+    ];
+    let verdict = scratch
+        .vmprof(&[&gate[..], &["vmprof.data"]].concat())
+        .ok()
+        .text();
+    assert!(verdict.contains("iteration"), "{verdict}");
+    let over_budget = [
+        &gate[..],
+        &["--budget", "count::count_words=50", "vmprof.data"],
+    ]
+    .concat();
+    scratch.vmprof(&over_budget).with_status(3);
 }

@@ -124,31 +124,17 @@ fn a_bare_guest_meets_msr_exits_a_kick_and_an_nmi() {
 fn with_hardware_kvm_the_engine_runs_in_the_same_process() {
     let scratch = Scratch::new();
     scratch.compile("split.c", "split", &["-static"]);
-    let kernel = images::Cache::open()
-        .unwrap()
-        .kernel(&Default::default(), None)
-        .unwrap();
     let mut machine = NestedMachine::new(&scratch);
     machine
-        .add_program(Path::new(VMPROF), "/bin/vmprof")
+        .add_vmprof(Path::new(VMPROF))
         .add(&scratch.path("split"), "/bin/split");
-    machine.add(&kernel.elf, "/vmlinux");
-    for module in kernel.modules_for(&["virtio_mmio", "overlay"]).unwrap() {
-        scratch.write("module", module.bytes);
-        machine.add(
-            &scratch.path("module"),
-            &format!("/modules/kernel/{}.ko", module.name),
-        );
-    }
-    let printed = machine.run(
-        "cd /tmp
-        export VMPROF_CACHE=/tmp/cache
-        echo piped | vmprof record --kernel /vmlinux --modules /modules --memory 256M -U \
-            sh -c 'cat; split 0.3 0.5; exit 7' >out 2>&1 || echo status $?
+    let printed = machine.run(&format!(
+        "echo piped | {} -U sh -c 'cat; split 0.3 0.5; exit 7' >out 2>&1 || echo status $?
         cat out
         vmprof info --json
         vmprof export --format folded",
-    );
+        NestedMachine::RECORD
+    ));
     assert!(
         printed.starts_with("status 7\n") && printed.contains("piped\n"),
         "{printed}"

@@ -5,7 +5,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use images::{Cache, Initramfs};
+use images::{Cache, Initramfs, KernelSpec};
 
 use super::{Ran, Scratch};
 
@@ -17,6 +17,10 @@ pub struct NestedMachine<'a> {
 }
 
 impl<'a> NestedMachine<'a> {
+    /// Starts a command line that records with what [`Self::add_vmprof`] adds.
+    pub const RECORD: &'static str =
+        "vmprof record --kernel /vmlinux --modules /modules --memory 256M";
+
     pub fn new(scratch: &'a Scratch) -> Self {
         let mut machine = Self {
             scratch,
@@ -48,6 +52,23 @@ impl<'a> NestedMachine<'a> {
         self.add(host, inside)
     }
 
+    /// Adds vmprof and a kernel for its guest.
+    pub fn add_vmprof(&mut self, vmprof: &Path) -> &mut Self {
+        let kernel = Cache::open()
+            .unwrap()
+            .kernel(&KernelSpec::default(), None)
+            .unwrap();
+        for module in kernel.modules_for(&["virtio_mmio", "overlay"]).unwrap() {
+            self.files.file(
+                &format!("/modules/kernel/{}.ko", module.name),
+                0o644,
+                &module.bytes,
+            );
+        }
+        self.add(&kernel.elf, "/vmlinux")
+            .add_program(vmprof, "/bin/vmprof")
+    }
+
     /// Runs a busybox script, which must succeed, and returns what it printed.
     #[track_caller]
     pub fn run(mut self, script: &str) -> String {
@@ -63,7 +84,8 @@ impl<'a> NestedMachine<'a> {
             busybox mount -t devtmpfs dev /dev
             busybox --install -s /bin
             for module in /kvm/*; do insmod $module; done
-            sh -e /script </dev/null 2>&1 && echo {SUCCESS}
+            cd /tmp
+            HOME=/tmp sh -e /script </dev/null 2>&1 && echo {SUCCESS}
             # Changing the line's settings waits until its output has been sent.
             stty sane
             reboot -f"
@@ -75,7 +97,7 @@ impl<'a> NestedMachine<'a> {
 
         let mut qemu = self.scratch.command("timeout");
         qemu.args([
-            "600",
+            "1200",
             "qemu-system-x86_64",
             "-nodefaults",
             "-no-reboot",

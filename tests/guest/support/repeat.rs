@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Ran, Scratch, VMPROF, workload};
+use super::{Ran, Recording, Scratch, VMPROF, workload};
 
 /// Runs `work` while every core of the host has something else to do.
 fn under_load<T>(work: impl FnOnce() -> T) -> T {
@@ -27,7 +27,7 @@ fn under_load<T>(work: impl FnOnce() -> T) -> T {
 ///
 /// The runs differ in the host's load, the output's name, the caller's environment, the time that
 /// stdin takes to arrive and stdout to be read, and the recordings that lie in the folder.
-pub fn assert_runs_are_identical(runs: usize) {
+pub fn assert_runs_are_identical(runs: usize, qemu: Option<&str>) -> Recording {
     let scratch = Scratch::new();
     scratch.compile("gated.c", "gated", &[]);
     std::fs::copy(workload("threads.py"), scratch.path("threads.py")).unwrap();
@@ -41,6 +41,7 @@ pub fn assert_runs_are_identical(runs: usize) {
         command
             .args(["-o", "pipefail", "-c", &pipeline, VMPROF])
             .stdin(Stdio::null());
+        command.envs(qemu.map(|qemu| ("VMPROF_QEMU", qemu)));
         let ran = Ran::of(command.env("NOISE", "x".repeat(index * 100))).ok();
         let jsonl = scratch
             .vmprof(&["export", "--format", "jsonl", "-i", &output])
@@ -73,4 +74,5 @@ pub fn assert_runs_are_identical(runs: usize) {
             assert_eq!(again.2.info[digest], first.info[digest]);
         }
     }
+    first
 }
