@@ -1,0 +1,57 @@
+//! Whatever the kernel, program or guest memory: no panic, and bounded time and memory.
+
+mod support;
+
+use std::sync::{LazyLock, Mutex};
+
+use proptest::collection::vec;
+use proptest::prelude::any;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use support::hostile;
+use support::moments::Moments;
+
+#[global_allocator]
+static ALLOCATOR: support::allocations::Counting = support::allocations::Counting;
+
+static MOMENTS: LazyLock<Mutex<Moments>> = LazyLock::new(|| Mutex::new(Moments::of_new_guest()));
+
+fn check(cases: u32, run: impl Fn(&[u8])) {
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let outcome = TestRunner::new(config).run(&vec(any::<u8>(), 14..200), |script| {
+        run(&script);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn kallsyms_btf_and_orc() {
+    check(1500, hostile::kernel_tables);
+}
+
+#[test]
+fn programs_and_stored_tables() {
+    check(1500, hostile::unwind_table);
+}
+
+#[test]
+fn guest_memory() {
+    let moments = MOMENTS.lock().unwrap();
+    check(5000, |script| moments.damage(script));
+}
+
+#[test]
+fn files_without_end_do_not_grow_the_caches_without_end() {
+    let held = MOMENTS.lock().unwrap().most_tables_held(10_000);
+    assert!((1000..=2100).contains(&held), "{held}");
+}
+
+#[test]
+fn warm_walks_allocate_nothing() {
+    assert_eq!(MOMENTS.lock().unwrap().allocations_when_warm(), 0);
+}
