@@ -123,31 +123,35 @@ impl JitMaps {
     }
 
     /// Keeps up with the processes that begin and end.
-    pub fn follow(&mut self, events: &[TaskEvent], port: &mut Port) -> Result<()> {
-        for &TaskEvent {
+    pub fn follow(&mut self, event: &TaskEvent, port: &mut Port) -> Result<()> {
+        let &TaskEvent {
             time_ns,
             pid,
+            tid,
             ref change,
-            ..
-        } in events.iter().filter(|event| event.pid == event.tid)
-        {
-            match change {
-                TaskChange::Exec { .. } if namespaces(pid) != self.our_namespaces => {
-                    if let Some(contained) = self.watch_contained(pid) {
-                        self.contained.insert(pid, contained);
-                    }
+        } = event;
+        let ended = match change {
+            TaskChange::Exec { .. } => {
+                if namespaces(pid) != self.our_namespaces
+                    && let Some(contained) = self.watch_contained(pid)
+                {
+                    self.contained.insert(pid, contained);
                 }
-                TaskChange::Exit { .. } => {
-                    self.discover()?;
-                    self.contained.remove(&pid);
-                    if let Some(mut map) = self.maps.remove(&pid) {
-                        map.relay(pid, time_ns.saturating_sub(1), port)?;
-                    }
-                }
-                _ => {}
+                // The new program may go on to write the same file.
+                return self.maps.get_mut(&pid).map_or(Ok(()), |map| {
+                    map.relay(pid, time_ns.saturating_sub(1), port)
+                });
             }
-        }
-        Ok(())
+            TaskChange::Exit { .. } if pid == tid => {
+                self.discover()?;
+                self.contained.remove(&pid);
+                self.maps.remove(&pid)
+            }
+            _ => None,
+        };
+        ended.map_or(Ok(()), |mut map| {
+            map.relay(pid, time_ns.saturating_sub(1), port)
+        })
     }
 
     fn watch_contained(&mut self, pid: u32) -> Option<Contained> {

@@ -4,7 +4,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use agent::protocol;
+use agent::protocol::{self, FromAgent};
 use anyhow::Result;
 
 use crate::jit::JitMaps;
@@ -94,10 +94,13 @@ impl Reports {
     pub fn serve(&mut self, source: Source, port: &mut Port) -> Result<()> {
         let served = match source {
             Source::Tasks => self.timeline.as_mut().map(|timeline| {
-                let events = timeline.relay(port)?;
-                self.jit_maps
-                    .as_mut()
-                    .map_or(Ok(()), |maps| maps.follow(&events, port))
+                timeline.receive()?.into_iter().try_for_each(|event| {
+                    // First, since the host takes symbols to belong to the program that it last heard of.
+                    self.jit_maps
+                        .as_mut()
+                        .map_or(Ok(()), |maps| maps.follow(&event, port))?;
+                    port.queue(&FromAgent::Tasks(vec![event]))
+                })
             }),
             Source::JitMaps => self.jit_maps.as_mut().map(JitMaps::discover),
             Source::Switches => self.switches.as_mut().map(|log| log.relay(port)),

@@ -16,7 +16,8 @@ const SWITCHES_PER_MESSAGE: usize = 2048;
 const RELAY_INTERVAL_NS: u64 = 500 * MILLISECOND;
 
 pub struct SwitchLog {
-    rings: Vec<Ring>,
+    /// Each with the switches that were lost since the last that was sent.
+    rings: Vec<(Ring, u64)>,
     relay_at: u64,
 }
 
@@ -24,7 +25,7 @@ impl SwitchLog {
     pub fn open() -> Result<Self> {
         let mut attributes = super::attributes(super::DUMMY);
         attributes.set_context_switch(1);
-        let rings = super::cpus().map(|cpu| Ring::open(attributes, cpu, RING_BYTES));
+        let rings = super::cpus().map(|cpu| Ok((Ring::open(attributes, cpu, RING_BYTES)?, 0)));
         Ok(Self {
             rings: rings.collect::<Result<_>>()?,
             relay_at: clock::now() + RELAY_INTERVAL_NS,
@@ -32,7 +33,7 @@ impl SwitchLog {
     }
 
     pub fn waiting(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.rings.iter().map(Ring::as_fd)
+        self.rings.iter().map(|(ring, _)| ring.as_fd())
     }
 
     pub fn deadline(&self) -> u64 {
@@ -40,12 +41,12 @@ impl SwitchLog {
     }
 
     pub fn relay(&mut self, port: &mut Port) -> Result<()> {
-        for (cpu, ring) in (0..).zip(&mut self.rings) {
-            let (mut switches, mut lost) = (Vec::new(), 0);
+        for (cpu, (ring, lost)) in (0..).zip(&mut self.rings) {
+            let mut switches = Vec::new();
             for record in ring.drain() {
                 // The kernel writes two records for a switch, and either has all of it.
                 if record.kind == sys::PERF_RECORD_LOST {
-                    lost += record.body.u64(8).div_ceil(2);
+                    *lost += record.body.u64(8).div_ceil(2);
                 } else if record.kind == sys::PERF_RECORD_SWITCH_CPU_WIDE
                     && record.misc & sys::PERF_RECORD_MISC_SWITCH_OUT != 0
                 {
@@ -62,18 +63,11 @@ impl SwitchLog {
                     });
                 }
             }
-            if lost > 0 {
+            for switches in switches.chunks(SWITCHES_PER_MESSAGE).map(<[_]>::to_vec) {
                 port.queue(&FromAgent::Switches {
                     cpu,
-                    switches: Vec::new(),
-                    lost,
-                })?;
-            }
-            for switches in switches.chunks(SWITCHES_PER_MESSAGE) {
-                port.queue(&FromAgent::Switches {
-                    cpu,
-                    switches: switches.to_vec(),
-                    lost: 0,
+                    switches,
+                    lost: std::mem::take(lost),
                 })?;
             }
         }

@@ -36,7 +36,9 @@ impl Timeline {
             exec_names: ExecNames::open().ok(),
             table: Table::default(),
         };
-        send(&timeline.survey(clock::now()), port)?;
+        for task in timeline.survey(clock::now()) {
+            port.queue(&FromAgent::Tasks(vec![task]))?;
+        }
         Ok(timeline)
     }
 
@@ -46,8 +48,8 @@ impl Timeline {
         living
     }
 
-    /// Sends what has happened since the last call, and returns it.
-    pub fn relay(&mut self, port: &mut Port) -> Result<Vec<TaskEvent>> {
+    /// What has happened since the last call.
+    pub fn receive(&mut self) -> Result<Vec<TaskEvent>> {
         let (mut events, lost) = self.connector.receive()?;
         for event in &mut events {
             if let Kind::Exec { argv, .. } = &mut event.kind {
@@ -85,11 +87,10 @@ impl Timeline {
             });
             timeline.extend(self.survey(time_ns));
         }
-        send(&timeline, port)?;
         Ok(timeline)
     }
 
-    /// Once every process is reaped: whether there are still events to [`relay`](Self::relay).
+    /// Once every process is reaped: whether there are still events to [`receive`](Self::receive).
     pub fn awaits_exits(&self) -> bool {
         let mut readable = [PollFd::new(self.as_fd(), PollFlags::POLLIN)];
         let patience = if self.table.has_user_processes() {
@@ -105,11 +106,4 @@ impl AsFd for Timeline {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.connector.as_fd()
     }
-}
-
-fn send(events: &[TaskEvent], port: &mut Port) -> Result<()> {
-    // Few enough that the longest command lines fit in one message.
-    events
-        .chunks(4)
-        .try_for_each(|events| port.queue(&FromAgent::Tasks(events.to_vec())))
 }
