@@ -1,11 +1,11 @@
 //! The options that describe the guest and its command.
 
-use std::convert::Infallible;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use agent::protocol::Disk;
 use clap::builder::BoolishValueParser;
 use clap::{Args, value_parser};
 use images::KernelSpec;
@@ -56,8 +56,8 @@ pub struct VmOptions {
     #[arg(long, value_name = "DIR|IMAGE")]
     pub root: Option<PathBuf>,
 
-    /// A raw disk, from /dev/vda on. Writes are discarded without `persist`
-    #[arg(long, value_name = "FILE[,persist]")]
+    /// A raw disk, from /dev/vda on. Writes are discarded without `persist`; `mount` mounts it for the command
+    #[arg(long, value_name = "FILE[,persist][,mount=DIR]")]
     pub disk: Vec<DiskOption>,
 
     /// Where the guest runs
@@ -101,26 +101,72 @@ impl VmOptions {
     pub fn offers_pmu(&self) -> bool {
         self.pmu.unwrap_or(!self.no_agent)
     }
+
+    /// Each `--disk` as the guest knows it.
+    pub fn guest_disks(&self) -> Vec<Disk> {
+        let disk = |(letter, option): (char, &DiskOption)| Disk {
+            device: format!("/dev/vd{letter}"),
+            mount_point: option.mount_point.clone().map(Into::into),
+        };
+        ('a'..='z').zip(&self.disk).map(disk).collect()
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DiskOption {
     pub path: PathBuf,
     pub persist: bool,
+    pub mount_point: Option<PathBuf>,
 }
 
 impl FromStr for DiskOption {
-    type Err = Infallible;
+    type Err = &'static str;
 
-    /// Any other comma belongs to the file's name.
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        let persistent = text
-            .rsplit_once(',')
-            .filter(|(_, flag)| flag.trim().eq_ignore_ascii_case("persist"));
-        let path = persistent.map_or(text, |(path, _)| path).into();
+    /// Any comma that starts no setting belongs to the file's name.
+    fn from_str(mut text: &str) -> Result<Self, Self::Err> {
+        let mut disk = Self::default();
+        while let Some((rest, setting)) = text.rsplit_once(',') {
+            let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
+            match (name.trim().to_ascii_lowercase().as_str(), value) {
+                ("persist", "") => disk.persist = true,
+                ("mount", "/") => return Err("give an image for the root to --root"),
+                ("mount", folder) if folder.starts_with('/') => {
+                    disk.mount_point = Some(folder.into())
+                }
+                ("mount", _) => return Err("mount= needs an absolute path, as in mount=/data"),
+                _ => break,
+            }
+            text = rest;
+        }
         Ok(Self {
-            path,
-            persist: persistent.is_some(),
+            path: text.into(),
+            ..disk
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_disks_settings_come_in_any_order_and_its_name_may_hold_commas() {
+        let disk = |path: &str, persist, mount_point: Option<&str>| {
+            Ok(DiskOption {
+                path: path.into(),
+                persist,
+                mount_point: mount_point.map(Into::into),
+            })
+        };
+        assert_eq!("a,b.img".parse(), disk("a,b.img", false, None));
+        assert_eq!("a,b.img, Persist".parse(), disk("a,b.img", true, None));
+        assert_eq!(
+            "a,mount=/my data,persist".parse(),
+            disk("a", true, Some("/my data"))
+        );
+        assert_eq!("a,persist,mount=/x".parse(), disk("a", true, Some("/x")));
+        for text in ["a,mount", "a,mount=data", "a,mount=/"] {
+            assert!(text.parse::<DiskOption>().is_err(), "{text}");
+        }
     }
 }

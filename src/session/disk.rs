@@ -39,7 +39,10 @@ impl Disk {
             .with_context(|| format!("cannot use {} as a disk", option.path.display()))
     }
 
-    fn open_unnamed(DiskOption { path, persist }: &DiskOption, scratch_dir: &Path) -> Result<Self> {
+    fn open_unnamed(
+        DiskOption { path, persist, .. }: &DiskOption,
+        scratch_dir: &Path,
+    ) -> Result<Self> {
         let kind = path.metadata()?.file_type();
         ensure!(
             kind.is_file() || kind.is_block_device(),
@@ -149,6 +152,7 @@ mod tests {
             let option = DiskOption {
                 path: folder.path().join("disk"),
                 persist,
+                mount_point: None,
             };
             std::fs::write(&option.path, [1; 2048]).unwrap();
             let mut disk = Disk::open(&option, folder.path()).unwrap();

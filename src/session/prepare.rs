@@ -178,6 +178,11 @@ fn check_combinations(vm: &VmOptions) -> Result<Vec<DiskOption>> {
         vm.initrd.is_none() || vm.no_agent,
         "--initrd boots your own init; add --no-agent"
     );
+    let mounts = vm.disk.iter().any(|disk| disk.mount_point.is_some());
+    ensure!(
+        !(mounts && vm.no_agent),
+        "mount= needs the agent; with --no-agent, mount the disk in your init"
+    );
     let mut disks = vm.disk.clone();
     match &vm.root {
         Some(root) if root.is_dir() => {
@@ -191,7 +196,7 @@ fn check_combinations(vm: &VmOptions) -> Result<Vec<DiskOption>> {
                 .with_context(|| format!("cannot use --root {}", root.display()))?;
             disks.push(DiskOption {
                 path: root.clone(),
-                persist: false,
+                ..DiskOption::default()
             });
         }
         None => {}
@@ -253,6 +258,7 @@ fn plan(vm: &VmOptions, measurement: &Measurement, kernel: &Kernel) -> Result<Pl
     })?;
     plan.job.reports = measurement.reports.clone();
     plan.job.pmu = vm.offers_pmu();
+    plan.job.disks = vm.guest_disks();
     Ok(plan)
 }
 
