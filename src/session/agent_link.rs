@@ -43,7 +43,9 @@ impl AgentLink {
                     self.status_line.finish_and_clear();
                     self.pass_to_workload(&message)?;
                 }
-                FromAgent::StdinWanted => self.pass_to_workload(&message)?,
+                FromAgent::StdinWanted | FromAgent::BootTimeWanted { .. } => {
+                    self.pass_to_workload(&message)?
+                }
                 _ => news.push(message),
             }
         }

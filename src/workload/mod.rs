@@ -8,6 +8,7 @@ mod terminal;
 
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::UNIX_EPOCH;
 
 use agent::protocol::{FromAgent, Stdio, Stream, ToAgent};
 
@@ -104,7 +105,7 @@ impl Workload {
         })
     }
 
-    /// Acts on `Output`, `StdinWanted` and `Warning`, and ignores other messages. Unless the run is
+    /// Acts on `Output`, `StdinWanted` and `BootTimeWanted`, and ignores the rest. Unless the run is
     /// deterministic, it never waits for a reader or for input.
     pub fn receive(&mut self, message: &FromAgent) -> Result<(), Error> {
         match message {
@@ -123,7 +124,15 @@ impl Workload {
                 }
                 self.input.request();
             }
-            FromAgent::Warning(text) => self.say(&printable(text)),
+            FromAgent::BootTimeWanted { monotonic_ns } => {
+                // The message's delay puts the guest slightly ahead. Were it behind, the files that it
+                // writes to the host would seem to come from the future, which make complains of.
+                let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+                let since_epoch_ns = u64::try_from(now)
+                    .unwrap_or(0)
+                    .saturating_sub(*monotonic_ns);
+                self.outbox.post(ToAgent::BootTime { since_epoch_ns });
+            }
             _ => {}
         }
         Ok(())
@@ -146,12 +155,6 @@ impl Workload {
     /// Takes the messages that wait to go to the agent.
     pub fn pending(&self) -> Vec<ToAgent> {
         self.outbox.take()
-    }
-
-    /// Leaves raw mode, so that vmprof can print.
-    pub fn restore_terminal(&mut self) {
-        self.wants_raw_mode = false;
-        self.raw_mode = None;
     }
 
     /// In a deterministic run, a SHA-256 of the input that was sent to the guest.

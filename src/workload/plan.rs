@@ -64,7 +64,7 @@ pub struct Request {
 
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// `reports` and `pmu` are left for the caller to set.
+    /// `disks`, `reports` and `pmu` are left for the caller to set.
     pub job: Job,
     pub files: files::Options,
 }
@@ -110,6 +110,7 @@ impl Plan {
                 .map(|folder| folder.guest.clone().into())
                 .collect(),
             has_modules: request.modules.is_some(),
+            follow_host_clock: !deterministic,
             stdio: if like_the_caller {
                 terminal::stdio_like_the_callers()
             } else {

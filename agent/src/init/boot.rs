@@ -2,14 +2,14 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::time::Duration;
 
 use agent::protocol::{CONFIG_PATH, Config, INITRAMFS_DIR, Role};
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::kmod::{ModuleInitFlags, finit_module};
 use nix::sys::stat::{Mode, SFlag, makedev, mknod};
-use nix::time::{ClockId, clock_settime};
+
+use crate::clock;
 
 /// `struct rand_pool_info`.
 #[repr(C)]
@@ -25,11 +25,7 @@ pub fn start() -> Result<Role> {
     let config = Config::from_bytes(&fs::read(CONFIG_PATH).context(CONFIG_PATH)?)?;
     // It holds the caller's environment, which is not for every user of the guest to read.
     fs::remove_file(CONFIG_PATH).context(CONFIG_PATH)?;
-    clock_settime(
-        ClockId::CLOCK_REALTIME,
-        Duration::from_nanos(config.wall_clock_ns).into(),
-    )
-    .context("cannot set the clock")?;
+    clock::set_wall_clock(config.wall_clock_ns)?;
     credit_seed(config.random_seed).context("cannot seed the random generator")?;
     for path in &config.load_modules {
         load_module(path).with_context(|| {

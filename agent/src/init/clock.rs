@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use nix::time::{ClockId, clock_gettime};
+use anyhow::{Context, Result};
+use nix::time::{ClockId, clock_gettime, clock_settime};
 
 pub const MILLISECOND: u64 = 1_000_000;
 
@@ -10,6 +11,11 @@ pub const MILLISECOND: u64 = 1_000_000;
 pub fn now() -> u64 {
     let time = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
     u64::try_from(Duration::from(time).as_nanos()).unwrap_or(u64::MAX)
+}
+
+pub fn set_wall_clock(since_epoch_ns: u64) -> Result<()> {
+    let time = Duration::from_nanos(since_epoch_ns).into();
+    clock_settime(ClockId::CLOCK_REALTIME, time).context("cannot set the clock")
 }
 
 /// Polls for something that the kernel is about to do and will not announce.

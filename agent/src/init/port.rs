@@ -92,6 +92,15 @@ impl Port {
         Ok(())
     }
 
+    /// Waits until there is something to [`receive`](Self::receive).
+    pub fn wait(&self) -> Result<()> {
+        poll(
+            &mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)],
+            PollTimeout::NONE,
+        )?;
+        Ok(())
+    }
+
     /// The messages that have arrived whole.
     pub fn receive(&mut self) -> Result<Vec<ToAgent>> {
         let mut messages = Vec::new();

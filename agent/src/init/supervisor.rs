@@ -11,6 +11,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
+use crate::command::Held;
 use crate::marks::Marks;
 use crate::mounts::{self, Scratch};
 use crate::port::Port;
@@ -42,13 +43,26 @@ struct Supervisor<'a> {
     /// Taken once it has been reported full.
     scratch: Option<Scratch>,
     child_signals: SignalFd,
-    command: Pid,
+    clock_is_set: bool,
+    /// While it runs.
+    command: Option<Pid>,
     status: Option<u8>,
     has_children: bool,
     kill_at: Option<u64>,
 }
 
 pub fn run(job: &Job, scratch: Option<Scratch>, port: &mut Port) -> Result<()> {
+    system::take_priority();
+    for _ in 0..CLOCK_SAMPLES {
+        port.send(&FromAgent::Clock {
+            monotonic_ns: clock::now(),
+        })?;
+    }
+    if job.follow_host_clock {
+        port.send(&FromAgent::BootTimeWanted {
+            monotonic_ns: clock::now(),
+        })?;
+    }
     let account = account::resolve(&job.user)?;
     let owner = account
         .as_ref()
@@ -56,43 +70,29 @@ pub fn run(job: &Job, scratch: Option<Scratch>, port: &mut Port) -> Result<()> {
     system::prepare(job)?;
     mounts::mount_shared_folders(job, owner)?;
     disks::provide(&job.disks, owner)?;
-    system::take_priority();
-    for _ in 0..CLOCK_SAMPLES {
-        port.send(&FromAgent::Clock {
-            monotonic_ns: clock::now(),
-        })?;
-    }
 
     let children = SigSet::from(Signal::SIGCHLD);
     children.thread_block()?;
-    let child_signals =
-        SignalFd::with_flags(&children, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-    let marks = Marks::open()?;
-    let mut reports = Reports::open(&job.reports, scratch.as_ref(), port)?;
+    let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
     let (streams, ends) = Streams::open(job.stdio, owner)?;
-    port.send(&FromAgent::StdinWanted)?;
-    let held = command::spawn(job, account.as_ref(), ends)?;
-    let command = held.pid;
-    let time_ns = clock::now();
-    reports.command_starts(time_ns);
-    port.send(&FromAgent::Starting {
-        time_ns,
-        pid: command.as_raw().cast_unsigned(),
-    })?;
-    drop(held);
-
     let mut supervisor = Supervisor {
-        port,
         streams,
-        marks,
-        reports,
+        marks: Marks::open()?,
+        reports: Reports::open(&job.reports, scratch.as_ref(), port)?,
+        port,
         scratch,
-        child_signals,
-        command,
+        child_signals: SignalFd::with_flags(&children, flags)?,
+        clock_is_set: !job.follow_host_clock,
+        command: None,
         status: None,
         has_children: true,
         kill_at: None,
     };
+    while !supervisor.clock_is_set {
+        supervisor.port.wait()?;
+        supervisor.obey_host()?;
+    }
+    supervisor.release(command::spawn(job, account.as_ref(), ends)?)?;
     while supervisor.status.is_none() {
         supervisor.serve(None)?;
     }
@@ -100,6 +100,18 @@ pub fn run(job: &Job, scratch: Option<Scratch>, port: &mut Port) -> Result<()> {
 }
 
 impl Supervisor<'_> {
+    /// Lets the command execute, once the host knows that it will.
+    fn release(&mut self, held: Held) -> Result<()> {
+        self.command = Some(held.pid);
+        self.port.send(&FromAgent::StdinWanted)?;
+        let time_ns = clock::now();
+        self.reports.command_starts(time_ns);
+        self.port.send(&FromAgent::Starting {
+            time_ns,
+            pid: held.pid.as_raw().cast_unsigned(),
+        })
+    }
+
     /// Waits for something to do, at most until `limit`, and does it.
     fn serve(&mut self, limit: Option<u64>) -> Result<()> {
         for source in self.wait(limit)? {
@@ -188,6 +200,10 @@ impl Supervisor<'_> {
     fn obey_host(&mut self) -> Result<()> {
         for message in self.port.receive()? {
             match message {
+                ToAgent::BootTime { since_epoch_ns } => {
+                    clock::set_wall_clock(since_epoch_ns + clock::now())?;
+                    self.clock_is_set = true;
+                }
                 ToAgent::Stdin(bytes) => self.streams.input.accept(&bytes, self.port)?,
                 ToAgent::StdinClosed => self.streams.input.close(),
                 ToAgent::OutputWritten { stream, bytes } => {
@@ -207,8 +223,8 @@ impl Supervisor<'_> {
     }
 
     fn signal_command(&self, signal: i32) {
-        if self.status.is_none() {
-            kill(-self.command.as_raw(), signal);
+        if let Some(command) = self.command {
+            kill(-command.as_raw(), signal);
         }
     }
 
@@ -222,7 +238,11 @@ impl Supervisor<'_> {
                 self.has_children = pid == 0;
                 return Ok(());
             }
-            if pid == self.command.as_raw() && self.status.is_none() {
+            if self
+                .command
+                .take_if(|command| command.as_raw() == pid)
+                .is_some()
+            {
                 let (time_ns, status) = (clock::now(), command::shell_status(wait_status));
                 self.status = Some(status);
                 self.marks.relay(self.port)?;
@@ -258,11 +278,7 @@ impl Supervisor<'_> {
             if stdout.relay(self.port)? & stderr.relay(self.port)? {
                 break;
             }
-            ppoll(
-                &mut [PollFd::new(self.port.as_fd(), PollFlags::POLLIN)],
-                None,
-                None,
-            )?;
+            self.port.wait()?;
             self.obey_host()?;
         }
         if self.status != Some(0) && system::ran_out_of_memory() {

@@ -73,6 +73,8 @@ pub struct Job {
     pub has_modules: bool,
     /// The `--disk` devices, which the command's user may read and write.
     pub disks: Vec<Disk>,
+    /// Ask the host for the time, since [`Config::wall_clock_ns`] has aged during the boot.
+    pub follow_host_clock: bool,
     pub stdio: Stdio,
     pub reports: Reports,
     /// Whether the guest has a virtual PMU, for which perf needs two settings changed.

@@ -21,6 +21,10 @@ pub enum FromAgent {
     Clock {
         monotonic_ns: u64,
     },
+    /// Asks for [`ToAgent::BootTime`], and is stamped just before it is sent.
+    BootTimeWanted {
+        monotonic_ns: u64,
+    },
     /// The command's process exists, and executes the command next.
     Starting {
         time_ns: u64,
@@ -72,6 +76,10 @@ pub enum FromAgent {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ToAgent {
+    /// The host's wall clock when the guest's `CLOCK_MONOTONIC` was zero.
+    BootTime {
+        since_epoch_ns: u64,
+    },
     Stdin(ByteBuf),
     StdinClosed,
     /// Gives back part of the [`OUTPUT_WINDOW`].
