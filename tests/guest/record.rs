@@ -3,7 +3,7 @@
 use crate::support::{Recording, Sample, Scratch, share};
 
 fn assert_split(recording: &Recording) {
-    let in_leaf = recording.select(|sample| sample.has("leaf"));
+    let in_leaf = recording.select(|sample| sample.mode == "user" && sample.has("leaf"));
     for (caller, truth) in [("half", 50.0), ("three_tenths", 30.0), ("fifth", 20.0)] {
         // With this many samples, 3 points are 4.2 standard errors at the least.
         let found = share(&in_leaf, 5000, |sample| {
@@ -52,10 +52,10 @@ fn assert_named_in_full(recording: &Recording) {
 fn profiles_known_programs(kernel: &str) {
     let scratch = Scratch::new();
     scratch.compile("split.c", "split", &[]);
-    let script = "./split 5 1.5
-        timeout 2 xz </dev/urandom >/dev/null
-        python3 -c 'import json, time
-while time.process_time() < 2: json.loads(json.dumps({str(n): [n] for n in range(500)}))'
+    let script = "./split 6 1.5
+        head -c 600000 /dev/urandom | xz >/dev/null
+        python3 -c 'import json
+for _ in range(400): json.loads(json.dumps({str(n): [n] for n in range(500)}))'
         sqlite3 :memory: 'create table t as with recursive n(i) as
             (select 1 union all select i + 1 from n limit 60000) select i, hex(randomblob(9)) h from n;
             create index x on t(h); select count(distinct substr(h, 1, 5)) > 0 from t'";

@@ -9,7 +9,7 @@
 // Work after a call keeps it from becoming a jump.
 #define KEEP_FRAME() __asm__ volatile("")
 
-static char buffer[1 << 16];
+static char buffer[1 << 15];
 
 FUNCTION void leaf(long rounds) {
     for (volatile long round = 0; round < rounds; round++) {
@@ -32,17 +32,21 @@ FUNCTION void calls_getrandom(void) {
     if (getrandom(buffer, sizeof buffer, 0) < 0) abort();
 }
 
-// CPU time, so that a loaded host still gives enough samples.
+// Counts no more than a millisecond between two calls. A longer gap means that the host ran something
+// else, so a loaded host still gives enough samples.
 FUNCTION double seconds(void) {
-    static int calls;
-    static struct timespec now;
-    if (calls++ % 16 == 0) clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
-    return now.tv_sec + now.tv_nsec / 1e9;
+    static double counted, last;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    double now = time.tv_sec + time.tv_nsec / 1e9;
+    counted += now - last < 1e-3 ? now - last : 1e-3;
+    last = now;
+    return counted;
 }
 
 FUNCTION void reads_clock(void) {
     struct timespec now;
-    for (int call = 0; call < 200; call++) clock_gettime(CLOCK_MONOTONIC, &now);
+    for (int call = 0; call < 50; call++) clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
 // The arguments are the seconds to spend in user mode and in the kernel.
