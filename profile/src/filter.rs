@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use crate::format::chunk::{ChunkReader, OpenError};
-use crate::format::record::{self, Envelope, Record};
+use crate::format::record::{self, Envelope, Recent, Record};
 use crate::read::{EMPTY_STACK, Loader, Recording};
 use crate::select::{Selection, Selectors};
 use crate::write::output::Output;
@@ -15,7 +15,12 @@ struct UsedStacks {
 }
 
 impl UsedStacks {
-    fn define(&mut self, recording: &Recording, stack: u32, out: &mut Output<impl Write>) -> u32 {
+    fn define(
+        &mut self,
+        recording: &Recording,
+        stack: u32,
+        out: &mut Output<impl Write>,
+    ) -> Recent {
         let mut missing = Vec::new();
         let mut known = stack as usize;
         while known != EMPTY_STACK as usize && self.new_ids[known] == EMPTY_STACK {
@@ -34,7 +39,7 @@ impl UsedStacks {
         if !new.frames.is_empty() {
             out.put(&Record::Stacks(new));
         }
-        self.new_ids[stack as usize]
+        Recent::new(self.new_ids[stack as usize], self.defined + 1)
     }
 }
 

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::analysis::Cost;
 use crate::analysis::quality::{Incomplete, Quality, incomplete};
 use crate::format::facts::{Host, TaskChange, Unit};
+use crate::live::Tally;
 use crate::read::Recording;
 use crate::select::regions;
 use crate::text::{command_line, counted, duration, grouped, hex, listing, printable};
@@ -49,6 +50,8 @@ struct RegionInfo<'a> {
 
 #[derive(Serialize)]
 pub struct Info<'a> {
+    #[serde(skip)]
+    tally: Tally,
     format_version: u32,
     host: Host,
     kernel: &'a str,
@@ -106,19 +109,6 @@ impl Recording {
         format!("No samples: {idle} were idle, {filtered} filtered and {lost} lost.")
     }
 
-    /// The accounting in one line.
-    pub fn describe_samples(&self) -> String {
-        let totals = &self.accounting;
-        let counts = [
-            totals.taken,
-            self.sample_count(),
-            totals.idle,
-            totals.filtered,
-            totals.lost,
-        ];
-        describe_accounting(counts)
-    }
-
     /// Covers all that `export --format jsonl` shows, but for files and lines, and nothing of
     /// how the file happens to store it.
     fn samples_digest(&self) -> String {
@@ -172,11 +162,6 @@ impl Recording {
     }
 }
 
-pub(crate) fn describe_accounting(counts: [u64; 5]) -> String {
-    let [taken, written, idle, filtered, lost] = counts.map(grouped);
-    format!("{taken} taken = {written} written + {idle} idle + {filtered} filtered + {lost} lost")
-}
-
 impl<'a> Info<'a> {
     pub fn new(recording: &'a Recording) -> Self {
         let (header, totals) = (&recording.header, &recording.accounting);
@@ -219,6 +204,10 @@ impl<'a> Info<'a> {
                 _ => None,
             });
         Self {
+            tally: Tally {
+                written: recording.sample_count(),
+                accounting: totals.clone(),
+            },
             format_version: recording.format_version,
             host: header.host,
             kernel: &header.kernel,
@@ -317,18 +306,7 @@ impl<'a> Info<'a> {
     }
 
     fn sample_lines(&self) -> Vec<(&'static str, String)> {
-        let Samples {
-            taken,
-            written,
-            idle,
-            filtered,
-            lost,
-            incomplete,
-        } = self.samples;
-        let mut lines = vec![(
-            "Samples",
-            describe_accounting([taken, written, idle, filtered, lost]),
-        )];
+        let mut lines = vec![("Samples", self.tally.to_string())];
         for event in &self.events {
             let (samples, weight) = (
                 counted(event.samples, "sample"),
@@ -344,7 +322,7 @@ impl<'a> Info<'a> {
         };
         lines.push((
             "Stacks",
-            format!("{reach}; {} incomplete", grouped(incomplete)),
+            format!("{reach}; {} incomplete", grouped(self.samples.incomplete)),
         ));
         lines.extend(
             self.incomplete

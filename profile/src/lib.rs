@@ -7,10 +7,13 @@
 #![forbid(unsafe_code)]
 
 mod analysis;
+mod annotate;
+mod compare;
 mod export;
 mod filter;
 mod format;
 mod info;
+mod live;
 mod read;
 mod report;
 mod select;
@@ -20,6 +23,10 @@ pub mod text;
 mod write;
 
 pub use analysis::lookup::LookupError;
+pub use annotate::{AnnotateError, Annotation};
+pub use compare::{
+    Aspect, Budget, Check, CheckError, CompareError, CompareOptions, Comparison, Limits,
+};
 pub use export::Format;
 pub use filter::filter;
 pub use format::chunk::{Fault, OpenError};
@@ -27,6 +34,7 @@ pub use format::facts::{Accounting, Event, Header, Histogram, Host, Mark, MarkKi
 pub use format::facts::{Outcome, Provenance, Switch, TaskChange, TaskEvent, TaskId, Unit};
 pub use format::{FORMAT_VERSION, MAGIC, MAX_DEPTH};
 pub use info::Info;
+pub use live::{Live, Recent, Tally};
 pub use read::{Damage, Recording};
 pub use report::{Grouping, Report, Row, Subject, View};
 pub use select::{Selectors, Unmatched};

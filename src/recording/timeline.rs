@@ -91,14 +91,12 @@ fn task_event(event: wire::TaskEvent, recorder: &mut Recorder<impl Write>) {
             });
         }
         wire::TaskChange::Fork { parent_pid, name } => {
-            // The agent knows the name that was inherited, but not from which of the threads.
+            // The agent knows the parent process, but not which of its threads forked.
             record(TaskChange::Fork {
                 parent: TaskId {
                     pid: parent_pid,
                     tid: parent_pid,
                 },
-            });
-            record(TaskChange::Rename {
                 name: name.into_vec(),
             });
         }

@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::Cost;
 use crate::analysis::paths::Paths;
-use crate::read::{Recording, Symbol};
+use crate::read::{Recording, Sample, Symbol};
 use crate::text::printable;
 
-pub(crate) const KERNEL_SUFFIX: &str = "_[k]";
+const KERNEL_SUFFIX: &str = "_[k]";
 
 /// The format has no quoting, so what its readers would take for syntax is replaced: a
 /// semicolon, a comment's `#`, and the space before a final number, which looks like a count.
@@ -28,15 +28,15 @@ pub(crate) fn folded_name(name: &str, kernel: bool) -> String {
 }
 
 /// The cost of each distinct line. `name` names a symbol; threads come first if `by_thread`.
-pub(crate) fn fold(
+pub(crate) fn fold<'a>(
     recording: &Recording,
-    event: u16,
+    samples: impl Iterator<Item = &'a Sample>,
     by_thread: bool,
     name: impl Fn(&Symbol) -> String,
 ) -> BTreeMap<String, Cost> {
     let mut paths = Paths::new();
     let mut costs = FxHashMap::<_, Cost>::default();
-    for sample in recording.samples_of(event) {
+    for sample in samples {
         let thread = by_thread.then(|| recording.thread_of(sample).name);
         *costs
             .entry((thread, paths.of(recording, sample.stack)))
@@ -69,7 +69,7 @@ pub(crate) fn fold(
 /// another rate.
 pub(super) fn lines(recording: &Recording, event: u16) -> impl Iterator<Item = (String, u64)> {
     let in_microseconds = counts_microseconds(recording, event);
-    let lines = fold(recording, event, true, |symbol| {
+    let lines = fold(recording, recording.samples_of(event), true, |symbol| {
         recording.label(symbol).into_owned()
     });
     // Rounding the running sum keeps the total right.

@@ -6,8 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::format::facts::{MarkKind, Mode, TaskChange, TaskId};
-use crate::format::record::Frame;
-use crate::read::Recording;
+use crate::read::{Frame, Recording};
 
 #[derive(Serialize)]
 struct SampleFields<'a> {
@@ -103,9 +102,9 @@ fn task_fields(change: &TaskChange) -> (&'static str, Value) {
             "existing",
             json!({"parent_pid": parent_pid, "name": text(name), "argv": texts(argv)}),
         ),
-        TaskChange::Fork { parent } => (
+        TaskChange::Fork { parent, name } => (
             "fork",
-            json!({"parent_pid": parent.pid, "parent_tid": parent.tid}),
+            json!({"parent_pid": parent.pid, "parent_tid": parent.tid, "name": text(name)}),
         ),
         TaskChange::Exec { name, argv } => {
             ("exec", json!({"name": text(name), "argv": texts(argv)}))

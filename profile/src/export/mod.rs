@@ -1,7 +1,11 @@
 //! `vmprof export`: a recording in the formats that other tools read.
 
+mod firefox;
 pub(crate) mod folded;
+mod html;
 mod jsonl;
+mod perf_script;
+mod pprof;
 pub(crate) mod svg;
 
 use std::io::{self, Write};
@@ -15,13 +19,17 @@ pub enum Format {
     Timeline,
     Folded,
     Svg,
+    Html,
+    Pprof,
+    Firefox,
+    PerfScript,
 }
 
 impl Format {
     /// The event that this format shows, if it can hold only one and `recording` has more.
     pub fn only_event(self, recording: &Recording) -> Option<&str> {
         let events = recording.sampled_events();
-        let holds_one = matches!(self, Self::Folded | Self::Svg);
+        let holds_one = matches!(self, Self::Folded | Self::Svg | Self::Firefox);
         (holds_one && events.len() > 1).then(|| recording.event(events[0]).name.as_str())
     }
 
@@ -31,6 +39,10 @@ impl Format {
             Self::Jsonl => jsonl::write_samples(recording, out),
             Self::Timeline => jsonl::write_timeline(recording, out),
             Self::Folded => folded::write(recording, first_event, out),
+            Self::Html => html::write(recording, out),
+            Self::Pprof => pprof::write(recording, out),
+            Self::Firefox => firefox::write(recording, first_event, out),
+            Self::PerfScript => perf_script::write(recording, out),
             Self::Svg => svg::write(recording, first_event, out),
         }
     }

@@ -192,6 +192,7 @@ pub enum TaskChange {
     /// It was created: a process where pid equals tid, else a thread.
     Fork {
         parent: TaskId,
+        name: Vec<u8>,
     },
     Exec {
         name: Vec<u8>,

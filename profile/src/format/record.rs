@@ -60,11 +60,32 @@ pub(crate) struct JitSymbol<'a> {
     pub name: &'a [u8],
 }
 
+/// An id, written as 0 if it is the newest of its kind and otherwise as one more than itself.
+/// Most definitions are used at once, and zeros compress where a rising number does not.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Recent(u32);
+
+impl Recent {
+    /// `defined` is the number of ids so far.
+    pub fn new(id: u32, defined: u32) -> Self {
+        let after = id.saturating_add(1);
+        Self(if after == defined { 0 } else { after })
+    }
+
+    /// The index into `table`, if it has one.
+    pub fn within<T>(self, table: &[T]) -> Option<u32> {
+        let defined = crate::next_id(table);
+        let after = if self.0 == 0 { defined } else { self.0 };
+        after.checked_sub(1).filter(|&id| id < defined)
+    }
+}
+
 /// A location at the address where one process had it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Frame {
-    pub location: u32,
-    pub address: u64,
+    pub location: Recent,
+    /// The address less the location's offset, which is the same for a whole mapping.
+    pub bias: i64,
     pub kernel: bool,
     pub is_return_address: bool,
 }
@@ -97,7 +118,7 @@ pub(crate) struct Sample {
     /// Nanoseconds after the sample before it in the file.
     pub time_step: i64,
     pub late_ns: u32,
-    pub stack: u32,
+    pub stack: Recent,
 }
 
 /// A function's instructions, for `annotate`.

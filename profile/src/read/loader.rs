@@ -5,7 +5,7 @@ use std::io::Read;
 use rustc_hash::FxHashMap;
 
 use super::naming::Naming;
-use super::{Call, Code, Damage, Location, Recording, Sample, Stack, Symbol, SymbolName};
+use super::{Call, Code, Damage, Frame, Location, Recording, Sample, Stack, Symbol, SymbolName};
 use crate::format::chunk::{ChunkReader, Fault, OpenError};
 use crate::format::facts::Header;
 use crate::format::record::{self, Envelope, Function, Line, Record, TextId, Thread};
@@ -112,18 +112,7 @@ impl Loader {
         match record {
             Record::Sample(sample) => self.sample(sample)?,
             Record::Stacks(stacks) => self.stacks(&stacks)?,
-            Record::Frame(frame) => {
-                let calls = recording
-                    .locations
-                    .get(frame.location as usize)?
-                    .calls
-                    .clone();
-                for call in calls.filter(|_| frame.kernel) {
-                    let symbol = recording.calls[call as usize].symbol;
-                    recording.symbols[symbol as usize].kernel = true;
-                }
-                recording.frames.push(frame);
-            }
+            Record::Frame(frame) => self.frame(frame)?,
             Record::Text(text) => {
                 let id = self.intern(text);
                 self.texts.push(id);
@@ -241,6 +230,29 @@ impl Loader {
         Some(id)
     }
 
+    fn frame(&mut self, frame: record::Frame) -> Option<()> {
+        let recording = &mut self.recording;
+        let record::Frame {
+            kernel,
+            is_return_address,
+            ..
+        } = frame;
+        let location = frame.location.within(&recording.locations)?;
+        let place = &recording.locations[location as usize];
+        let address = recording.offset_of(place).wrapping_add_signed(frame.bias);
+        for call in place.calls.clone().filter(|_| kernel) {
+            let symbol = recording.calls[call as usize].symbol;
+            recording.symbols[symbol as usize].kernel = true;
+        }
+        recording.frames.push(Frame {
+            location,
+            address,
+            kernel,
+            is_return_address,
+        });
+        Some(())
+    }
+
     fn stacks(&mut self, stacks: &record::Stacks) -> Option<()> {
         let mut parent = stacks.parent;
         let mut depth = get(&self.depths, parent)?;
@@ -282,7 +294,7 @@ impl Loader {
         let sample = Sample {
             time_ns: self.time_ns,
             weight: sample.weight,
-            stack: defined(&self.recording.stacks, sample.stack)?,
+            stack: sample.stack.within(&self.recording.stacks)?,
             thread: get(&self.threads, sample.thread)?,
             late_ns: sample.late_ns,
             end: get(&self.texts, sample.end)?,

@@ -10,7 +10,7 @@ use std::ops::Range;
 pub(crate) use self::loader::Loader;
 use crate::format::chunk::{ChunkReader, Fault, OpenError};
 use crate::format::facts::{Accounting, Header, Mark, Mode, Outcome, Switch, TaskEvent};
-use crate::format::record::{Frame, Function, Line, Module, TextId, Thread};
+use crate::format::record::{Function, Line, Module, TextId, Thread};
 
 /// The stack without frames.
 pub(crate) const EMPTY_STACK: u32 = 0;
@@ -44,6 +44,14 @@ pub(crate) struct Sample {
 pub(crate) struct Stack {
     pub parent: u32,
     pub frame: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Frame {
+    pub location: u32,
+    pub address: u64,
+    pub kernel: bool,
+    pub is_return_address: bool,
 }
 
 #[derive(Debug)]
@@ -201,6 +209,13 @@ impl Recording {
 
     pub(crate) fn location_of(&self, frame: &Frame) -> &Location {
         &self.locations[frame.location as usize]
+    }
+
+    /// Where a location is in its module.
+    pub(crate) fn offset_of(&self, location: &Location) -> u64 {
+        self.functions[location.function as usize]
+            .start
+            .wrapping_add(location.displacement)
     }
 
     /// Outermost first.

@@ -1,6 +1,6 @@
 //! `vmprof report`: where the cost went, as a table or a tree, with a section for each event.
 
-mod rows;
+pub(crate) mod rows;
 mod text;
 mod tree;
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::interner::Interner;
 use super::output::Output;
 use super::{NewFrame, NewThread};
-use crate::format::record::{self, Record, TextId};
+use crate::format::record::{self, Recent, Record, TextId};
 use crate::format::{MAX_CODE, MAX_TEXT};
 use crate::symbols::{ModuleId, SourceLine, Symbolizer};
 
@@ -62,7 +62,7 @@ impl<W: Write> Definitions<W> {
 
     /// Stacks are by far the most numerous definitions, so they run out of ids first.
     pub fn is_full(&self) -> bool {
-        self.stacks.is_exhausted()
+        self.stacks.defined() == u32::MAX
     }
 
     pub fn text(&mut self, text: &[u8]) -> TextId {
@@ -87,7 +87,7 @@ impl<W: Write> Definitions<W> {
     }
 
     /// The id of the stack of `frames`, which come leaf first.
-    pub fn stack(&mut self, pid: u32, frames: &[NewFrame]) -> u32 {
+    pub fn stack(&mut self, pid: u32, frames: &[NewFrame]) -> Recent {
         let mut stack = 0;
         let mut new = record::Stacks {
             parent: 0,
@@ -110,7 +110,7 @@ impl<W: Write> Definitions<W> {
         if !new.frames.is_empty() {
             self.out.put(&Record::Stacks(new));
         }
-        stack
+        Recent::new(stack, self.stacks.defined())
     }
 
     fn frame(&mut self, pid: u32, frame: &NewFrame) -> u32 {
@@ -121,17 +121,18 @@ impl<W: Write> Definitions<W> {
             kernel,
             is_return_address,
         } = frame;
-        let into_call = u64::from(is_return_address);
-        let location = if self.symbolizer.is_jit(module) {
-            self.jit_location(module, pid, address.saturating_sub(into_call))
+        let is_jit = self.symbolizer.is_jit(module);
+        let offset = if is_jit { address } else { offset }.saturating_sub(is_return_address.into());
+        let location = if is_jit {
+            self.jit_location(module, pid, offset)
         } else {
-            self.location(module, offset.saturating_sub(into_call))
+            self.location(module, offset)
         };
         let key = (location, address, kernel, is_return_address);
         self.frames.get(&key).unwrap_or_else(|| {
             let frame = record::Frame {
-                location,
-                address,
+                location: Recent::new(location, self.locations.defined()),
+                bias: address.wrapping_sub(offset).cast_signed(),
                 kernel,
                 is_return_address,
             };

@@ -52,8 +52,9 @@ impl<K: Hash + Eq> Interner<K> {
         id
     }
 
-    pub fn is_exhausted(&self) -> bool {
-        self.next == u32::MAX
+    /// The number of ids so far, which stops at `u32::MAX`.
+    pub fn defined(&self) -> u32 {
+        self.next
     }
 
     fn remember(&mut self, key: K, id: u32) {

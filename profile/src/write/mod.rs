@@ -141,8 +141,8 @@ impl<W: Write> Recorder<W> {
                 name.truncate(MAX_TEXT);
                 shorten_command_line(argv);
             }
-            TaskChange::Rename { name } => name.truncate(MAX_TEXT),
-            TaskChange::Fork { .. } | TaskChange::Exit { .. } | TaskChange::Lost { .. } => {}
+            TaskChange::Fork { name, .. } | TaskChange::Rename { name } => name.truncate(MAX_TEXT),
+            TaskChange::Exit { .. } | TaskChange::Lost { .. } => {}
         }
         self.put(&Record::Task(event));
     }

@@ -1,0 +1,252 @@
+//! A comparison as text, JSON, Markdown and a differential flame graph.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use inferno::flamegraph::Options;
+
+use super::{Change, Comparison, FunctionChange};
+use crate::export::folded::{fold, folded_name};
+use crate::export::svg;
+use crate::format::facts::Unit;
+use crate::table::{Cell, Column, Paint, Style, Table};
+use crate::text::{counted, fit, printable};
+
+const TITLES: [&str; 6] = [
+    "Self change",
+    "Error",
+    "Self share",
+    "Total change",
+    "Error",
+    "Total share",
+];
+
+/// A pull request's comment has a size limit, and a reader.
+const MOST_MARKDOWN_ROWS: usize = 30;
+
+impl Change {
+    fn paint(&self) -> Paint {
+        match (self.significant, self.change > 0.0) {
+            (false, _) => Paint::Dim,
+            (true, true) => Paint::Hot,
+            (true, false) => Paint::Good,
+        }
+    }
+
+    /// The change, its error and the two shares. `~` marks a change that may be noise.
+    fn cells(&self, unit: Unit) -> [String; 3] {
+        let noise = if self.significant { "" } else { "~" };
+        [
+            format!("{noise}{}", signed(unit, self.change)),
+            format!("±{}", unit.show(self.error)),
+            format!("{:.1}→{:.1}%", self.old_share, self.new_share),
+        ]
+    }
+}
+
+pub(super) fn signed(unit: Unit, value: f64) -> String {
+    format!(
+        "{}{}",
+        if value < 0.0 { "-" } else { "+" },
+        unit.show(value.abs())
+    )
+}
+
+/// Inside a code span nothing is markup, but a table's `|` and the span's own delimiter.
+fn code_span(text: &str) -> String {
+    format!(
+        "`{}`",
+        fit(&printable(text), 120)
+            .replace('`', "'")
+            .replace('\\', "∖")
+            .replace('|', r"\|")
+    )
+}
+
+impl Comparison<'_> {
+    /// `Total: 1.20 s → 1.50 s, +25.00% ± 0.20%`.
+    pub(super) fn describe_total(&self) -> String {
+        let Change {
+            old,
+            new,
+            error,
+            change_percent,
+            ..
+        } = self.total;
+        let what = if self.per_iteration {
+            "Cost per iteration"
+        } else {
+            "Total"
+        };
+        let relative =
+            change_percent.map(|change| format!(", {change:+.2}% ± {:.2}%", error * 100.0 / old));
+        format!(
+            "{what}: {} → {}{}",
+            self.unit.show(old),
+            self.unit.show(new),
+            relative.unwrap_or_default()
+        )
+    }
+
+    fn describe_basis(&self) -> String {
+        let [old, new] = self.sides.each_ref().map(|side| side.all.samples);
+        let host = self.sides[1].recording.header.host.describe();
+        format!(
+            "{} against {} ({host})",
+            counted(old, "sample"),
+            crate::text::grouped(new)
+        )
+    }
+
+    fn verdict(&self) -> String {
+        let changed = self
+            .functions
+            .iter()
+            .filter(|function| function.changed)
+            .count() as u64;
+        match (changed, self.total.significant) {
+            (0, false) => "No change beyond noise.".to_owned(),
+            (0, true) => "The total changed, but no one function did beyond noise.".to_owned(),
+            (_, true) => format!("The total and {} changed.", counted(changed, "function")),
+            (_, false) => format!(
+                "{} changed; the total is within noise.",
+                counted(changed, "function")
+            ),
+        }
+    }
+
+    fn rows(&self, all: bool) -> Vec<&FunctionChange> {
+        self.functions
+            .iter()
+            .filter(|function| all || function.changed)
+            .collect()
+    }
+
+    /// `all` includes functions whose change is within noise.
+    pub fn write_text(&self, out: &mut impl Write, style: Style, all: bool) -> io::Result<()> {
+        style.line(
+            out,
+            Paint::Plain,
+            &format!("{}: {}", self.event, self.describe_basis()),
+        )?;
+        style.line(out, Paint::Plain, &self.describe_total())?;
+        style.line(out, Paint::Bold, &self.verdict())?;
+        let rows = self.rows(all);
+        if rows.is_empty() {
+            return Ok(());
+        }
+        // On a narrow terminal the name matters more than the total's share.
+        let numbers = if style.width.is_some_and(|width| width < 110) {
+            TITLES.len() - 1
+        } else {
+            TITLES.len()
+        };
+        let mut columns: Vec<_> = TITLES[..numbers]
+            .iter()
+            .map(|&title| (title, Column::Number))
+            .collect();
+        columns.push(("Symbol", Column::Text { weight: 1 }));
+        let mut table = Table::new(&columns);
+        for function in rows {
+            let changes = [function.own, function.total].into_iter();
+            let cells = changes.flat_map(|change| {
+                change
+                    .cells(self.unit)
+                    .map(|text| Cell::new(text, change.paint()))
+            });
+            table.push(
+                cells
+                    .take(numbers)
+                    .chain([Cell::function(&function.symbol, function.kernel)])
+                    .collect(),
+            );
+        }
+        writeln!(out)?;
+        table.write(out, style)?;
+        style.line(
+            out,
+            Paint::Dim,
+            "Errors are 95% intervals of sampling; ~ marks what may be noise.",
+        )
+    }
+
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        crate::write_json(out, self)
+    }
+
+    pub fn write_markdown(&self, out: &mut impl Write, all: bool) -> io::Result<()> {
+        writeln!(out, "**{}** {}\n", self.verdict(), self.describe_total())?;
+        let rows = self.rows(all);
+        if !rows.is_empty() {
+            writeln!(
+                out,
+                "| Function | {} |\n|---{}|",
+                TITLES.join(" | "),
+                "|--:".repeat(TITLES.len())
+            )?;
+            for function in rows.iter().take(MOST_MARKDOWN_ROWS) {
+                // A pair of plain tildes would strike the text out.
+                let [own, total] = [function.own, function.total]
+                    .map(|change| change.cells(self.unit).join(" | ").replace('~', r"\~"));
+                let kernel = if function.kernel { " (kernel)" } else { "" };
+                writeln!(
+                    out,
+                    "| {}{kernel} | {own} | {total} |",
+                    code_span(&function.symbol)
+                )?;
+            }
+            if let more @ 1.. = rows.len().saturating_sub(MOST_MARKDOWN_ROWS) {
+                write!(
+                    out,
+                    "\n{} left out.",
+                    counted(more as u64, "smaller change")
+                )?;
+            }
+            writeln!(
+                out,
+                "\nErrors are 95% intervals of sampling; \\~ marks what may be noise.\n"
+            )?;
+        }
+        writeln!(out, "{}: {}", code_span(self.event), self.describe_basis())
+    }
+
+    /// Widths are the new recording's. Only functions whose self cost changed are coloured.
+    pub fn write_svg(&self, out: &mut impl Write) -> io::Result<()> {
+        let changed: BTreeSet<_> = (self.functions.iter())
+            .filter(|function| function.own.significant)
+            .map(|function| folded_name(&function.symbol, function.kernel))
+            .collect();
+        let (count_name, per_count) = match self.unit {
+            Unit::Nanoseconds => ("µs", 1000),
+            Unit::Count => ("events", 1),
+        };
+        let new_iterations = u128::from(self.sides[1].iterations.unwrap_or(1));
+        let mut stacks = BTreeMap::<String, [u64; 2]>::new();
+        for (index, side) in self.sides.iter().enumerate() {
+            let name = |symbol: &_| self.matcher.name(side.recording, symbol);
+            for (line, cost) in fold(side.recording, side.samples(), false, name) {
+                let count = u128::from(cost.weight) * new_iterations
+                    / u128::from(side.iterations.unwrap_or(1))
+                    / per_count;
+                // inferno adds these up as signed numbers.
+                stacks.entry(line).or_default()[index] =
+                    u64::try_from(count).unwrap_or(u64::MAX).min(1 << 48);
+            }
+        }
+        let lines: Vec<_> = (stacks.into_iter())
+            .filter(|(_, [_, new])| *new > 0)
+            .map(|(line, [old, new])| {
+                let leaf_changed = line
+                    .rsplit(';')
+                    .next()
+                    .is_some_and(|leaf| changed.contains(leaf));
+                format!("{line} {} {new}", if leaf_changed { old } else { new })
+            })
+            .collect();
+        let mut options = Options::default();
+        options.title = self.describe_total();
+        options.subtitle = Some(format!("{} Red grew and blue shrank.", self.verdict()));
+        options.count_name = count_name.to_owned();
+        svg::draw(options, &lines, out)
+    }
+}

@@ -1,0 +1,270 @@
+//! The Firefox Profiler's processed format.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use fxprof_processed_profile::{
+    CategoryColor, CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo, MarkerFieldFlags,
+    MarkerFieldFormat, MarkerLocations, MarkerTiming, ProcessHandle, Profile, ReferenceTimestamp,
+    SamplingInterval, StackHandle, StaticSchemaMarker, StaticSchemaMarkerField, StringHandle,
+    ThreadHandle, Timestamp,
+};
+use rustc_hash::FxHashMap;
+
+use crate::analysis::Cost;
+use crate::analysis::paths::{Paths, ROOT};
+use crate::format::facts::{MarkKind, Mode, TaskChange, TaskId, Unit};
+use crate::read::{Recording, Sample};
+use crate::select::regions;
+use crate::text::command_line;
+
+/// A mark from the workload.
+struct Marker {
+    name: StringHandle,
+    text: StringHandle,
+}
+
+impl StaticSchemaMarker for Marker {
+    const UNIQUE_MARKER_TYPE_NAME: &'static str = "vmprof-mark";
+    const LOCATIONS: MarkerLocations = MarkerLocations::MARKER_CHART
+        .union(MarkerLocations::MARKER_TABLE)
+        .union(MarkerLocations::TIMELINE_OVERVIEW);
+    const CHART_LABEL: Option<&'static str> = Some("{marker.data.text}");
+    const TABLE_LABEL: Option<&'static str> = Some("{marker.data.text}");
+    const FIELDS: &'static [StaticSchemaMarkerField] = &[StaticSchemaMarkerField {
+        key: "text",
+        label: "Text",
+        format: MarkerFieldFormat::String,
+        flags: MarkerFieldFlags::SEARCHABLE,
+    }];
+
+    fn name(&self, _: &mut Profile) -> StringHandle {
+        self.name
+    }
+
+    fn category(&self, _: &mut Profile) -> CategoryHandle {
+        CategoryHandle::OTHER
+    }
+
+    fn string_field_value(&self, _: u32) -> StringHandle {
+        self.text
+    }
+
+    fn number_field_value(&self, _: u32) -> f64 {
+        unreachable!("the marker has no numeric field")
+    }
+}
+
+fn at(time_ns: u64) -> Timestamp {
+    Timestamp::from_nanos_since_reference(time_ns)
+}
+
+/// When each thread id began and ended, in order.
+struct Lifetimes(FxHashMap<TaskId, Vec<(u64, Option<u64>)>>);
+
+impl Lifetimes {
+    fn new(recording: &Recording) -> Self {
+        let mut lives = FxHashMap::<_, Vec<_>>::default();
+        for event in &recording.tasks {
+            let lives = lives.entry(event.task).or_insert_with(|| vec![(0, None)]);
+            match (&event.change, lives.last_mut()) {
+                (TaskChange::Fork { .. }, _) => lives.push((event.time_ns, None)),
+                (TaskChange::Exit { .. }, Some((_, end))) => *end = Some(event.time_ns),
+                _ => {}
+            }
+        }
+        Self(lives)
+    }
+
+    fn around(&self, task: TaskId, time_ns: u64) -> (u64, Option<u64>) {
+        let life = self
+            .0
+            .get(&task)
+            .and_then(|lives| lives[..lives.partition_point(|life| life.0 <= time_ns)].last());
+        life.copied().unwrap_or((0, None))
+    }
+}
+
+struct Builder<'a> {
+    recording: &'a Recording,
+    profile: Profile,
+    lifetimes: Lifetimes,
+    user: CategoryHandle,
+    kernel: CategoryHandle,
+    paths: Paths,
+    stacks: FxHashMap<(ThreadHandle, u32), StackHandle>,
+    processes: FxHashMap<(u32, u64), ProcessHandle>,
+    /// By process, tid and birth, with the names last given.
+    threads: FxHashMap<(ProcessHandle, u32, u64), (ThreadHandle, Option<u32>)>,
+}
+
+impl Builder<'_> {
+    /// A thread is one track through its renames, under its last name.
+    fn thread(&mut self, sample: &Sample) -> ThreadHandle {
+        let (recording, profile) = (self.recording, &mut self.profile);
+        let thread = recording.thread_of(sample);
+        let TaskId { pid, tid } = thread.task;
+        let process = *self
+            .processes
+            .entry((pid, thread.process_start_ns))
+            .or_insert_with(|| {
+                let (start, _) = self
+                    .lifetimes
+                    .around(TaskId { pid, tid: pid }, sample.time_ns);
+                profile.add_process("", pid, at(start))
+            });
+        let (start, end) = self.lifetimes.around(thread.task, sample.time_ns);
+        let (handle, named_as) = (self.threads.entry((process, tid, start))).or_insert_with(|| {
+            (
+                profile.add_thread(process, tid, at(start), pid == tid),
+                None,
+            )
+        });
+        if named_as.replace(sample.thread) != Some(sample.thread) {
+            profile.set_process_name(process, recording.text(thread.process_name));
+            profile.set_thread_name(*handle, recording.text(thread.name));
+        }
+        // A thread runs a little after its exit is reported.
+        if let Some(end) = end.map(|end| at(end.max(sample.time_ns))) {
+            profile.set_thread_end_time(*handle, end);
+            if pid == tid {
+                profile.set_process_end_time(process, end);
+            }
+        }
+        *handle
+    }
+
+    fn stack(&mut self, thread: ThreadHandle, stack: u32) -> Option<StackHandle> {
+        let mut path = self.paths.of(self.recording, stack);
+        let mut missing = Vec::new();
+        while path != ROOT && !self.stacks.contains_key(&(thread, path)) {
+            missing.push(path);
+            path = self.paths.steps[path as usize].parent;
+        }
+        let mut handle = self.stacks.get(&(thread, path)).copied();
+        for path in missing.into_iter().rev() {
+            let symbol = self
+                .recording
+                .symbol(self.paths.steps[path as usize].symbol);
+            let frame = FrameInfo {
+                frame: Frame::Label(self.profile.intern_string(&self.recording.label(symbol))),
+                category_pair: if symbol.kernel {
+                    self.kernel
+                } else {
+                    self.user
+                }
+                .into(),
+                flags: FrameFlags::empty(),
+            };
+            let frame = self.profile.intern_frame(thread, frame);
+            let child = self.profile.intern_stack(thread, handle, frame);
+            self.stacks.insert((thread, path), child);
+            handle = Some(child);
+        }
+        handle
+    }
+
+    /// Marks belong to the whole guest, so they get a track of their own.
+    fn marks(&mut self) {
+        let (recording, profile) = (self.recording, &mut self.profile);
+        // The viewer refuses a profile without any thread.
+        if recording.marks.is_empty() && !self.threads.is_empty() {
+            return;
+        }
+        let process = profile.add_process("vmprof marks", 0, at(0));
+        let track = profile.add_thread(process, 0, at(0), true);
+        profile.set_thread_show_markers_in_timeline(track, true);
+        let mut add = |timing, name, text: &str| {
+            let marker = Marker {
+                name: profile.intern_string(name),
+                text: profile.intern_string(text),
+            };
+            profile.add_marker(track, timing, marker);
+        };
+        for (name, region) in regions(recording) {
+            for span in region.spans {
+                let end = span.end.min(recording.duration_ns()).max(span.start);
+                add(
+                    MarkerTiming::Interval(at(span.start), at(end)),
+                    "region",
+                    name,
+                );
+            }
+        }
+        for mark in &recording.marks {
+            let instant = MarkerTiming::Instant(at(mark.time_ns));
+            match &mark.kind {
+                MarkKind::Note { text } => add(instant, "note", text),
+                MarkKind::Pause => add(instant, "sampling", "pause"),
+                MarkKind::Resume => add(instant, "sampling", "resume"),
+                MarkKind::Begin { .. } | MarkKind::End { .. } => {}
+            }
+        }
+    }
+}
+
+pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> io::Result<()> {
+    let header = &recording.header;
+    let is_time = recording.event(event).unit == Unit::Nanoseconds;
+    let awake = Cost::of(
+        recording
+            .samples_of(event)
+            .filter(|sample| sample.mode != Mode::Sleeping),
+    );
+    let interval_ns = awake
+        .weight
+        .checked_div(awake.samples)
+        .filter(|_| is_time)
+        .unwrap_or(1_000_000)
+        .max(1);
+    let started = ReferenceTimestamp::from_duration_since_unix_epoch(Duration::from_nanos(
+        header.started_unix_ns,
+    ));
+    let product = format!(
+        "{} ({})",
+        command_line(&header.command),
+        header.host.describe()
+    );
+    let mut profile = Profile::new(&product, started, SamplingInterval::from_nanos(interval_ns));
+    profile.set_os_name(&format!("Linux {}", header.kernel));
+    profile.set_symbolicated(true);
+    let mut builder = Builder {
+        recording,
+        user: profile.add_category("User", CategoryColor::Orange),
+        kernel: profile.add_category("Kernel", CategoryColor::Blue),
+        profile,
+        lifetimes: Lifetimes::new(recording),
+        paths: Paths::new(),
+        stacks: FxHashMap::default(),
+        processes: FxHashMap::default(),
+        threads: FxHashMap::default(),
+    };
+    for sample in recording.samples_of(event) {
+        let thread = builder.thread(sample);
+        let stack = builder.stack(thread, sample.stack);
+        let running = matches!(sample.mode, Mode::User | Mode::Kernel);
+        let cpu_ns = if !running {
+            0
+        } else if is_time {
+            sample.weight
+        } else {
+            interval_ns
+        };
+        // A sleeping sample stands for as many ordinary ones as would fit in its time.
+        let weight = match sample.mode {
+            Mode::Sleeping => {
+                i32::try_from((sample.weight + interval_ns / 2) / interval_ns).unwrap_or(i32::MAX)
+            }
+            _ => 1,
+        };
+        builder.profile.add_sample(
+            thread,
+            at(sample.time_ns),
+            stack,
+            CpuDelta::from_nanos(cpu_ns),
+            weight,
+        );
+    }
+    builder.marks();
+    Ok(serde_json::to_writer(out, &builder.profile)?)
+}

@@ -1,0 +1,206 @@
+//! pprof's gzipped protocol buffer.
+
+mod proto;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use flate2::write::GzEncoder;
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use crate::analysis::Cost;
+use crate::format::facts::Unit;
+use crate::read::{Call, Frame, Recording, Sample};
+use crate::text::{command_line, hex};
+
+struct Builder<'a> {
+    recording: &'a Recording,
+    profile: proto::Profile,
+    strings: FxHashMap<String, u64>,
+    /// Ids count from 1. Each map is keyed by the recording's own ids.
+    mappings: FxHashMap<u32, usize>,
+    locations: FxHashMap<u32, u64>,
+    functions: FxHashMap<(u32, Option<u32>), u64>,
+}
+
+impl Builder<'_> {
+    fn string(&mut self, text: &str) -> u64 {
+        self.strings.get(text).copied().unwrap_or_else(|| {
+            let id = self.strings.len() as u64;
+            self.strings.insert(text.to_owned(), id);
+            self.profile.string_table.push(text.to_owned());
+            id
+        })
+    }
+
+    fn value_type(&mut self, name: &str, unit: &str) -> proto::ValueType {
+        proto::ValueType {
+            name: self.string(name),
+            unit: self.string(unit),
+        }
+    }
+
+    /// Addresses are offsets in the module, so that processes merge whatever their layout.
+    fn mapping(&mut self, module: u32, offset: u64, has_lines: bool) -> u64 {
+        let next = self.mappings.len();
+        let index = *self.mappings.entry(module).or_insert(next);
+        if index == next {
+            let module = &self.recording.modules[module as usize];
+            let mapping = proto::Mapping {
+                id: index as u64 + 1,
+                memory_start: u64::MAX,
+                filename: self.string(self.recording.text(module.name)),
+                build_id: self.string(&hex(&module.build_id)),
+                has_functions: true,
+                ..Default::default()
+            };
+            self.profile.mapping.push(mapping);
+        }
+        let mapping = &mut self.profile.mapping[index];
+        mapping.memory_start = mapping.memory_start.min(offset & !0xfff);
+        mapping.file_offset = mapping.memory_start;
+        mapping.memory_limit = mapping.memory_limit.max((offset | 0xfff).saturating_add(1));
+        mapping.has_filenames |= has_lines;
+        mapping.has_line_numbers |= has_lines;
+        mapping.has_inline_frames |= has_lines;
+        mapping.id
+    }
+
+    fn line(&mut self, call: &Call) -> proto::Line {
+        let recording = self.recording;
+        let file = call.line.map(|line| line.file);
+        let next = self.functions.len() as u64 + 1;
+        let id = *self.functions.entry((call.symbol, file)).or_insert(next);
+        if id == next {
+            let name = self.string(&recording.label(recording.symbol(call.symbol)));
+            let filename = self.string(file.map_or("", |file| recording.text(file)));
+            self.profile
+                .function
+                .push(proto::Function { id, name, filename });
+        }
+        proto::Line {
+            function_id: id,
+            line: call.line.map_or(0, |line| line.line.into()),
+        }
+    }
+
+    fn location(&mut self, frame: &Frame) -> u64 {
+        let next = self.locations.len() as u64 + 1;
+        let id = *self.locations.entry(frame.location).or_insert(next);
+        if id == next {
+            let (location, calls) = (
+                self.recording.location_of(frame),
+                self.recording.calls_at(frame),
+            );
+            let function = self.recording.functions[location.function as usize];
+            let address = self.recording.offset_of(location);
+            let mapping_id = self.mapping(function.module, address, calls[0].line.is_some());
+            let line = calls.iter().rev().map(|call| self.line(call)).collect();
+            self.profile.location.push(proto::Location {
+                id,
+                mapping_id,
+                address,
+                line,
+            });
+        }
+        id
+    }
+
+    fn sample(&mut self, like: &Sample, cost: Cost) -> proto::Sample {
+        let recording = self.recording;
+        let thread = recording.thread_of(like);
+        // Numbers go as text, because pprof drops a numeric label whose value is 0.
+        let labels = [
+            ("process", recording.text(thread.process_name)),
+            ("thread", recording.text(thread.name)),
+            ("pid", &thread.task.pid.to_string()),
+            ("tid", &thread.task.tid.to_string()),
+            ("cpu", &like.cpu.to_string()),
+            ("mode", like.mode.name()),
+        ];
+        let mut value = vec![0; self.profile.sample_type.len()];
+        (value[0], value[1 + usize::from(like.event)]) = (cost.samples, cost.weight);
+        proto::Sample {
+            location_id: recording
+                .frames_of(like.stack)
+                .map(|frame| self.location(frame))
+                .collect(),
+            value,
+            label: labels
+                .map(|(key, text)| proto::Label {
+                    key: self.string(key),
+                    text: self.string(text),
+                })
+                .into(),
+        }
+    }
+
+    /// The first timer gets the name that pprof's tools expect of time.
+    fn sample_types(&mut self) {
+        let header = &self.recording.header;
+        let mut time_name = Some(if header.wall { "wall" } else { "cpu" });
+        self.profile.sample_type = vec![self.value_type("samples", "count")];
+        for event in &header.events {
+            let value_type = match event.unit {
+                Unit::Nanoseconds => {
+                    self.value_type(time_name.take().unwrap_or(&event.name), "nanoseconds")
+                }
+                Unit::Count => self.value_type(&event.name, "count"),
+            };
+            self.profile.sample_type.push(value_type);
+        }
+        let first = self.recording.sampled_events()[0];
+        let cost = Cost::of(self.recording.samples_of(first));
+        let main_type = self.profile.sample_type[1 + usize::from(first)];
+        self.profile.default_sample_type = main_type.name;
+        self.profile.period_type = Some(main_type);
+        self.profile.period = cost.weight / cost.samples.max(1);
+    }
+}
+
+pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
+    let header = &recording.header;
+    let (profile, strings, mappings, locations, functions) = Default::default();
+    let mut builder = Builder {
+        recording,
+        profile,
+        strings,
+        mappings,
+        locations,
+        functions,
+    };
+    builder.string("");
+    builder.sample_types();
+    builder.profile.time_nanos = header.started_unix_ns;
+    builder.profile.duration_nanos = recording.duration_ns();
+    let comment = format!(
+        "vmprof: {} ({})",
+        command_line(&header.command),
+        header.host.describe()
+    );
+    builder.profile.comment = vec![builder.string(&comment)];
+
+    let mut merged = BTreeMap::new();
+    for sample in &recording.samples {
+        let key = (
+            sample.stack,
+            sample.thread,
+            sample.cpu,
+            sample.mode as u8,
+            sample.event,
+        );
+        merged.entry(key).or_insert((sample, Cost::default())).1 += sample.into();
+    }
+    // Messages that follow one another merge, so samples can go out one at a time.
+    let mut out = GzEncoder::new(out, flate2::Compression::fast());
+    for (like, cost) in merged.into_values() {
+        let part = proto::Profile {
+            sample: vec![builder.sample(like, cost)],
+            ..Default::default()
+        };
+        out.write_all(&part.encode_to_vec())?;
+    }
+    out.write_all(&builder.profile.encode_to_vec())?;
+    out.finish().map(drop)
+}

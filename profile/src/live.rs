@@ -1,0 +1,133 @@
+//! Follows a recording as a stream, without keeping its samples.
+
+use std::io::Read;
+use std::time::Duration;
+
+use crate::format::chunk::{ChunkReader, OpenError};
+use crate::format::facts::{Accounting, Header};
+use crate::format::record::{Envelope, Record};
+use crate::read::Loader;
+use crate::report::{Grouping, Row, rows};
+use crate::text::grouped;
+
+/// Where a recording's samples went.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub written: u64,
+    pub accounting: Accounting,
+}
+
+impl Tally {
+    /// Counts up to the end or the first damage, in constant memory.
+    pub fn read(input: impl Read) -> Result<Self, OpenError> {
+        let mut chunks = ChunkReader::new(input)?;
+        let mut tally = Self::default();
+        while let Ok(Some(mut records)) = chunks.next() {
+            while let Ok(record) =
+                Envelope::take(&mut records).and_then(|envelope| envelope.decode())
+            {
+                match record {
+                    Record::Sample(_) => tally.written += 1,
+                    Record::Accounting(accounting) => tally.accounting = *accounting,
+                    _ => {}
+                }
+            }
+        }
+        Ok(tally)
+    }
+}
+
+impl std::fmt::Display for Tally {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Accounting {
+            taken,
+            idle,
+            filtered,
+            lost,
+            ..
+        } = self.accounting;
+        let [taken, written, idle, filtered, lost] =
+            [taken, self.written, idle, filtered, lost].map(grouped);
+        write!(
+            f,
+            "{taken} taken = {written} written + {idle} idle + {filtered} filtered + {lost} lost"
+        )
+    }
+}
+
+/// One event's latest samples, the costliest first.
+#[derive(Clone, Debug, Default)]
+pub struct Recent {
+    pub functions: Vec<Row>,
+    pub threads: Vec<Row>,
+}
+
+/// Reads a recording while it is being written.
+pub struct Live<R> {
+    chunks: ChunkReader<R>,
+    loader: Loader,
+    window_ns: u64,
+    forgotten: u64,
+}
+
+impl<R: Read> Live<R> {
+    /// Waits for the header. Only the last `window` of samples is kept.
+    pub fn start(input: R, window: Duration) -> Result<Self, OpenError> {
+        let mut chunks = ChunkReader::new(input)?;
+        let loader = Loader::start(&mut chunks)?;
+        let window_ns = u64::try_from(window.as_nanos()).unwrap_or(u64::MAX);
+        Ok(Self {
+            chunks,
+            loader,
+            window_ns,
+            forgotten: 0,
+        })
+    }
+
+    /// Waits for another chunk. False at the end.
+    pub fn advance(&mut self) -> bool {
+        let more = self.loader.advance(&mut self.chunks);
+        let recording = &mut self.loader.recording;
+        let latest = recording
+            .samples
+            .iter()
+            .map(|sample| sample.time_ns)
+            .max()
+            .unwrap_or(0);
+        let before = recording.sample_count();
+        recording
+            .samples
+            .retain(|sample| latest - sample.time_ns <= self.window_ns);
+        self.forgotten += before - recording.sample_count();
+        recording.tasks.clear();
+        recording.switches.clear();
+        recording.marks.clear();
+        recording.code.clear();
+        more
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.loader.recording.header
+    }
+
+    pub fn tally(&self) -> Tally {
+        let recording = &self.loader.recording;
+        Tally {
+            written: self.forgotten + recording.sample_count(),
+            accounting: recording.accounting.clone(),
+        }
+    }
+
+    /// One for each of the header's events.
+    pub fn recent(&self) -> Vec<Recent> {
+        let flat = |event, grouping| rows::flat(&self.loader.recording, event, grouping);
+        let recent = |event| Recent {
+            functions: flat(event, Grouping::Symbol),
+            threads: flat(event, Grouping::Thread),
+        };
+        (0..=u16::MAX)
+            .take(self.header().events.len())
+            .map(recent)
+            .collect()
+    }
+}
