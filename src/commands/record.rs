@@ -1,11 +1,16 @@
 //! `vmprof record`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fs::{self, File, Metadata};
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use indicatif::HumanBytes;
+use profile::Tally;
+use profile::text::command_line;
 
 use crate::options::{SamplingOptions, VmOptions};
 use crate::recording::{self, OutputPath, Writer};
@@ -46,8 +51,40 @@ impl Record {
         match writer.finish(&outcome) {
             // A failure to write has been reported as what ended the run.
             Err(error) if outcome.report == Some(format!("{error:#}")) => {}
-            other => other?,
+            Ok(()) => summarize(&output.0),
+            Err(error) => return Err(error),
         }
         Ok(status)
     }
+}
+
+/// Says what was written and what to type next. A pipe or a device cannot be read back.
+fn summarize(path: &Path) {
+    let Some(size) = fs::metadata(path)
+        .ok()
+        .filter(Metadata::is_file)
+        .map(|file| file.len())
+    else {
+        return;
+    };
+    let Some(tally) = File::open(path)
+        .ok()
+        .and_then(|file| Tally::read(BufReader::new(file)).ok())
+    else {
+        return;
+    };
+    let name = command_line(&[path.display().to_string()]);
+    crate::say(&format!(
+        "wrote {name} ({}); samples: {tally}",
+        HumanBytes(size)
+    ));
+    let input = if path == Path::new("vmprof.data") {
+        String::new()
+    } else {
+        format!(" -i {name}")
+    };
+    crate::say(&match tally.written {
+        0 => "nothing was sampled; run for longer, or raise the rate with -F".to_owned(),
+        _ => format!("next: vmprof report{input}"),
+    });
 }

@@ -22,6 +22,14 @@ enum FormatName {
     Folded,
     /// A flame graph
     Svg,
+    /// A self-contained web page: flame graph, timeline and filters
+    Html,
+    /// For `go tool pprof`, Pyroscope and Parca
+    Pprof,
+    /// For profiler.firefox.com
+    Firefox,
+    /// What `perf script` prints
+    PerfScript,
 }
 
 #[derive(clap::Args, Debug)]
@@ -54,9 +62,16 @@ pub fn export(args: ExportArgs) -> Result<()> {
         FormatName::Timeline => Format::Timeline,
         FormatName::Folded => Format::Folded,
         FormatName::Svg => Format::Svg,
+        FormatName::Html => Format::Html,
+        FormatName::Pprof => Format::Pprof,
+        FormatName::Firefox => Format::Firefox,
+        FormatName::PerfScript => Format::PerfScript,
     };
     let path = args.output.as_deref();
     output::protect(&[&args.input.input], path)?;
+    if format == Format::Pprof {
+        output::refuse_binary_on_terminal(path)?;
+    }
     let recording = args.input.load()?;
     if let Some(event) = format.only_event(&recording) {
         warn(format_args!(
@@ -88,11 +103,11 @@ pub fn filter(args: FilterArgs) -> Result<()> {
             other => io::Error::other(other),
         })
     })?;
-    eprintln!(
-        "vmprof: wrote {} to {}",
+    crate::say(&format!(
+        "wrote {} to {}",
         counted(kept, "sample"),
         args.output.display()
-    );
+    ));
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! The subcommands that read recordings.
 
+mod annotate;
+mod compare;
 mod export;
 mod input;
 mod output;
@@ -31,6 +33,17 @@ pub enum Command {
         after_help = "Example:\n  vmprof filter -P nginx -T ksoftirqd --any vmprof.data server.data"
     )]
     Filter(export::FilterArgs),
+    /// Show a function's instructions, with the share of each
+    #[command(after_help = "Example:\n  vmprof annotate copy_page_range")]
+    Annotate(annotate::AnnotateArgs),
+    /// Show which functions changed between two recordings
+    #[command(after_help = "Example:\n  vmprof diff --format markdown before.data after.data")]
+    Diff(compare::DiffArgs),
+    /// Fail with status 3 if a recording costs more than its baseline allows
+    #[command(
+        after_help = "Example:\n  vmprof check --baseline main.data --max-regression 1 --budget parse=20 pr.data"
+    )]
+    Check(compare::CheckArgs),
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
@@ -38,6 +51,9 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Report(args) => report::report(args)?,
         Command::Info(args) => report::info(args)?,
         Command::Export(args) => export::export(args)?,
+        Command::Annotate(args) => annotate::annotate(args)?,
+        Command::Diff(args) => compare::diff(args)?,
+        Command::Check(args) => return compare::check(args),
         Command::Filter(args) => export::filter(args)?,
     }
     Ok(ExitCode::SUCCESS)

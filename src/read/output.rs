@@ -12,8 +12,7 @@ use profile::Style;
 pub type Out<'a> = BufWriter<&'a mut dyn Write>;
 
 pub fn warn(message: impl Display) {
-    // With stderr gone there is nobody left to tell.
-    _ = writeln!(io::stderr(), "vmprof: warning: {message}");
+    crate::say(&format!("warning: {message}"));
 }
 
 /// The file that `-o` names, unless it means standard output.
