@@ -9,6 +9,7 @@ mod options;
 mod read;
 mod recording;
 mod session;
+mod top;
 mod workload;
 
 use std::process::ExitCode;

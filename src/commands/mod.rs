@@ -4,6 +4,7 @@ mod record;
 mod run;
 mod setup;
 mod stat;
+mod top;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -17,6 +18,7 @@ pub enum Command {
     Record(record::Record),
     Run(run::Run),
     Stat(stat::Stat),
+    Top(top::Top),
     #[command(flatten)]
     Read(crate::read::Command),
     #[command(flatten)]
@@ -45,6 +47,7 @@ impl Command {
         match self {
             Self::Record(record) => record.run(),
             Self::Run(run) => run.run(),
+            Self::Top(top) => top.run(),
             Self::Stat(stat) => stat.run(),
             Self::Read(command) => crate::read::run(command),
             Self::Setup(setup) => setup.run(),

@@ -1,0 +1,73 @@
+//! `vmprof top`.
+
+use std::io::{self, IsTerminal, PipeReader, PipeWriter};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use crate::options::{SamplingOptions, VmOptions};
+use crate::recording::{self, Writer};
+use crate::session::{Event, Listener, Session};
+use crate::top::{Screen, Transcript};
+
+/// Run a command in a guest, and watch its hot functions and threads live
+#[derive(Args)]
+#[command(after_help = "Example:\n  vmprof top --guest-user -- make -j2")]
+pub struct Top {
+    #[command(flatten)]
+    sampling: SamplingOptions,
+
+    #[command(flatten)]
+    vm: VmOptions,
+}
+
+/// Records to the screen, until the user has seen enough.
+struct Watcher {
+    writer: Writer<PipeWriter>,
+    waiting: Option<(PipeReader, Transcript)>,
+    screen: Option<Screen>,
+}
+
+impl Listener for Watcher {
+    fn hear(&mut self, event: Event) -> Result<()> {
+        // Only now does the session catch signals, which would otherwise leave the terminal raw.
+        if let Some((recording, transcript)) = self.waiting.take() {
+            self.screen = Some(
+                Screen::start(recording, transcript).context("cannot take over the terminal")?,
+            );
+        }
+        self.writer.hear(event)
+    }
+
+    fn wants_stop(&mut self) -> bool {
+        self.screen.as_ref().is_some_and(Screen::wants_stop)
+    }
+}
+
+impl Top {
+    pub fn run(self) -> Result<ExitCode> {
+        let Self { sampling, vm } = self;
+        ensure!(
+            io::stdout().is_terminal(),
+            "top needs a terminal; use `vmprof record`, then `vmprof report`"
+        );
+        let transcript = Transcript::default();
+        let mut measurement = sampling.measurement(&vm)?;
+        measurement.capture = Some(transcript.capture());
+        let session = Session::prepare(&vm, measurement)?;
+        let header = recording::header(&session, &vm, &sampling.events()?);
+
+        let (reader, sink) = io::pipe()?;
+        let writer = Writer::new(sink, "the screen".to_owned(), &header, &session)?;
+        let mut watcher = Watcher {
+            writer,
+            waiting: Some((reader, transcript)),
+            screen: None,
+        };
+        let outcome = session.run(&mut watcher)?;
+        watcher.writer.finish(&outcome)?;
+        drop(watcher.screen);
+        Ok(outcome.announce())
+    }
+}
