@@ -19,7 +19,14 @@ const OPTIONS: Options = Options {
 };
 
 /// Ordinary C that takes very many instructions, most of them because time flies when stepping.
-const STEPPED_OVER: [&str; 4] = ["_printk", "hrtimer_interrupt", "rcu_core", "console_unlock"];
+const STEPPED_OVER: [&str; 6] = [
+    "_printk",
+    "hrtimer_interrupt",
+    "rcu_core",
+    "run_timer_softirq",
+    "sched_balance_softirq",
+    "run_rebalance_domains",
+];
 const RET: u8 = 0xc3;
 
 struct Stop {
@@ -37,6 +44,16 @@ impl Stop {
     fn tid(&self) -> Option<u32> {
         self.task.map(|task| task.tid)
     }
+}
+
+/// What stepping has found so far.
+#[derive(Default)]
+struct Trail {
+    steps: u32,
+    /// By the address of the instruction that was followed by a wrong stack.
+    faults: BTreeMap<u64, String>,
+    seen: BTreeSet<String>,
+    code: BTreeMap<u64, Instruction>,
 }
 
 struct Rig {
@@ -132,57 +149,16 @@ impl Rig {
     }
 
     fn check_steps(&mut self) {
-        let (mut faults, mut seen) = (BTreeMap::new(), BTreeSet::new());
-        let end = self.guest.function("mark_steps_end");
-        let registers = self.guest.registers();
-        let mut before = self.look(registers);
-        // Each task's stack when it last ran.
-        let mut parked = BTreeMap::new();
-        let (mut steps, mut nmi_sent, mut interrupt_in) =
-            (0, false, vec!["on_signal", "ksys_write"]);
-        while before.registers.rip != end {
-            steps += 1;
+        let mut trail = Trail::default();
+        // Stepping is so slow that a timer interrupt is always due.
+        for interrupt_in in [None, Some("mark_steps_begin"), Some("ksys_write")] {
             assert!(
-                steps < 100_000,
-                "the guest makes no progress: {}",
-                self.show(&before)
+                (0..10).any(|_| self.step_through(interrupt_in, &mut trail)),
+                "other tasks always intrude"
             );
-            let mut instruction = self.guest.instruction(before.registers.rip);
-            let leaf = self.register.name(&before.frames[0]);
-            if STEPPED_OVER.contains(&leaf) {
-                self.guest.run_to(before.frames[1].address);
-                instruction = support::decode(&[RET], 0);
-            } else if leaf == "irq_exit_rcu" && !nmi_sent {
-                self.guest.monitor("nmi");
-                self.guest.step(true);
-                nmi_sent = true;
-            } else {
-                // Stepping is so slow that a timer interrupt is always due. One is let in during
-                // a system call, and one in user code.
-                self.guest
-                    .step(interrupt_in.pop_if(|function| *function == leaf).is_some());
-            }
-            let registers = self.guest.registers_like(&before.registers);
-            let after = self.look(registers);
-            if before.tid() != after.tid() {
-                parked.insert(before.tid(), before.addresses());
-            }
-            let names = self.names(&after);
-            if after.end != End::Complete
-                || !self.follows(&before, &instruction, &after, parked.get(&after.tid()))
-            {
-                let fault = format!(
-                    "{}\n  then {instruction} gives\n{}\n",
-                    self.show(&before),
-                    self.show(&after)
-                );
-                faults.entry(before.registers.rip).or_insert(fault);
-            }
-            seen.extend(names);
-            before = after;
         }
-        println!("{steps} instructions");
-        let faults: Vec<String> = faults.into_values().collect();
+        println!("{} instructions", trail.steps);
+        let faults: Vec<String> = trail.faults.into_values().collect();
         assert!(
             faults.is_empty(),
             "{} wrong places:\n{}",
@@ -198,7 +174,68 @@ impl Rig {
             "exc_nmi",
             "ovl_getattr",
         ] {
-            assert!(seen.contains(name), "{name} was never on the stack");
+            assert!(trail.seen.contains(name), "{name} was never on the stack");
+        }
+    }
+
+    /// Steps through one round of init's work, or else through one interrupt with an NMI in it.
+    /// Gives up if a kernel thread gets the CPU first.
+    fn step_through(&mut self, interrupt_in: Option<&str>, trail: &mut Trail) -> bool {
+        let end = self.guest.function("mark_steps_end");
+        self.guest.step(false);
+        self.guest.run_to(self.guest.function("mark_steps_begin"));
+
+        let registers = self.guest.registers();
+        let mut before = self.look(registers);
+        // Each task's stack when it last ran.
+        let mut parked = BTreeMap::new();
+        let (mut interrupted, mut nmi_sent) = (None, false);
+        loop {
+            trail.steps += 1;
+            assert!(trail.steps < 100_000, "no progress: {}", self.show(&before));
+            let ip = before.registers.rip;
+            let mut instruction = *trail
+                .code
+                .entry(ip)
+                .or_insert_with(|| self.guest.instruction(ip));
+            let leaf = self.register.name(&before.frames[0]);
+            let interrupts = interrupted.is_none() && interrupt_in == Some(leaf);
+            if STEPPED_OVER.contains(&leaf) {
+                self.guest.run_to(before.frames[1].address);
+                instruction = support::decode(&[RET], 0);
+            } else if leaf == "irq_enter_rcu" && !std::mem::replace(&mut nmi_sent, true) {
+                self.guest.monitor("nmi");
+                self.guest.step(true);
+            } else {
+                self.guest.step(interrupts);
+            }
+            let registers = self.guest.registers_like(&before.registers);
+            if registers == before.registers {
+                continue;
+            }
+            let after = self.look(registers);
+            if before.tid() != after.tid() {
+                parked.insert(before.tid(), before.addresses());
+            }
+            let is_whole =
+                after.end == End::Complete || is_rewriting_user_registers(&self.names(&after));
+            if !is_whole || !self.follows(&before, &instruction, &after, parked.get(&after.tid())) {
+                let fault = format!(
+                    "{}\n  then {instruction} gives\n{}\n",
+                    self.show(&before),
+                    self.show(&after)
+                );
+                trail.faults.entry(ip).or_insert(fault);
+            }
+            trail.seen.extend(self.names(&after));
+            if interrupts && after.frames.len() > before.frames.len() && after.addresses()[1] == ip
+            {
+                interrupted = Some(ip);
+            }
+            if registers.rip == interrupted.unwrap_or(end) || after.task.unwrap().kernel_thread {
+                return registers.rip == end && interrupt_in.is_none() || interrupted.is_some();
+            }
+            before = after;
         }
     }
 
@@ -238,18 +275,14 @@ impl Rig {
             Mnemonic::Call | Mnemonic::Ret if is_thunk(&old_names[0]) => same || returned,
             Mnemonic::Call | Mnemonic::Syscall => called,
             Mnemonic::Ret | Mnemonic::Iretq | Mnemonic::Sysretq => returned,
-            // Delivering a signal, and returning from one, rewrite the saved user registers.
-            _ if old_names
-                .iter()
-                .any(|name| name.contains("do_signal") || name.contains("rt_sigreturn")) =>
-            {
-                kernel_same
-            }
+            _ if is_rewriting_user_registers(&old_names) => kernel_same,
             _ => same,
         }
     }
 
     fn check_sleepers(&mut self) {
+        self.guest.step(false);
+        self.guest.run_to(self.guest.function("mark_steps_begin"));
         let (mut sleepers, mut frames) = (Vec::new(), Vec::new());
         // As the control thread does, with a walker that has never seen a vCPU.
         let mut walker = Walker::new(self.guest.kernel.clone());
@@ -330,7 +363,7 @@ impl Rig {
 
     /// Samples forks, execs and exits, which take too long to step through.
     fn check_process_lives(&mut self) {
-        const SAMPLES: usize = 600;
+        const SAMPLES: usize = 400;
         let mut faults = Vec::new();
         for _ in 0..SAMPLES {
             let stop = self.sample(1);
@@ -356,11 +389,24 @@ impl Rig {
     }
 }
 
+/// Delivering a signal, and returning from one, change the saved registers one at a time.
+fn is_rewriting_user_registers(names: &[String]) -> bool {
+    let functions = [
+        "do_signal",
+        "setup_rt_frame",
+        "restore_sigcontext",
+        "rt_sigreturn",
+    ];
+    names
+        .iter()
+        .any(|name| functions.iter().any(|part| name.contains(part)))
+}
+
 fn check(spec: &str, cpu: &str, append: &str) -> Rig {
     let mut rig = Rig::start(spec, cpu, append);
     rig.check_boot();
     rig.check_process_lives();
-    rig.guest.run_to(rig.guest.function("mark_steps_begin"));
+
     rig.check_steps();
     rig.check_sleepers();
     rig

@@ -38,6 +38,8 @@ pub(crate) struct Landmarks {
     pub exits_to_user: Vec<Range<u64>>,
     /// Where a new task starts. It is found on stacks, though no call put it there.
     pub ret_from_fork: Range<u64>,
+    /// In `__switch_to_asm`: the address of each of its pushes, and then that of its first pop.
+    pub switch_steps: Vec<u64>,
     /// Retpolines, return thunks and static-call trampolines, sorted.
     pub thunks: Vec<Range<u64>>,
 }
@@ -84,8 +86,24 @@ impl Landmarks {
             ret_from_fork: function("ret_from_fork_asm")
                 .or(function("ret_from_fork"))
                 .unwrap_or_default(),
+            switch_steps: function("__switch_to_asm")
+                .and_then(|extent| decode_switch(image, extent))
+                .unwrap_or_default(),
             thunks: thunks(functions),
         }
+    }
+
+    /// How many words `__switch_to_asm` has pushed, if this is in it and none has been popped.
+    pub fn pushed_by_switch(&self, link_address: u64) -> Option<u8> {
+        let (first, last) = self.switch_steps.first().zip(self.switch_steps.last())?;
+        let passed = self
+            .switch_steps
+            .iter()
+            .filter(|&&step| step < link_address)
+            .count();
+        u8::try_from(passed)
+            .ok()
+            .filter(|_| (*first..=*last).contains(&link_address))
     }
 
     pub fn is_thunk(&self, link_address: u64) -> bool {
@@ -109,6 +127,21 @@ fn decode_syscall_entry(image: &Image, start: u64) -> Option<(Range<u64>, Range<
         instruction.mnemonic() == Mnemonic::Push && instruction.op0_register() == Register::R15
     })?;
     Some((start..last_push.next_ip(), start..saves_rsp.next_ip()))
+}
+
+fn decode_switch(image: &Image, extent: Range<u64>) -> Option<Vec<u64>> {
+    let code = image.bytes(extent.clone())?;
+    let steps: Vec<_> = (Decoder::with_ip(64, code, extent.start, DecoderOptions::NONE)
+        .into_iter())
+    .filter(|instruction| matches!(instruction.mnemonic(), Mnemonic::Push | Mnemonic::Pop))
+    .take(7)
+    .collect();
+    let is_as_known = steps.first()?.op0_register() == Register::RBP
+        && steps
+            .iter()
+            .position(|step| step.mnemonic() == Mnemonic::Pop)
+            == Some(6);
+    is_as_known.then(|| steps.iter().map(iced_x86::Instruction::ip).collect())
 }
 
 fn thunks(functions: &KernelSymbols) -> Vec<Range<u64>> {

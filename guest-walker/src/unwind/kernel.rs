@@ -9,8 +9,6 @@ use crate::registers::Context;
 use crate::registers::number::{RBP, RIP, RSP};
 use crate::{End, Frame, ModuleId, Modules, PhysicalMemory, VirtAddr};
 
-/// `sp2` in the TSS, where the SYSCALL entry parks the user's RSP.
-const TSS_SP2: u64 = 20;
 /// A BPF program has 512 bytes of stack, and saves a few registers.
 const MAX_GENERATED_FRAME: u64 = 1024;
 
@@ -24,6 +22,8 @@ enum Site {
     /// The assembly around system calls and interrupts.
     Entry(Option<OrcEntry>),
     Thunk,
+    /// The change of stacks in a context switch, with this many words pushed.
+    Switch(u8),
     Outermost,
     Unknown,
 }
@@ -38,7 +38,7 @@ impl Default for KernelRules {
 }
 
 /// Where a step leads.
-enum Next {
+pub(super) enum Next {
     /// The context now describes the caller.
     Caller,
     Saved(SavedRegisters),
@@ -194,6 +194,9 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
 
     fn image_site(&self, link_address: u64) -> Site {
         let (tables, landmarks) = (self.view.tables, &self.view.tables.facts.landmarks);
+        if let Some(pushed) = landmarks.pushed_by_switch(link_address) {
+            return Site::Switch(pushed);
+        }
         let orc = match tables.facts.unwinder {
             Unwinder::Orc(format) => tables.orc_entry(link_address, format),
             _ => None,
@@ -225,6 +228,7 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
                     .ok_or(End::NoUnwindInfo);
             }
             Site::Thunk => return self.step_in_thunk(context).ok_or(End::NoUnwindInfo),
+            Site::Switch(pushed) => self.step_in_switch(pushed, context),
             Site::Unknown => self.step_if_frameless(context, arrival),
             Site::FramePointer => self
                 .step_if_frameless(context, arrival)
@@ -243,7 +247,7 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
     }
 
     #[inline]
-    fn step_by_orc(&self, entry: OrcEntry, context: &mut Context) -> Result<Next, End> {
+    pub(super) fn step_by_orc(&self, entry: OrcEntry, context: &mut Context) -> Result<Next, End> {
         let read = |at| self.view.u64(at).ok_or(End::Unmapped);
         let register = |number| context.get(number).map(VirtAddr).ok_or(End::BadFrame);
         let sp = match entry.sp_base {
@@ -272,112 +276,12 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
         };
         saved.map(Next::Saved).ok_or(End::BadFrame)
     }
-
-    /// The kernel never unwinds from the middle of its entry code, so its tables are not exact
-    /// there. Each of their answers is checked, and there are other ways to the saved registers.
-    fn step_in_entry(
-        &self,
-        entry: Option<OrcEntry>,
-        context: &mut Context,
-        arrival: Arrival,
-    ) -> Option<Next> {
-        let (view, landmarks) = (self.view, &self.view.tables.facts.landmarks);
-        let at = view.link_address(context.ip());
-        if arrival == Arrival::Interrupted && landmarks.syscall_entry.contains(&at) {
-            let user_sp = if landmarks.syscall_on_user_stack.contains(&at) {
-                Some(context.sp().0)
-            } else {
-                (self.per_cpu.zip(landmarks.cpu_tss))
-                    .and_then(|(base, tss)| view.u64(view.per_cpu(base, tss).plus(TSS_SP2)))
-            };
-            return SavedRegisters::of_system_call(context, user_sp.unwrap_or(0)).map(Next::Saved);
-        }
-        if landmarks
-            .exits_to_user
-            .iter()
-            .any(|exit| exit.contains(&at))
-        {
-            return Some(Next::Outermost);
-        }
-        let mut caller = *context;
-        match entry.map(|entry| self.step_by_orc(entry, &mut caller)) {
-            Some(Ok(Next::Caller)) if self.is_return_address(caller.ip()) => {
-                *context = caller;
-                Some(Next::Caller)
-            }
-            Some(Ok(saved @ Next::Saved(_))) => Some(saved),
-            _ => SavedRegisters::search(view, context).map(Next::Saved),
-        }
-    }
-
-    /// A thunk's caller is at the top of the stack, or under one word of the thunk's own: the
-    /// address of its trap for speculation, or the target that replaced that.
-    fn step_in_thunk(&mut self, context: &mut Context) -> Option<Next> {
-        let landmarks = &self.view.tables.facts.landmarks;
-        let (slot, address) = [0u32, 8].into_iter().find_map(|distance| {
-            let slot = context.sp().plus(distance);
-            let address = self.view.pointer(slot)?;
-            let is_own = distance == 0 && self.is_function_start(address)
-                || landmarks.is_thunk(self.view.link_address(address));
-            (!is_own && self.is_return_address(address)).then_some((slot, address))
-        })?;
-        context.set(RIP, address.0);
-        context.set(RSP, slot.plus(8u32).0);
-        Some(Next::Caller)
-    }
-
-    fn step_if_frameless(&self, context: &mut Context, arrival: Arrival) -> Option<Next> {
-        if arrival != Arrival::Interrupted {
-            return None;
-        }
-        let frame = code::look_ahead(context.ip(), code::Calls::ProveFrame, |at, into| {
-            self.view.read(at, into)
-        })?;
-        let slot = context.sp().offset(frame.return_address);
-        let address = self
-            .view
-            .pointer(slot)
-            .filter(|&address| self.is_return_address(address))?;
-        if let Some(offset) = frame.saved_rbp {
-            context.set(RBP, self.view.u64(context.sp().offset(offset))?);
-        }
-        context.set(RIP, address.0);
-        context.set(RSP, slot.plus(8u32).0);
-        Some(Next::Caller)
-    }
-
-    fn step_by_frame_pointer(&self, context: &mut Context) -> Option<Next> {
-        let frame_pointer = VirtAddr(context.get(RBP)?);
-        if frame_pointer.0 == 0 {
-            return Some(Next::Outermost);
-        }
-        // Interrupt entries point RBP one byte into the registers that they saved.
-        if frame_pointer.0 & 1 == 1 {
-            return SavedRegisters::whole(self.view, frame_pointer.minus(1u32)).map(Next::Saved);
-        }
-        context.set(RIP, self.view.u64(frame_pointer.plus(8u32))?);
-        context.set(RBP, self.view.u64(frame_pointer)?);
-        context.set(RSP, frame_pointer.plus(16u32).0);
-        Some(Next::Caller)
-    }
-
-    fn is_function_start(&self, address: VirtAddr) -> bool {
-        let link_address = self.view.link_address(address);
-        self.view
-            .tables
-            .function(link_address)
-            .is_some_and(|function| function.start == link_address)
-    }
-
-    /// Whether `address` is in or above the kernel's text, and follows a call or starts a task.
-    fn is_return_address(&self, address: VirtAddr) -> bool {
-        let (facts, link_address) = (&self.view.tables.facts, self.view.link_address(address));
-        link_address == facts.landmarks.ret_from_fork.start
-            || address >= self.view.slid(facts.image.start) && follows_call(self.view, address)
-    }
 }
 
-fn follows_call<M: PhysicalMemory + ?Sized>(view: &KernelView<M>, address: VirtAddr) -> bool {
+pub(super) fn follows_call<M: PhysicalMemory + ?Sized>(
+    view: &KernelView<M>,
+    address: VirtAddr,
+) -> bool {
     view.array(address.minus(7u32))
         .is_some_and(code::ends_with_call)
 }

@@ -4,10 +4,12 @@ mod cache;
 pub(crate) mod code;
 mod entry;
 mod expression;
-mod fallback;
+
 mod kernel;
+mod kernel_fallback;
 mod step;
 mod user;
+mod user_fallback;
 
 pub(crate) use entry::{SavedRegisters, UserEntry};
 pub(crate) use kernel::{KernelRules, KernelWalk};

@@ -3,7 +3,7 @@
 use super::cache::DirectCache;
 use super::code::Calls;
 use super::step::UserFrame;
-use super::{Arrival, Position, Progress, code, fallback, push};
+use super::{Arrival, Position, Progress, code, push, user_fallback};
 use crate::registers::Context;
 use crate::table::rule::Rule;
 use crate::{End, Frame, ModuleId, Registers, UnwindTable, VirtAddr};
@@ -126,15 +126,15 @@ impl<P: Process> UserWalk<'_, P> {
         depth: usize,
         frames: &mut Vec<Frame>,
     ) -> Result<std::convert::Infallible, End> {
-        let mut progress = Progress::default();
+        let (mut progress, first) = (Progress::default(), frames.len());
         loop {
             let callee = Position {
                 ip: frame.ip(),
                 sp: frame.sp(),
             };
             let resolved = self.resolve(callee.ip, arrival);
-            // An interrupted address is a fact, even where there is no code.
-            if resolved.is_err() && arrival != Arrival::Call {
+            // The first address is a fact, even where there is no code.
+            if resolved.is_err() && frames.len() == first {
                 push(frames, depth, Frame::unknown(callee.ip, false))?;
             }
             let rule = resolved?;
@@ -274,7 +274,7 @@ impl<P: Process> UserWalk<'_, P> {
         if arrival == Arrival::Call && needs_call {
             match self.code_before(address).map(code::ends_with_call) {
                 Some(true) => {}
-                Some(false) if fallback::is_signal_return(self.process, address) => {
+                Some(false) if user_fallback::is_signal_return(self.process, address) => {
                     rule = Rule::SignalReturn
                 }
                 Some(false) => return Err(End::BadReturnAddress),
@@ -292,8 +292,8 @@ impl<P: Process> UserWalk<'_, P> {
                 } else {
                     Calls::ProveNothing
                 };
-                rule =
-                    fallback::look_ahead(self.process, address, calls).map_or(rule, Rule::Inferred);
+                rule = user_fallback::look_ahead(self.process, address, calls)
+                    .map_or(rule, Rule::Inferred);
             }
             self.rules.insert(key, rule);
         }
