@@ -11,11 +11,10 @@ use support::{Scratch, VMPROF, workload};
 
 type Section = (&'static str, fn(&Scratch));
 
-const SECTIONS: [Section; 6] = [
+const SECTIONS: [Section; 5] = [
     ("start", start_up),
     ("slowdown", slowdown),
     ("size", recording_size),
-    ("symbols", symbols),
     ("memory", memory),
     ("noise", diff_noise),
 ];
@@ -135,34 +134,6 @@ fn recording_size(scratch: &Scratch) {
         "perf dwarf: {:.0} bytes a sample over {} samples",
         perf[0] / perf[1],
         perf[1]
-    );
-}
-
-/// rustc's own library is the largest Rust program with debug information that is always at hand.
-fn symbols(scratch: &Scratch) {
-    let large = std::env::var("VMPROF_BENCH_BINARY").unwrap_or_else(|_| {
-        scratch
-            .sh("ls \"$(rustc --print sysroot)\"/lib/librustc_driver-*.so")
-            .trim()
-            .to_owned()
-    });
-    let file = std::fs::File::open(&large).unwrap();
-    let bytes = file.metadata().unwrap().len();
-
-    let started = Instant::now();
-    guest_walker::UnwindTable::build(&std::fs::read(&large).unwrap(), None).unwrap();
-    let table = started.elapsed();
-    let mut symbolizer = profile::Symbolizer::default();
-    let module = symbolizer.add_module(large.as_bytes(), profile::ModuleSource::Elf(file.into()));
-    let found: Vec<_> = (0..100_000)
-        .map(|step| symbolizer.resolve(module, bytes / 100_000 * step))
-        .collect();
-    let named = found.iter().filter(|found| found.name.is_some()).count();
-    let with_line = found.iter().filter(|found| found.line.is_some()).count();
-    println!(
-        "{} MB: unwind table in {table:.1?}; {named} names and {with_line} lines in {:.1?}",
-        bytes >> 20,
-        started.elapsed().saturating_sub(table)
     );
 }
 

@@ -42,6 +42,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u32, Vec<(u8, u64, u32, u8)>)| {
         sources: Sources::emulated(),
         tsc_khz,
         kick_signal: 0,
+        slow_exits: false,
     };
     let mut pmu = VcpuPmu::new(platform, Some(model), &[]).unwrap();
     let mut total_ns = 0;

@@ -3,9 +3,6 @@
 
 use crate::event::Rings;
 
-/// Probes come this far apart on average, at random, so as not to follow the guest's own rhythm.
-const MEAN_PROBE_INTERVAL_NS: u64 = 500_000;
-
 /// The time that a vCPU ran between two exits.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stretch {
@@ -26,6 +23,8 @@ impl Stretch {
 /// Exits that the guest causes come from its kernel, so they say nothing of the time before them.
 /// Only a probe, whose moment we chose, does: it stands for all the time since the last one.
 pub(crate) struct RingEstimator {
+    /// Probes come this far apart on average, at random, so as not to follow the guest's rhythm.
+    mean_interval_ns: u64,
     since_probe_ns: u64,
     probe_at_ns: u64,
     /// User time that probes have found, but that had already been handed out as kernel time.
@@ -34,10 +33,11 @@ pub(crate) struct RingEstimator {
 }
 
 impl RingEstimator {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(mean_interval_ns: u64) -> Self {
         Self {
+            mean_interval_ns,
             since_probe_ns: 0,
-            probe_at_ns: MEAN_PROBE_INTERVAL_NS,
+            probe_at_ns: mean_interval_ns,
             owed_user_ns: 0,
             // A fixed seed keeps deterministic runs so.
             random: 1,
@@ -73,6 +73,6 @@ impl RingEstimator {
             .random
             .wrapping_mul(6_364_136_223_846_793_005)
             .wrapping_add(1);
-        MEAN_PROBE_INTERVAL_NS / 2 + (self.random >> 32) % MEAN_PROBE_INTERVAL_NS
+        self.mean_interval_ns / 2 + (self.random >> 32) % self.mean_interval_ns
     }
 }

@@ -3,7 +3,6 @@
 use std::io;
 use std::time::Duration;
 
-use crate::event::MIN_INTERVAL_NS;
 use crate::feed::{Feed, Needs};
 use crate::guest::GuestPmu;
 use crate::host::HostCounter;
@@ -14,6 +13,10 @@ use crate::{Notice, Overflow, Request, Sources};
 
 /// Any shorter, and the vCPU is stopped again before it has entered the guest.
 const SHORTEST_RUN_NS: u64 = 25_000;
+/// How often a vCPU is stopped only to see what it is doing.
+const LOOK_INTERVAL_NS: u64 = 500_000;
+/// What both are multiplied by where exits are slow.
+const SLOWDOWN: u64 = 4;
 
 /// A stopped vCPU.
 pub trait Vcpu {
@@ -33,6 +36,14 @@ pub struct Platform {
     pub tsc_khz: u32,
     /// The signal that stops the vCPU when sent to its thread.
     pub kick_signal: i32,
+    /// An exit takes about 100 µs rather than a few, as when the host is emulated.
+    pub slow_exits: bool,
+}
+
+impl Platform {
+    fn paced(&self, ns: u64) -> u64 {
+        if self.slow_exits { ns * SLOWDOWN } else { ns }
+    }
 }
 
 /// It must be made and used on the vCPU's thread, which its perf events follow.
@@ -59,11 +70,11 @@ impl VcpuPmu {
         Ok(Self {
             host: requests.iter().map(open).collect::<io::Result<_>>()?,
             guest: model.map(GuestPmu::new),
-            platform,
             measuring: false,
             needs: Needs::default(),
-            rings: RingEstimator::new(),
-            shortest_run_ns: SHORTEST_RUN_NS,
+            rings: RingEstimator::new(platform.paced(LOOK_INTERVAL_NS)),
+            shortest_run_ns: platform.paced(SHORTEST_RUN_NS),
+            platform,
             notices,
         })
     }
@@ -108,8 +119,8 @@ impl VcpuPmu {
     pub fn collect(&mut self, ns: u64, vcpu: &mut impl Vcpu) -> io::Result<()> {
         // A halted vCPU comes no nearer to its overflow, so it is looked at less and less often.
         self.shortest_run_ns = match ns {
-            0 => (2 * self.shortest_run_ns).min(2 * MIN_INTERVAL_NS),
-            _ => SHORTEST_RUN_NS,
+            0 => (2 * self.shortest_run_ns).min(self.platform.paced(LOOK_INTERVAL_NS)),
+            _ => self.platform.paced(SHORTEST_RUN_NS),
         };
         let stretch = match self.needs.splits_rings {
             true => self.rings.split(ns, || vcpu.cpl() != 0),

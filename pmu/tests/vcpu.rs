@@ -50,6 +50,7 @@ fn machine(model: Model, requests: &[Request]) -> (VcpuPmu, Simulated) {
         sources: Sources::emulated(),
         tsc_khz: 2_000_000,
         kick_signal: 0,
+        slow_exits: false,
     };
     let vcpu = Simulated {
         lvtpc: 0x400,

@@ -15,9 +15,14 @@ const TEST_VARIABLE: &str = "VMPROF_TEST_PMU";
 impl VmOptions {
     /// The guest's PMU and the host's sources, with no counter of vmprof's own yet.
     pub fn counter_spec(&self) -> Result<CounterSpec> {
-        let mut sources = match HostKind::choose(self.host, self.deterministic)? {
-            HostKind::Kvm => Sources::probe(),
-            HostKind::Emulated { .. } => Sources::emulated(),
+        let is_emulated = !matches!(
+            HostKind::choose(self.host, self.deterministic)?,
+            HostKind::Kvm
+        );
+        let mut sources = if is_emulated {
+            Sources::emulated()
+        } else {
+            Sources::probe()
         };
         let mut guest_pmu = GuestPmu::OfHostsVendor;
         for word in std::env::var(TEST_VARIABLE)
@@ -36,6 +41,8 @@ impl VmOptions {
         }
         Ok(CounterSpec {
             sources,
+            // Counted in instructions, an emulated exit is as cheap as a real one.
+            slow_exits: is_emulated && !self.deterministic,
             guest_pmu,
             ..CounterSpec::default()
         })

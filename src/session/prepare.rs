@@ -39,7 +39,7 @@ impl Session {
     pub fn prepare(vm: &VmOptions, measurement: Measurement) -> Result<Self> {
         let disk_options = check_combinations(vm)?;
         let host_kind = HostKind::choose(vm.host, vm.deterministic)?;
-        let vm = &limit_guest_sample_rate(vm, &host_kind);
+        let vm = &limit_guest_sample_rate(vm, &measurement);
         let cache = Cache::open()?;
         let disks = disk_options
             .iter()
@@ -158,9 +158,9 @@ impl Session {
 
 /// An emulated PMI takes about as long as the period of perf's default 4000 Hz, so the guest would
 /// profile little but its own handler. perf lowers its default to this limit by itself.
-fn limit_guest_sample_rate(vm: &VmOptions, host: &HostKind) -> VmOptions {
+fn limit_guest_sample_rate(vm: &VmOptions, measurement: &Measurement) -> VmOptions {
     let mut vm = vm.clone();
-    if matches!(host, HostKind::Emulated { .. }) && !vm.deterministic && vm.offers_pmu() {
+    if measurement.counters.slow_exits && vm.offers_pmu() {
         // First, so that the user's own arguments override it.
         vm.append
             .insert(0, "sysctl.kernel.perf_event_max_sample_rate=1000".into());

@@ -1,1 +1,69 @@
-//! Slow end-to-end tests.
+//! Kernels beyond the two that `make test` boots.
+
+use std::path::Path;
+
+use crate::support::{Ran, Sample, Scratch, share};
+
+/// Profiles system calls, context switches and interrupts on `kernel`, and returns its release.
+fn check_kernel(kernel: &str, options: &[&str]) -> String {
+    let scratch = Scratch::new();
+    scratch.compile("stacks/ping_pong.c", "ping_pong", &[]);
+    // The copy is known only to the guest, and the overlay that holds it is a module.
+    let script =
+        "./ping_pong 3; cp ping_pong copy; ./copy 1; timeout 2 find /usr/include -size +1G || true";
+    let (ran, recording) =
+        scratch.record(&[&["-U", "--kernel", kernel], options, &["sh", "-ec", script]].concat());
+    assert!(!ran.stderr.contains("lost"), "{}", ran.stderr);
+
+    let all = recording.select(|_| true);
+    let complete = share(&all, 3000, Sample::is_complete);
+    println!(
+        "{}: {complete:.2}% of {} stacks are complete",
+        recording.info["kernel"],
+        all.len()
+    );
+    assert!(complete >= 99.0);
+    for process in ["ping_pong", "copy"] {
+        let switching = recording.select(|sample| {
+            sample.process == process && sample.has("exchange") && sample.has("schedule")
+        });
+        let whole = share(&switching, 50, |sample| {
+            sample.passes_through(&["schedule", "do_syscall_64", "exchange", "main"])
+                || sample.has("irqentry_exit")
+                || sample.has("irqentry_exit_to_user_mode")
+        });
+        assert!(whole >= 99.0, "{process}: {whole}");
+    }
+    let across_an_interrupt = ["asm_sysvec_apic_timer_interrupt", "do_syscall_64", "main"];
+    assert!(
+        all.iter()
+            .any(|sample| sample.passes_through(&across_an_interrupt))
+    );
+    assert!(all.iter().any(|sample| {
+        sample
+            .frames
+            .iter()
+            .any(|frame| frame.module == "[overlay]")
+            && sample.is_complete()
+            && sample.process == "find"
+    }));
+    recording.info["kernel"].to_string()
+}
+
+#[test]
+fn a_frame_pointer_kernel_given_as_a_build_tree() {
+    let tree = Path::new(env!("CARGO_TARGET_TMPDIR")).join("frame-pointer-kernel");
+    let script =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/full/frame-pointer-kernel/build.sh");
+    Ran::of(Scratch::new().command(script).arg(&tree)).ok();
+    let config = std::fs::read_to_string(tree.join(".config")).unwrap();
+    assert!(config.contains("CONFIG_UNWINDER_FRAME_POINTER=y"));
+    let tree = tree.to_str().unwrap();
+    check_kernel(tree, &["--modules", tree]);
+}
+
+#[test]
+fn the_newest_kernel_in_backports() {
+    let release = check_kernel("backports", &["--kaslr", "--vcpus", "2"]);
+    assert!(!release.contains("6.12."), "{release}");
+}

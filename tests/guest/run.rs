@@ -2,12 +2,11 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{KERNELS, Ran, Scratch, VMPROF};
+use crate::support::{KERNELS, Ran, Scratch, VMPROF, wait_until};
 
 #[track_caller]
 fn assert_refused(ran: Ran, words: &[&str]) {
@@ -40,17 +39,6 @@ fn start(scratch: &Scratch, arguments: &[&str]) -> Child {
         Ran::from(child.wait_with_output().unwrap()).stderr
     );
     child
-}
-
-fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !done() {
-        assert!(
-            started.elapsed() < Duration::from_secs(120),
-            "gave up waiting until {what}"
-        );
-        std::thread::sleep(Duration::from_millis(100));
-    }
 }
 
 #[test]

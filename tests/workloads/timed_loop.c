@@ -9,7 +9,7 @@ static double seconds(void) {
 }
 
 __attribute__((noipa)) void spin(void) {
-    for (volatile long round = 0; round < 200000000; round++) {
+    for (volatile long round = 0; round < 100000000; round++) {
     }
 }
 

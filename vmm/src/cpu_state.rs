@@ -5,7 +5,7 @@ use kvm_ioctls::VcpuFd;
 use vm_memory::GuestAddress;
 use zerocopy::IntoBytes;
 
-use crate::cpuid::Cpuid;
+use crate::cpuid::{Cpuid, Vendor};
 use crate::error::{During, Error, Result};
 use crate::layout::{
     BOOT_GDT, BOOT_PARAMS, BOOT_PML4, BOOT_STACK_TOP, DEVICE_HOLE, HUGE_PAGE_SIZE, PAGE_SIZE,
@@ -29,6 +29,8 @@ const HYPERVISOR_LEAF: u32 = 0x4000_0000;
 
 const IA32_MISC_ENABLE: u32 = 0x1a0;
 const MISC_ENABLE_FAST_STRINGS: u64 = 1 << 0;
+const AMD_HWCR: u32 = 0xc001_0015;
+const HWCR_TSC_FREQ_SEL: u64 = 1 << 24;
 const IA32_MTRR_DEF_TYPE: u32 = 0x2ff;
 const MTRR_ENABLED_WRITE_BACK: u64 = 1 << 11 | 6;
 
@@ -47,7 +49,7 @@ const GDT: [u64; 6] = [
 const GDT_LIMIT: u16 = 6 * 8 - 1;
 
 /// Sets what firmware would have. Without it, Linux avoids `rep movs` and the PAT.
-pub fn set_firmware_msrs(vcpu: &VcpuFd) -> Result<()> {
+pub fn set_firmware_msrs(vcpu: &VcpuFd, cpuid: &Cpuid) -> Result<()> {
     let entries = [IA32_MISC_ENABLE, IA32_MTRR_DEF_TYPE].map(|index| kvm_msr_entry {
         index,
         ..Default::default()
@@ -61,6 +63,16 @@ pub fn set_firmware_msrs(vcpu: &VcpuFd) -> Result<()> {
     let written = vcpu.set_msrs(&msrs).during("KVM_SET_MSRS")?;
     if read.min(written) < entries.len() {
         return Err(unsupported());
+    }
+    // KVM before Linux 6.7 refuses this bit, and the guest then only logs a complaint.
+    let hwcr = kvm_msr_entry {
+        index: AMD_HWCR,
+        data: HWCR_TSC_FREQ_SEL,
+        ..Default::default()
+    };
+    if cpuid.vendor() == Vendor::Amd {
+        vcpu.set_msrs(&Msrs::from_entries(&[hwcr]).map_err(|_| unsupported())?)
+            .during("KVM_SET_MSRS")?;
     }
     Ok(())
 }

@@ -210,7 +210,7 @@ impl Machine {
         let leaves = CpuId::from_entries(&self.cpuid.for_vcpu(index, self.vcpus))
             .map_err(|_| Error::MissingCapability("room for this processor's CPUID leaves"))?;
         fd.set_cpuid2(&leaves).during("KVM_SET_CPUID2")?;
-        cpu_state::set_firmware_msrs(&fd)?;
+        cpu_state::set_firmware_msrs(&fd, &self.cpuid)?;
         cpu_state::preset_xcr0_under_qemu(&fd, &self.cpuid)?;
         if index == 0 {
             cpu_state::enter_long_mode(&fd, &self.ram, self.entry)?;

@@ -31,12 +31,20 @@ pub struct Exits {
     pub msr_write: u64,
 }
 
+/// One call of `KVM_RUN`.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub cpu_ns: u64,
+    /// Whether the guest ran at all. Kicking a halted vCPU takes CPU time too, but that is vmprof's.
+    pub entered: bool,
+}
+
 pub struct Accounts {
     pub reading: Reading,
     /// When the vCPU last entered or exited, while measuring.
     since: Option<MonotonicTime>,
-    /// Time in `KVM_RUN`, which the running, idle and stolen times share.
-    inside_ns: u64,
+    /// Time in `KVM_RUN` but off the CPU, which the idle and stolen times share.
+    waited_ns: u64,
     halted_ns: u64,
     interval: Option<Duration>,
     pub interval_end: Option<MonotonicTime>,
@@ -47,7 +55,7 @@ impl Accounts {
         Self {
             reading: Reading::default(),
             since: None,
-            inside_ns: 0,
+            waited_ns: 0,
             halted_ns: 0,
             interval: interval_ns.map(Duration::from_nanos),
             interval_end: None,
@@ -76,24 +84,27 @@ impl Accounts {
         &mut self,
         now: MonotonicTime,
         reason: ExitReason,
-        run_ns: u64,
+        run: Run,
         halted_ns: Option<u64>,
     ) {
         let Some(entered) = &mut self.since else {
             return;
         };
         let inside_ns = now.nanos_since(std::mem::replace(entered, now));
-        self.inside_ns += inside_ns;
-        self.halted_ns += halted_ns.unwrap_or(inside_ns);
-
         // The clocks are read moments apart, so each part is held to what the ones before it leave.
+        let cpu_ns = run.cpu_ns.min(inside_ns);
+        self.waited_ns += inside_ns - cpu_ns;
+        self.halted_ns += halted_ns.unwrap_or(inside_ns);
         let reading = &mut self.reading;
-        reading.run_ns += run_ns.min(inside_ns);
-        let waited_ns = self.inside_ns - reading.run_ns;
+        *if run.entered {
+            &mut reading.run_ns
+        } else {
+            &mut reading.paused_ns
+        } += cpu_ns;
         reading.stolen_ns = reading
             .stolen_ns
-            .max(waited_ns.saturating_sub(self.halted_ns));
-        reading.idle_ns = waited_ns - reading.stolen_ns;
+            .max(self.waited_ns.saturating_sub(self.halted_ns));
+        reading.idle_ns = self.waited_ns - reading.stolen_ns;
 
         let exits = &mut reading.exits;
         *match reason {
@@ -114,13 +125,14 @@ mod tests {
     fn measured_time_is_shared_out_whole_and_cut_into_intervals() {
         let origin = MonotonicTime::now();
         let at = |ns| origin + Duration::from_nanos(ns);
+        let run = |cpu_ns, entered| Run { cpu_ns, entered };
         let mut accounts = Accounts::new(Some(100));
         assert_eq!(accounts.entering(at(0), false), 0);
-        accounts.exited(at(50), ExitReason::Port, 50, Some(0));
+        accounts.exited(at(50), ExitReason::Port, run(50, true), Some(0));
         assert_eq!(accounts.entering(at(60), true), 0);
-        accounts.exited(at(260), ExitReason::Mmio, 120, Some(50));
+        accounts.exited(at(260), ExitReason::Mmio, run(120, true), Some(50));
         assert_eq!(accounts.entering(at(270), true), 2);
-        accounts.exited(at(280), ExitReason::Kick, 11, Some(2));
+        accounts.exited(at(280), ExitReason::Kick, run(11, false), Some(2));
         assert_eq!(accounts.entering(at(400), false), 0);
 
         let Reading {
@@ -131,7 +143,7 @@ mod tests {
             exits,
             ..
         } = accounts.reading;
-        assert_eq!([run_ns, idle_ns, paused_ns, stolen_ns], [130, 50, 130, 30]);
+        assert_eq!([run_ns, idle_ns, paused_ns, stolen_ns], [120, 50, 140, 30]);
         assert_eq!([exits.port, exits.mmio, exits.kick], [0, 1, 1]);
     }
 }

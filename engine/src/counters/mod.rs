@@ -21,6 +21,8 @@ use crate::lock;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CounterSpec {
     pub sources: Sources,
+    /// See [`pmu::Platform::slow_exits`].
+    pub slow_exits: bool,
     pub guest_pmu: GuestPmu,
     /// vmprof's own counters, each with the index of its event in the recording.
     pub requests: Vec<(u16, Request)>,

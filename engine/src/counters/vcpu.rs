@@ -10,7 +10,7 @@ use vmm::{
     BoxedError, ExitReason, GeneralProtection, MonotonicTime, StoppedVcpu, VcpuObserver, VcpuStats,
 };
 
-use super::accounts::Accounts;
+use super::accounts::{Accounts, Run};
 use super::{Counters, Reading};
 use crate::lock;
 use crate::sampling::Firing;
@@ -40,6 +40,7 @@ impl<'a> VcpuCounters<'a> {
             sources: spec.sources.clone(),
             tsc_khz: vcpu.tsc_khz()?,
             kick_signal: vmm::kick_signal(),
+            slow_exits: spec.slow_exits,
         };
         let model = shared.offer.as_ref().map(|offer| offer.model);
         let requests: Vec<_> = spec.requests.iter().map(|(_, request)| *request).collect();
@@ -93,20 +94,15 @@ impl<'a> VcpuCounters<'a> {
     }
 
     fn time_run(&mut self, reason: ExitReason) -> io::Result<()> {
-        let Some(run_ns) = self.clock.stop(reason)? else {
+        let Some(run) = self.clock.stop(reason)? else {
             return Ok(());
         };
         if self.pmu.is_counting() {
             self.pmu.exited()?;
-            self.uncollected_ns = Some(run_ns);
+            self.uncollected_ns = Some(if run.entered { run.cpu_ns } else { 0 });
         }
         if let Some(accounts) = &mut self.accounts {
-            accounts.exited(
-                MonotonicTime::now(),
-                reason,
-                run_ns,
-                self.clock.halted_ns()?,
-            );
+            accounts.exited(MonotonicTime::now(), reason, run, self.clock.halted_ns()?);
         }
         Ok(())
     }
@@ -232,8 +228,7 @@ impl RunClock {
         Ok(())
     }
 
-    /// Kicking a halted vCPU takes CPU time too, but none of it is the guest's.
-    fn stop(&mut self, reason: ExitReason) -> io::Result<Option<u64>> {
+    fn stop(&mut self, reason: ExitReason) -> io::Result<Option<Run>> {
         let exits_before = self.exits.take();
         let Some(started) = self.started else {
             return Ok(None);
@@ -242,11 +237,9 @@ impl RunClock {
         if reason == ExitReason::Kick {
             self.exits = self.stats.as_ref().map(VcpuStats::exits).transpose()?;
         }
-        let never_entered = exits_before.is_some() && exits_before == self.exits;
-        Ok(Some(if never_entered {
-            0
-        } else {
-            elapsed.as_nanos().try_into().unwrap_or(u64::MAX)
+        Ok(Some(Run {
+            cpu_ns: elapsed.as_nanos().try_into().unwrap_or(u64::MAX),
+            entered: exits_before.is_none() || exits_before != self.exits,
         }))
     }
 

@@ -19,11 +19,11 @@ const MAX_NAME_BYTES: usize = 1 << 30;
 
 #[derive(Default)]
 pub(super) struct Functions {
-    pub symbols: SymbolTable,
-    /// Stubs, whose names are already demangled.
-    pub stubs: SymbolTable,
+    symbols: SymbolTable,
+    /// PLT stubs and Go's functions, whose names need no demangling.
+    plain: [SymbolTable; 2],
     /// The extents that `.eh_frame` describes, which survive stripping.
-    pub unwound: SymbolTable,
+    unwound: SymbolTable,
 }
 
 impl Functions {
@@ -54,7 +54,10 @@ impl Functions {
         let symbols = symbols.collect();
         Self {
             symbols,
-            stubs: plt_stubs(elf, &dynamic),
+            plain: [
+                plt_stubs(elf, &dynamic),
+                super::go::functions(elf).unwrap_or_default(),
+            ],
             unwound,
         }
     }
@@ -63,7 +66,8 @@ impl Functions {
     pub fn find(&self, address: u64) -> Option<(Range<u64>, Option<String>)> {
         if let Some((range, name)) = self.symbols.find(address) {
             Some((range, Some(demangle(name))))
-        } else if let Some((range, name)) = self.stubs.find(address) {
+        } else if let Some((range, name)) = self.plain.iter().find_map(|table| table.find(address))
+        {
             Some((range, Some(String::from_utf8_lossy(name).into_owned())))
         } else {
             Some((self.unwound.find(address)?.0, None))
@@ -71,7 +75,11 @@ impl Functions {
     }
 
     pub fn memory(&self) -> usize {
-        self.symbols.memory() + self.stubs.memory() + self.unwound.memory()
+        self.plain
+            .iter()
+            .chain([&self.symbols, &self.unwound])
+            .map(SymbolTable::memory)
+            .sum()
     }
 }
 

@@ -4,6 +4,7 @@ mod debug_files;
 mod demangle;
 mod dwarf;
 mod functions;
+mod go;
 mod image;
 mod table;
 

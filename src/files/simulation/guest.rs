@@ -102,7 +102,7 @@ impl Guest {
             .handle(share, &[header.as_slice(), arguments].concat(), &mut reply);
         let unanswered = [Opcode::Forget, Opcode::BatchForget, Opcode::Interrupt];
         if unanswered.iter().any(|&kind| kind as u32 == opcode) {
-            assert_eq!(reply, []);
+            assert!(reply.is_empty());
             return Ok(reply);
         }
         let OutHeader { len, error, unique } = parse(&reply);

@@ -26,7 +26,8 @@ fn under_load<T>(work: impl FnOnce() -> T) -> T {
 /// Records a C program and a Python script `runs` times, and requires the same of each run.
 ///
 /// The runs differ in the host's load, the output's name, the caller's environment, the time that
-/// stdin takes to arrive and stdout to be read, and the recordings that lie in the folder.
+/// stdin takes to arrive and stdout to be read, and the recordings that lie in the folder. The
+/// third starts with an empty cache.
 pub fn assert_runs_are_identical(runs: usize, qemu: Option<&str>) -> Recording {
     let scratch = Scratch::new();
     scratch.compile("gated.c", "gated", &[]);
@@ -41,6 +42,8 @@ pub fn assert_runs_are_identical(runs: usize, qemu: Option<&str>) -> Recording {
         command
             .args(["-o", "pipefail", "-c", &pipeline, VMPROF])
             .stdin(Stdio::null());
+        let cold = Scratch::new();
+        command.envs((index == 2).then_some(("VMPROF_CACHE", cold.dir())));
         command.envs(qemu.map(|qemu| ("VMPROF_QEMU", qemu)));
         let ran = Ran::of(command.env("NOISE", "x".repeat(index * 100))).ok();
         let jsonl = scratch

@@ -1,0 +1,220 @@
+//! How long reading takes: reports and the web page on large recordings, and symbols for a large
+//! Rust binary. Each figure is the best of three runs.
+
+#[allow(dead_code)]
+#[path = "../tests/support/browser.rs"]
+mod browser;
+#[allow(dead_code)]
+#[path = "../tests/support/builder.rs"]
+mod builder;
+
+use std::fs::{self, File};
+use std::io::{BufReader, sink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use profile::{
+    Format, Grouping, Host, ModuleSource, NewFrame, Recording, Report, Style, Symbolizer, View,
+};
+
+use crate::browser::Browser;
+use crate::builder::{Builder, header};
+
+fn best_of_three(mut work: impl FnMut()) -> Duration {
+    let mut time = || {
+        let start = Instant::now();
+        work();
+        start.elapsed()
+    };
+    time().min(time()).min(time())
+}
+
+/// Stacks of 24 to 47 frames over 8,000 functions, on 32 threads. Each function calls up to four
+/// others, mostly its first, so new stacks keep appearing as they do in an interpreter.
+fn synthesize(samples: u64) -> Vec<u8> {
+    const FUNCTIONS: u64 = 8000;
+    let mut builder = Builder::new(&header(Host::Kvm));
+    let table = (0..FUNCTIONS).map(|index| {
+        (
+            index << 8,
+            1 << 8,
+            format!("crate::module::function_{index}"),
+        )
+    });
+    let module = builder.recorder.add_module(
+        b"/bin/app",
+        ModuleSource::Symbols(Arc::new(table.collect())),
+    );
+    let mut state = 1u64;
+    let mut random = |below: u64| {
+        state = state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1);
+        (state >> 33) % below
+    };
+    let mut frames = Vec::new();
+    for _ in 0..samples {
+        frames.clear();
+        let mut function = 0;
+        for remaining in (0..24 + random(24)).rev() {
+            let varies = remaining == 0 || random(if remaining < 4 { 3 } else { 120 }) == 0;
+            let site = if varies { random(4) } else { 0 };
+            let offset = (function << 8) + site * 8 + 5;
+            frames.push(NewFrame {
+                module,
+                address: offset,
+                offset,
+                kernel: function % 4 == 3,
+                is_return_address: remaining > 0,
+            });
+            function = (function * 21 + site * 977 + 1) % FUNCTIONS;
+        }
+        frames.reverse();
+        builder
+            .thread(
+                10,
+                10 + u32::try_from(random(32)).unwrap(),
+                b"app",
+                b"worker",
+            )
+            .add_frames(1, &frames);
+    }
+    builder.finish()
+}
+
+/// Runs in a process of its own, so that the peak memory is the report's alone.
+fn report(path: &Path) {
+    let time = best_of_three(|| {
+        let recording = Recording::read(BufReader::new(File::open(path).unwrap())).unwrap();
+        let report = Report::new(&recording, View::Flat(Grouping::Symbol), 0.0).unwrap();
+        report.write_text(&mut sink(), Style::default()).unwrap();
+    });
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap();
+    println!("{time:.2?}, peak memory {}", peak.trim());
+}
+
+fn page(file: &[u8]) {
+    let mut html = Vec::new();
+    Format::Html.write(&builder::read(file), &mut html).unwrap();
+    let html = String::from_utf8(html).unwrap();
+    let mut browser = Browser::start();
+    let load = best_of_three(|| browser.open_page(&html));
+    println!(
+        "page, 1000000 samples: {} MB, opens in {load:.2?}",
+        html.len() >> 20
+    );
+    for (action, element, from, to) in [
+        ("zoom", "#flame", [20.0, 200.0], [20.0, 200.0]),
+        ("choose a thread", "#tracks", [20.0, 9.0], [20.0, 9.0]),
+        ("select a time", "#tracks", [300.0, 9.0], [900.0, 9.0]),
+        ("invert", "#tab-inverted", [8.0, 8.0], [8.0, 8.0]),
+        ("list functions", "#tab-table", [8.0, 8.0], [8.0, 8.0]),
+    ] {
+        browser.click("#reset", [8.0, 8.0]);
+        println!(
+            "  {action}: {:.0?}",
+            best_of_three(|| browser.drag(element, from, to))
+        );
+    }
+    assert!(browser.complaints.is_empty());
+}
+
+/// vmprof's own binary, built once with full debug information.
+fn large_binary() -> PathBuf {
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("with-debug-info");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args([
+            "build",
+            "--quiet",
+            "--locked",
+            "--package",
+            "vmprof",
+            "--target-dir",
+        ])
+        .arg(&target);
+    assert!(
+        cargo
+            .env("CARGO_PROFILE_DEV_DEBUG", "2")
+            .env("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
+            .status()
+            .unwrap()
+            .success()
+    );
+    target.join("debug/vmprof")
+}
+
+fn symbols(binary: &Path) {
+    use object::{Object, ObjectSection};
+    const LOOKUPS: u64 = 20_000;
+    let bytes = fs::read(binary).unwrap();
+    let (start, size) = object::File::parse(&*bytes)
+        .unwrap()
+        .section_by_name(".text")
+        .unwrap()
+        .file_range()
+        .unwrap();
+    let mut with_lines = 0;
+    let time = best_of_three(|| {
+        let mut symbolizer = Symbolizer::default();
+        let module = symbolizer.add_module(
+            b"/bin/large",
+            ModuleSource::Elf(File::open(binary).unwrap().into()),
+        );
+        with_lines = (0..LOOKUPS)
+            .filter(|n| {
+                symbolizer
+                    .resolve(module, start + size * n / LOOKUPS)
+                    .line
+                    .is_some()
+            })
+            .count();
+    });
+    println!(
+        "symbols, {} MB binary: {LOOKUPS} addresses ({with_lines} with lines) in {time:.2?}",
+        bytes.len() >> 20
+    );
+}
+
+/// Arguments choose among `report`, `page` and `symbols`.
+fn main() {
+    let arguments: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
+    if let [mode, path] = &arguments[..]
+        && mode == "--report-on"
+    {
+        return report(Path::new(path));
+    }
+    let wanted =
+        |name: &str| arguments.is_empty() || arguments.iter().any(|argument| argument == name);
+    if wanted("report") {
+        for samples in [1_000_000, 10_000_000] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs::write(&file, synthesize(samples)).unwrap();
+            let child = Command::new(std::env::current_exe().unwrap())
+                .arg("--report-on")
+                .arg(file.path())
+                .output()
+                .unwrap();
+            assert!(child.status.success());
+            print!(
+                "report, {samples} samples: {}",
+                String::from_utf8_lossy(&child.stdout)
+            );
+        }
+    }
+    if wanted("page") {
+        page(&synthesize(1_000_000));
+    }
+    if wanted("symbols") {
+        symbols(&large_binary());
+    }
+}

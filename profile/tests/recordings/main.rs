@@ -1,0 +1,115 @@
+//! Recordings with known contents, through every view and into other people's tools.
+
+#[path = "../support/browser.rs"]
+mod browser;
+#[path = "../support/builder.rs"]
+mod builder;
+mod comparing;
+#[path = "../support/every_view.rs"]
+mod every_view;
+mod exports;
+mod format;
+#[path = "../support/framing.rs"]
+mod framing;
+mod page;
+mod reports;
+mod selecting;
+mod symbols;
+
+use std::process::Command;
+
+use builder::{Builder, header};
+use profile::{Format, Host, Info, MarkKind, Recording};
+use serde_json::Value;
+
+const MARKUP: &str = "</script><img src=x onerror=alert(1)>";
+
+/// 100 samples: 60 by `app`'s two threads inside the region `load`, then 40 by two others.
+fn example() -> Builder {
+    let mut builder = Builder::new(&header(Host::Deterministic));
+    builder.mark(MarkKind::Begin {
+        name: "load".into(),
+    });
+    builder
+        .add(30, &["main", "parse", "leaf"])
+        .add(10, &["main", "walk", "walk", "walk", "leaf"]);
+    builder.thread(10, 11, b"app", b"worker 1").next.cpu = 1;
+    builder
+        .add(15, &["start", "flush", "sys_write", "sys_copy"])
+        .next
+        .irqs_off = true;
+    builder
+        .add(5, &["start", "flush", "sys_write"])
+        .next
+        .irqs_off = false;
+    builder.mark(MarkKind::End {
+        name: "load".into(),
+        count: Some(6),
+    });
+    builder.recorder.flush().unwrap();
+    builder.mark(MarkKind::Note {
+        text: MARKUP.into(),
+    });
+    builder
+        .thread(20, 20, b"a;b \"\x1b[2J\xff\n", b"# a;b 7\x1b[2J\xff\n")
+        .add(15, &["main", "semi;colon\x1b[0m 12"]);
+    builder
+        .thread(30, 30, MARKUP.as_bytes(), MARKUP.as_bytes())
+        .add(20, &["main", MARKUP])
+        .next
+        .end = "unmapped";
+    builder.add(5, &["leaf"]).next.end = "complete";
+    builder
+}
+
+fn written(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> String {
+    let mut out = Vec::new();
+    write(&mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+fn json(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Value {
+    serde_json::from_str(&written(write)).unwrap()
+}
+
+fn export(recording: &Recording, format: Format) -> String {
+    written(|out| format.write(recording, out))
+}
+
+fn json_lines(recording: &Recording, format: Format) -> Vec<Value> {
+    export(recording, format)
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+fn info(recording: &Recording) -> Value {
+    json(|out| Info::new(recording).write_json(out))
+}
+
+/// Runs a shell script in `folder`, and returns what it printed.
+#[track_caller]
+fn sh(folder: &std::path::Path, script: &str) -> String {
+    let output = Command::new("sh")
+        .args(["-ec", script])
+        .current_dir(folder)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{script}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// The same cases on every run.
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,374 @@
+//! Names for addresses in real programs, checked against binutils, and in generated code.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use profile::{
+    Annotation, DebugRoots, Format, Host, ModuleSource, NewFrame, Resolved, Style, Symbolizer,
+    TaskChange, TaskEvent,
+};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use tempfile::TempDir;
+
+use crate::builder::{Builder, header, read};
+use crate::{every_view, export, json_lines, seeded, sh, written};
+
+const SOURCE: &str = include_str!("program.c");
+
+fn compiled(flags: &str) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("program.c"), SOURCE).unwrap();
+    sh(
+        folder.path(),
+        &format!("gcc -O2 -g {flags} -o program program.c"),
+    );
+    folder
+}
+
+/// The file offset of a function, according to objdump.
+fn offset_of(program: &Path, function: &str) -> u64 {
+    let listing = sh(
+        Path::new("/"),
+        &format!(
+            "objdump -F '--disassemble={function}' '{}'",
+            program.display()
+        ),
+    );
+    let heading = listing
+        .lines()
+        .find(|line| line.contains(&format!("<{function}")) && line.ends_with("):"))
+        .unwrap();
+    u64::from_str_radix(
+        heading.rsplit_once("0x").unwrap().1.trim_end_matches("):"),
+        16,
+    )
+    .unwrap()
+}
+
+fn elf(path: &Path) -> ModuleSource {
+    ModuleSource::Elf(File::open(path).unwrap().into())
+}
+
+fn resolve(program: &Path, root: &Path, offset: u64) -> Resolved {
+    let mut symbolizer = Symbolizer::new(DebugRoots::new(vec![root.to_owned()]));
+    let module = symbolizer.add_module(b"/bin/program", elf(program));
+    symbolizer.resolve(module, offset)
+}
+
+/// An offset inside `leaf`'s call of `puts`, whatever comes before it.
+fn call_in_leaf(program: &Path) -> u64 {
+    let start = offset_of(program, "leaf");
+    let code = &std::fs::read(program).unwrap()[usize::try_from(start).unwrap()..];
+    start + code.iter().position(|&byte| byte == 0xe8).unwrap() as u64
+}
+
+#[track_caller]
+fn assert_is_greet_in_leaf(resolved: &Resolved) {
+    assert_eq!(resolved.name.as_deref(), Some("leaf"));
+    let (line, [greet]) = (resolved.line.as_ref().unwrap(), &resolved.inlined[..]) else {
+        panic!("{resolved:?}")
+    };
+    assert!(line.file.ends_with("/program.c"));
+    assert_eq!(
+        (
+            line.line,
+            greet.name.as_str(),
+            greet.line.as_ref().unwrap().line
+        ),
+        (9, "greet", 5)
+    );
+}
+
+#[test]
+fn lines_and_inlined_calls_are_found_in_each_kind_of_program() {
+    for flags in ["", "-no-pie", "-static", "-gz -gdwarf-4"] {
+        let folder = compiled(flags);
+        let program = folder.path().join("program");
+        assert_is_greet_in_leaf(&resolve(&program, folder.path(), call_in_leaf(&program)));
+    }
+}
+
+#[test]
+fn a_stripped_program_is_named_only_by_its_own_debug_file() {
+    for (flags, destination) in [
+        (
+            "-Wl,--build-id=0xabcdef0123",
+            "usr/lib/debug/.build-id/ab/cdef0123.debug",
+        ),
+        ("-Wl,--build-id=0xabcdef0123", "bin/.debug/program.debug"),
+        ("-Wl,--build-id=none", "program.debug"),
+    ] {
+        let folder = compiled(flags);
+        let (program, root) = (folder.path().join("program"), folder.path().join("root"));
+        let (start, call) = (offset_of(&program, "leaf"), call_in_leaf(&program));
+        sh(
+            folder.path(),
+            "objcopy --only-keep-debug program program.debug; objcopy -S --add-gnu-debuglink=program.debug program",
+        );
+
+        let another = std::fs::read(compiled("-Dleaf=other").path().join("program"));
+        std::fs::create_dir_all(root.join(destination).parent().unwrap()).unwrap();
+        std::fs::write(root.join(destination), another.unwrap()).unwrap();
+        let unnamed = resolve(&program, &root, call);
+        assert_eq!((unnamed.name, unnamed.extent.start), (None, start));
+
+        std::fs::copy(folder.path().join("program.debug"), root.join(destination)).unwrap();
+        assert_is_greet_in_leaf(&resolve(&program, &root, call));
+    }
+}
+
+#[test]
+fn debians_libc_has_plain_names_and_lines() {
+    let libc = Path::new("/usr/lib/x86_64-linux-gnu/libc.so.6");
+    let malloc = resolve(libc, Path::new("/"), offset_of(libc, "_int_malloc"));
+    assert_eq!(malloc.name.as_deref(), Some("_int_malloc"));
+    assert!(malloc.line.unwrap().file.ends_with("malloc.c"));
+    let address = sh(
+        Path::new("/"),
+        &format!(
+            "nm -D {} | awk '/ __libc_malloc@/ {{ print $1 }}'",
+            libc.display()
+        ),
+    );
+    let alias = resolve(
+        libc,
+        Path::new("/"),
+        u64::from_str_radix(address.trim(), 16).unwrap(),
+    );
+    assert_eq!(alias.name.as_deref(), Some("malloc"));
+}
+
+#[test]
+fn a_stripped_go_program_keeps_its_names() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(
+        folder.path().join("main.go"),
+        "package main\nfunc main() { println(1) }\n",
+    )
+    .unwrap();
+    sh(
+        folder.path(),
+        "GOCACHE=$PWD/cache go build -o program main.go; strip -o stripped program",
+    );
+    let offset = offset_of(&folder.path().join("program"), "main.main");
+    let resolved = resolve(&folder.path().join("stripped"), folder.path(), offset + 1);
+    assert_eq!(
+        (resolved.name.as_deref(), resolved.extent.start),
+        (Some("main.main"), offset)
+    );
+}
+
+#[test]
+fn a_recording_is_annotated_after_its_program_is_gone() {
+    let folders = [compiled(""), compiled("-fcf-protection -Wl,-z,ibtplt")];
+    let mut builder = Builder::new(&header(Host::Kvm));
+    for (folder, path) in folders.into_iter().zip(["/bin/one", "/bin/two"]) {
+        let program = folder.path().join("program");
+        let module = builder.recorder.add_module(path.as_bytes(), elf(&program));
+        let offset = call_in_leaf(&program);
+        builder.add_frames(
+            4,
+            &[NewFrame {
+                module,
+                address: offset,
+                offset,
+                kernel: false,
+                is_return_address: false,
+            }],
+        );
+    }
+    let mut recording = read(&builder.finish());
+    let frames = &json_lines(&recording, Format::Jsonl)[0]["frames"];
+    assert_eq!(
+        [&frames[0]["symbol"], &frames[1]["symbol"]],
+        ["greet", "leaf"]
+    );
+    assert_eq!(
+        [&frames[0]["inlined"], &frames[1]["inlined"]],
+        [true, false]
+    );
+
+    let ambiguous = Annotation::new(&recording, "greet")
+        .err()
+        .unwrap()
+        .to_string();
+    let candidates: Vec<_> = ambiguous
+        .split(' ')
+        .filter(|word| word.contains("+0x"))
+        .collect();
+    assert_eq!(candidates.len(), 2, "{ambiguous}");
+    for candidate in candidates {
+        let annotation = Annotation::new(&recording, candidate).unwrap();
+        let text = written(|out| {
+            annotation.write_text(out, Style::default(), false, |_| Some(SOURCE.into()))
+        });
+        assert!(text.contains("program.c:5  puts(\"hello\");"), "{text}");
+        assert!(
+            text.lines()
+                .any(|line| line.starts_with("100.00%") && line.ends_with("call    puts@plt")),
+            "{text}"
+        );
+    }
+    recording.drop_inlined_calls();
+    assert_eq!(export(&recording, Format::Folded), "app;leaf 8\n");
+}
+
+#[test]
+fn generated_code_takes_the_name_that_it_had_when_it_ran() {
+    let mut builder = Builder::new(&header(Host::Kvm));
+    let module = builder.recorder.add_module(b"[jit]", ModuleSource::Jit);
+    let frame = [NewFrame {
+        module,
+        address: 0x1010,
+        offset: 0,
+        kernel: false,
+        is_return_address: false,
+    }];
+    builder
+        .add_frames(1, &frame)
+        .recorder
+        .jit_symbol(10, 0x1000, 0x100, b"late");
+    builder
+        .add_frames(2, &frame)
+        .recorder
+        .jit_symbol(10, 0x1008, 0x10, b"replacement");
+    builder
+        .add_frames(4, &frame)
+        .thread(20, 20, b"other", b"other")
+        .add_frames(8, &frame);
+    let change = TaskChange::Exec {
+        name: b"app".into(),
+        argv: Vec::new(),
+    };
+    builder.thread(10, 10, b"app", b"app");
+    builder.recorder.task_event(TaskEvent {
+        time_ns: builder.next.time_ns,
+        task: builder.next.thread.task,
+        change,
+    });
+    builder.add_frames(16, &frame);
+    let folded = export(&read(&builder.finish()), Format::Folded);
+    assert_eq!(
+        folded,
+        "app;[jit]+0x1010 16\napp;late 3\napp;replacement 4\nother;[jit]+0x1010 8\n"
+    );
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn an_altered_program_breaks_nothing(edits in prop::collection::vec((any::<Index>(), any::<u8>()), 1..40)) {
+        static PROGRAM: LazyLock<Vec<u8>> = LazyLock::new(|| std::fs::read(compiled("-Wl,-z,noseparate-code").path().join("program")).unwrap());
+        let mut program = PROGRAM.clone();
+        for (at, byte) in edits {
+            *at.get_mut(&mut program) = byte;
+        }
+        every_view::of_elf(&program);
+    }
+}
+
+#[test]
+#[ignore]
+fn make_fixture() {
+    use profile::{MarkKind, Switch, TaskId};
+    let folder = compiled("-fdebug-prefix-map=$PWD=/src");
+    let program = folder.path().join("program");
+    let mut builder = crate::example();
+    let module = builder.recorder.add_module(b"/bin/program", elf(&program));
+    let jit = builder.recorder.add_module(b"[jit]", ModuleSource::Jit);
+    let offset = call_in_leaf(&program);
+    builder.thread(40, 40, b"program", b"program");
+    let (task, parent) = (TaskId { pid: 40, tid: 40 }, TaskId { pid: 1, tid: 1 });
+    for (task, change) in [
+        (
+            parent,
+            TaskChange::Existing {
+                parent_pid: 0,
+                name: b"init".into(),
+                argv: vec![b"/init".into()],
+            },
+        ),
+        (
+            task,
+            TaskChange::Fork {
+                parent,
+                name: b"init".into(),
+            },
+        ),
+        (
+            task,
+            TaskChange::Exec {
+                name: b"sh".into(),
+                argv: vec![b"sh".into(), b"-c".into()],
+            },
+        ),
+        (
+            task,
+            TaskChange::Rename {
+                name: b"program".into(),
+            },
+        ),
+        (TaskId::default(), TaskChange::Lost { count: 2 }),
+    ] {
+        builder.recorder.task_event(TaskEvent {
+            time_ns: builder.next.time_ns,
+            task,
+            change,
+        });
+    }
+    builder.recorder.switch(Switch {
+        time_ns: builder.next.time_ns,
+        cpu: 1,
+        from: parent,
+        to: task,
+        preempted: true,
+    });
+    builder.add_frames(
+        3,
+        &[
+            NewFrame {
+                module,
+                address: offset + 0x400000,
+                offset,
+                kernel: false,
+                is_return_address: false,
+            },
+            NewFrame {
+                module: jit,
+                address: 0x7010,
+                offset: 0,
+                kernel: false,
+                is_return_address: true,
+            },
+        ],
+    );
+    builder.recorder.jit_symbol(40, 0x7000, 0x100, b"JS:run");
+    builder
+        .mark(MarkKind::Pause)
+        .mark(MarkKind::Resume)
+        .next
+        .mode = profile::Mode::Sleeping;
+    builder.add(1, &["main", "sys_sleep"]).next.mode = profile::Mode::Idle;
+    builder.add(1, &["sys_idle"]).next.mode = profile::Mode::User;
+    builder.next.event = 1;
+    builder.next.late_ns = 4100;
+    builder.add(2, &["main"]);
+    builder.recorder.task_event(TaskEvent {
+        time_ns: builder.next.time_ns,
+        task,
+        change: TaskChange::Exit { status: Some(7) },
+    });
+    let file = builder.finish();
+    let r = read(&file);
+    std::fs::write("tests/formats/v1.data", &file).unwrap();
+    std::fs::write("tests/formats/v1.folded", export(&r, Format::Folded)).unwrap();
+    std::fs::write("tests/formats/v1.timeline", export(&r, Format::Timeline)).unwrap();
+    std::fs::write(
+        "tests/formats/v1.digest",
+        format!("{}\n", crate::info(&r)["samples_digest"].as_str().unwrap()),
+    )
+    .unwrap();
+}

@@ -1,0 +1,102 @@
+//! Runs all that can be done with untrusted bytes, for property tests and fuzz targets.
+
+use std::io::sink;
+
+use profile::{
+    Annotation, Budget, Check, CompareOptions, Comparison, Format, Grouping, Image, Info, Limits,
+    ModuleSource, Recording, Report, Selectors, Style, Symbolizer, View,
+};
+
+pub const FORMATS: [Format; 8] = [
+    Format::Jsonl,
+    Format::Timeline,
+    Format::Folded,
+    Format::Svg,
+    Format::Html,
+    Format::Pprof,
+    Format::Firefox,
+    Format::PerfScript,
+];
+
+pub fn views(symbol: &str) -> Vec<View> {
+    let groupings = [
+        Grouping::Symbol,
+        Grouping::Module,
+        Grouping::Process,
+        Grouping::Thread,
+        Grouping::Cpu,
+        Grouping::Line,
+    ];
+    let trees = [
+        View::Tree,
+        View::Callers(symbol.into()),
+        View::Callees(symbol.into()),
+    ];
+    groupings.map(View::Flat).into_iter().chain(trees).collect()
+}
+
+/// Whatever opens must show in every view, and must split exactly.
+pub fn of_recording(file: &[u8], baseline: &Recording) {
+    let Ok(recording) = Recording::read(file) else {
+        return;
+    };
+    let style = Style {
+        width: Some(file.len() % 100),
+        color: true,
+    };
+    Info::new(&recording).write_text(&mut sink()).unwrap();
+    for report in views("main")
+        .into_iter()
+        .flat_map(|view| Report::new(&recording, view, 0.0))
+    {
+        report.write_text(&mut sink(), style).unwrap();
+    }
+    for format in FORMATS {
+        format.write(&recording, &mut sink()).unwrap();
+    }
+    if let Ok(annotation) = Annotation::new(&recording, "leaf") {
+        annotation
+            .write_text(&mut sink(), style, false, |_| None)
+            .unwrap();
+    }
+    if let Ok(comparison) = Comparison::new(baseline, &recording, &CompareOptions::default()) {
+        comparison.write_text(&mut sink(), style, true).unwrap();
+        comparison.write_markdown(&mut sink(), true).unwrap();
+        comparison.write_svg(&mut sink()).unwrap();
+        let budgets = vec![Budget {
+            symbol: "leaf".into(),
+            percent: 50.0,
+        }];
+        drop(Check::new(
+            &comparison,
+            &Limits {
+                max_regression_percent: Some(50.0),
+                budgets,
+            },
+        ));
+    }
+    let halves = [false, true].map(|invert| {
+        let mut half = Vec::new();
+        let selectors = Selectors {
+            regions: vec!["load".into()],
+            invert,
+            ..Selectors::default()
+        };
+        profile::filter(file, &selectors, &mut half).unwrap();
+        Recording::read(&half[..]).unwrap().sample_count()
+    });
+    assert_eq!(halves[0] + halves[1], recording.sample_count());
+}
+
+/// Whatever a file holds, a function's extent is around the offset that was asked about.
+pub fn of_elf(bytes: &[u8]) {
+    let mut symbolizer = Symbolizer::default();
+    let module = symbolizer.add_module(
+        b"/bin/program",
+        ModuleSource::Elf(Image::Bytes(bytes.into())),
+    );
+    for offset in (0..0x2000).step_by(16).chain([u64::MAX]) {
+        let extent = symbolizer.resolve(module, offset).extent;
+        assert!(extent.start <= offset && offset <= extent.end);
+    }
+}
