@@ -190,9 +190,10 @@ impl Rig {
         // Each task's stack when it last ran.
         let mut parked = BTreeMap::new();
         let (mut interrupted, mut nmi_sent) = (None, false);
+        let limit = trail.steps + 100_000;
         loop {
             trail.steps += 1;
-            assert!(trail.steps < 100_000, "no progress: {}", self.show(&before));
+            assert!(trail.steps < limit, "no progress: {}", self.show(&before));
             let ip = before.registers.rip;
             let mut instruction = *trail
                 .code
@@ -273,6 +274,8 @@ impl Rig {
             }
             // A thunk's calls and returns are jumps in disguise.
             Mnemonic::Call | Mnemonic::Ret if is_thunk(&old_names[0]) => same || returned,
+            // So are those with which a context switch refills the return predictor.
+            Mnemonic::Call if old_names[0] == "__switch_to_asm" => same,
             Mnemonic::Call | Mnemonic::Syscall => called,
             Mnemonic::Ret | Mnemonic::Iretq | Mnemonic::Sysretq => returned,
             _ if is_rewriting_user_registers(&old_names) => kernel_same,

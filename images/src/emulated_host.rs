@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Error, Initramfs, Kernel};
+use crate::{Initramfs, Kernel, Module};
 
 const QEMU: &str = "qemu-system-x86_64";
 const QEMU_VARIABLE: &str = "VMPROF_QEMU";
@@ -158,14 +158,14 @@ impl Qemu {
     }
 }
 
-/// An initramfs with `engine` as its init, and KVM's modules in `modules_dir`, named in load order.
-pub fn initramfs(kernel: &Kernel, engine: &[u8], modules_dir: &str) -> Result<Vec<u8>, Error> {
+/// An initramfs with `engine` as its init, and `modules` in `modules_dir`, named in load order.
+pub fn initramfs(engine: &[u8], modules: Vec<Module>, modules_dir: &str) -> Vec<u8> {
     let mut archive = Initramfs::new();
     archive
         .file("/init", 0o755, engine)
         .char_device("/dev/console", 5, 1)
         .dir(modules_dir);
-    for (order, mut module) in kernel.modules_for(&["kvm_amd"])?.into_iter().enumerate() {
+    for (order, mut module) in modules.into_iter().enumerate() {
         skip_checks(&mut module.bytes);
         archive.file(
             &format!("{modules_dir}/{order:02}-{}", module.name),
@@ -173,7 +173,7 @@ pub fn initramfs(kernel: &Kernel, engine: &[u8], modules_dir: &str) -> Result<Ve
             &module.bytes,
         );
     }
-    Ok(archive.finish())
+    archive.finish()
 }
 
 /// Hides a module's signature and its BTF, which take half a second to check under emulation.

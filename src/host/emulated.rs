@@ -18,7 +18,7 @@ use engine::protocol::Call;
 use engine::window::{self, DOORBELL_PORT, MODULES_DIR, WINDOW_BYTES, WINDOW_SLOT};
 use images::emulated_host::{self, EmulatedHost, Qemu};
 use images::{Cache, Kernel};
-use memmap2::MmapMut;
+use memmap2::{Mmap, MmapMut};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
@@ -26,7 +26,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::Signal;
 use nix::unistd::{getpid, getppid, setsid};
 
-use super::Service;
+use super::{Service, injection};
 use crate::embedded;
 
 const PATIENCE_MS: u8 = 100;
@@ -38,6 +38,8 @@ const LOG_LINES: usize = 12;
 pub struct Emulator {
     pub qemu: Qemu,
     pub kernel: Kernel,
+    /// The kernel could not be adapted to a fault of QEMU's.
+    pub may_repeat_interrupts: bool,
     initramfs: File,
     cpus: u8,
     guest_memory_bytes: u64,
@@ -53,15 +55,23 @@ impl Emulator {
         deterministic: bool,
     ) -> Result<Self> {
         let kernel = cache.emulated_host_kernel()?;
+        let mut modules = kernel.modules_for(&["kvm_amd"])?;
+        let vmlinux = File::open(&kernel.elf)?;
+        // SAFETY: a kernel is not changed while it is being booted.
+        let vmlinux = unsafe { Mmap::map(&vmlinux) }?;
+        let may_repeat_interrupts = (modules.last_mut())
+            .and_then(|kvm_amd| injection::exit_after_each(&mut kvm_amd.bytes, &vmlinux))
+            .is_none();
         let mut initramfs = inheritable_file("initramfs")?;
         initramfs.write_all(&emulated_host::initramfs(
-            &kernel,
             embedded::ENGINE,
+            modules,
             MODULES_DIR,
-        )?)?;
+        ))?;
         Ok(Self {
             qemu,
             kernel,
+            may_repeat_interrupts,
             initramfs,
             cpus,
             guest_memory_bytes,

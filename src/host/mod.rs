@@ -1,6 +1,7 @@
 //! Where the engine runs: in this process on the host's KVM, or inside the emulated host.
 
 mod emulated;
+mod injection;
 mod kvm;
 
 use std::sync::Arc;

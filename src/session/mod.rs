@@ -40,6 +40,8 @@ const LOOK_AROUND: Duration = Duration::from_millis(10);
 const SAME_SIGNAL: Duration = Duration::from_millis(100);
 /// How long after a signal an engine may stay silent.
 const SILENCE_AFTER_SIGNAL: Duration = Duration::from_secs(10);
+/// How much longer a deterministic guest then has to obey.
+const DETERMINISTIC_SHUTDOWN: Duration = Duration::from_secs(20);
 
 pub fn nanos(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
@@ -218,6 +220,11 @@ fn watch_signals(mut signals: Signals, front_end: &Arc<FrontEnd>) {
             front_end
                 .abandoned
                 .fetch_or(front_end.polls.load(Relaxed) == polls, Relaxed);
+            // A deterministic guest's own clock would take many minutes to run out.
+            if front_end.is_deterministic() && signal != SIGINT {
+                thread::sleep(DETERMINISTIC_SHUTDOWN);
+                lock(&front_end.supervisor).give_up_after(signal);
+            }
         });
     }
 }

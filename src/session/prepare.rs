@@ -279,6 +279,13 @@ fn start_host(
     };
     notices.splice(..0, why.map(notice));
     let emulator = Emulator::prepare(qemu, cache, vm.vcpus, vm.memory, vm.deterministic)?;
+    if emulator.may_repeat_interrupts && vm.deterministic {
+        notices.push(format!(
+            "warning: on kernel {} the emulated host may hang in a deterministic run; \
+             give --timeout, or use a machine where `vmprof image fetch` works",
+            emulator.kernel.release
+        ));
+    }
     Ok(Host::Emulated(Box::new(emulator)))
 }
 

@@ -80,6 +80,10 @@ impl Service for FrontEnd {
 }
 
 impl FrontEnd {
+    pub fn is_deterministic(&self) -> bool {
+        self.disk_inputs.is_some()
+    }
+
     fn try_answer(&self, call: Call, payload: &[u8], answer: &mut Vec<u8>) -> Result<()> {
         match call {
             Call::Spec => reply(&self.spec, answer)?,

@@ -165,8 +165,7 @@ impl Supervisor {
             self.orders.dumps += 1;
         }
         if !self.schedule.has_agent || !self.has_started() || self.verdict.is_some() {
-            self.conclude(verdict);
-            self.destroy();
+            self.give_up_after(signal);
         } else if signal == SIGQUIT || self.forwarded.is_some() {
             self.wind_down(verdict);
         } else {
@@ -179,6 +178,11 @@ impl Supervisor {
             self.forwarded = Some((signal, limit_ns));
             self.for_agent.push(ToAgent::Signal(signal));
         }
+    }
+
+    pub fn give_up_after(&mut self, signal: i32) {
+        self.conclude(Verdict::Signalled(signal));
+        self.destroy();
     }
 
     pub fn tick(&mut self, now_ns: u64) {

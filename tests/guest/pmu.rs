@@ -254,7 +254,7 @@ fn stat_accounts_for_cpus_intervals_and_processes() {
     let (run_ns, paused_ns) = (number(&total["run_ns"]), number(&total["paused_ns"]));
     assert!((0.95 * run_ns..run_ns + paused_ns).contains(&event(total, "task-clock")));
     assert!(event(total, "context-switches") >= 5.0 && event(total, "page-faults") >= 100.0);
-    assert!(number(&total["exits"]["mmio"]) > 0.0 && number(&total["exits"]["msr_write"]) > 0.0);
+    assert!(number(&total["exits"]["mmio"]) > 0.0 && number(&total["exits"]["msr_read"]) > 0.0);
     for cpu in list("cpus") {
         let times = ["run_ns", "idle_ns", "paused_ns", "stolen_ns"].map(|time| number(&cpu[time]));
         assert_near(

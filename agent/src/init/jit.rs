@@ -42,6 +42,8 @@ pub struct JitMaps {
     our_namespaces: [Option<FileIdentity>; 2],
     contained: BTreeMap<u32, Contained>,
     maps: BTreeMap<u32, Map>,
+    /// The pid in the name of each map that an ended process left in our `/tmp`.
+    left_behind: BTreeMap<WatchDescriptor, u32>,
     /// Keeps a workload that creates many files in `/tmp` from waking the agent for each.
     holdoff: Holdoff,
     read_at: u64,
@@ -67,6 +69,7 @@ impl JitMaps {
             our_namespaces: namespaces(1),
             contained: BTreeMap::new(),
             maps: BTreeMap::new(),
+            left_behind: BTreeMap::new(),
             holdoff: Holdoff::default(),
             read_at: 0,
         })
@@ -91,6 +94,8 @@ impl JitMaps {
             for event in events {
                 if let Some(inner_pid) = event.name.and_then(|name| pid_in_name(name.to_str()?)) {
                     self.open_map(event.wd, inner_pid);
+                } else if let Some(inner_pid) = self.left_behind.remove(&event.wd) {
+                    self.open_map(self.our_tmp, inner_pid);
                 } else if event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW) {
                     for pid in procfs::numbered_entries("/proc") {
                         self.open_map(self.our_tmp, pid);
@@ -144,14 +149,27 @@ impl JitMaps {
             }
             TaskChange::Exit { .. } if pid == tid => {
                 self.discover()?;
-                self.contained.remove(&pid);
-                self.maps.remove(&pid)
+                let contained = self.contained.remove(&pid);
+                let map = self.maps.remove(&pid);
+                if map.is_some() {
+                    self.watch_left_behind(contained.map_or(pid, |process| process.inner_pid));
+                }
+                map
             }
             _ => None,
         };
         ended.map_or(Ok(()), |mut map| {
             map.relay(pid, time_ns.saturating_sub(1), port)
         })
+    }
+
+    /// The next process with this pid writes the file again, and so creates none.
+    fn watch_left_behind(&mut self, inner_pid: u32) {
+        let path = format!("/tmp/perf-{inner_pid}.map");
+        let once = AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_ONESHOT;
+        if let Ok(watch) = self.inotify.add_watch(path.as_str(), once) {
+            self.left_behind.insert(watch, inner_pid);
+        }
     }
 
     fn watch_contained(&mut self, pid: u32) -> Option<Contained> {

@@ -48,26 +48,39 @@ pub(super) struct Member {
     type_id: u32,
 }
 
+#[derive(Default)]
 pub(super) struct Btf<'a> {
     /// Type ids count from 1.
     types: Vec<Type<'a>>,
-    strings: &'a [u8],
+    /// A module's strings continue the kernel's.
+    strings: Vec<&'a [u8]>,
     structures: FxHashMap<&'a [u8], u32>,
+}
+
+/// The byte offsets of members such as `kvm_vcpu.arch.apic`, from a kernel's and a module's BTF.
+pub fn module_member_offsets<const N: usize>(
+    kernel: &[u8],
+    module: &[u8],
+    paths: [&str; N],
+) -> [Option<u32>; N] {
+    let btf = Btf::parse(kernel).and_then(|btf| btf.extended(module));
+    paths.map(|path| Some(btf.as_ref()?.member(path)?.bit_offset / 8))
 }
 
 impl<'a> Btf<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        Self::default().extended(bytes)
+    }
+
+    /// Adds types that may refer to those so far, as a module's do to the kernel's.
+    fn extended(mut self, bytes: &'a [u8]) -> Option<Self> {
         let field = |at| u32_at(bytes, at).map(index);
         let body = bytes
             .get(field(4)?..)
             .filter(|_| bytes.starts_with(&SIGNATURE))?;
         let mut rest = body.get(field(8)?..)?.get(..field(12)?)?;
-        let strings = body.get(field(16)?..)?.get(..field(20)?)?;
-        let mut btf = Self {
-            types: Vec::new(),
-            strings,
-            structures: FxHashMap::default(),
-        };
+        self.strings
+            .push(body.get(field(16)?..)?.get(..field(20)?)?);
         while !rest.is_empty() {
             let head = rest.split_off(..12)?;
             let info = u32_at(head, 4)?;
@@ -85,20 +98,20 @@ impl<'a> Btf<'a> {
                 },
             )?;
             let size_or_type = u32_at(head, 8)?;
-            btf.types.push(Type {
+            self.types.push(Type {
                 kind,
                 has_bit_fields: info >> 31 == 1,
                 size_or_type,
                 trailer,
             });
             if matches!(kind, STRUCT | UNION) {
-                let name = btf.string(u32_at(head, 0)?)?;
-                btf.structures
+                let name = self.string(u32_at(head, 0)?)?;
+                self.structures
                     .entry(name)
-                    .or_insert(u32::try_from(btf.types.len()).ok()?);
+                    .or_insert(u32::try_from(self.types.len()).ok()?);
             }
         }
-        Some(btf)
+        Some(self)
     }
 
     pub fn structure_size(&self, name: &str) -> Option<u32> {
@@ -179,7 +192,12 @@ impl<'a> Btf<'a> {
     }
 
     fn string(&self, offset: u32) -> Option<&'a [u8]> {
-        let rest = self.strings.get(index(offset)..)?;
+        let mut offset = index(offset);
+        let rest = self.strings.iter().find_map(|strings| {
+            let rest = strings.get(offset..).filter(|rest| !rest.is_empty());
+            offset = offset.saturating_sub(strings.len());
+            rest
+        })?;
         Some(until_nul(&rest[..rest.len().min(MAX_NAME)]))
     }
 }

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::flat::{self, DamagedTable, Flat};
 use crate::memory::index;
 use btf::Btf;
+pub use btf::module_member_offsets;
 use landmarks::Landmarks;
 use layout::Layouts;
 use orc::{OrcEntry, OrcFormat};

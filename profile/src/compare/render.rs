@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::Options;
 
-use super::{Change, Comparison, FunctionChange};
+use super::{Change, Comparison, FunctionChange, Z_95, z_for};
 use crate::export::folded::{fold, folded_name};
 use crate::export::svg;
 use crate::format::facts::Unit;
@@ -104,12 +104,18 @@ impl Comparison<'_> {
             .iter()
             .filter(|function| function.changed)
             .count() as u64;
+        // Otherwise a total far outside its error would be called noise with no reason given.
+        let noise = if self.total.change.abs() > z_for(1) / Z_95 * self.total.error {
+            "the machine's drift (see --drift)"
+        } else {
+            "noise"
+        };
         match (changed, self.total.significant) {
-            (0, false) => "No change beyond noise.".to_owned(),
+            (0, false) => format!("No change beyond {noise}."),
             (0, true) => "The total changed, but no one function did beyond noise.".to_owned(),
             (_, true) => format!("The total and {} changed.", counted(changed, "function")),
             (_, false) => format!(
-                "{} changed; the total is within noise.",
+                "{} changed; the total is within {noise}.",
                 counted(changed, "function")
             ),
         }

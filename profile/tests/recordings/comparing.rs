@@ -103,7 +103,8 @@ fn only_the_function_that_grew_is_reported_in_every_format() {
 
     let text = written(|out| comparison.write_text(out, Style::default(), false));
     assert!(
-        text.contains("Total: 2.50 s → 3.23 s, +29.20% ± 5.94%")
+        text.contains("Total: 2.50 s → 3.23 s, +29.20% ± 5.93%")
+            && text.contains("2 functions changed; the total is within the machine's drift")
             && text.contains("+500 ms  ±75.9 ms  20.0→31.0%"),
         "{text}"
     );

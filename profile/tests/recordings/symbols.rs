@@ -122,22 +122,20 @@ fn a_stripped_program_is_named_only_by_its_own_debug_file() {
 #[test]
 fn debians_libc_has_plain_names_and_lines() {
     let libc = Path::new("/usr/lib/x86_64-linux-gnu/libc.so.6");
-    let malloc = resolve(libc, Path::new("/"), offset_of(libc, "_int_malloc"));
+    // In libc an address is also a file offset. Only the debug file knows the static functions.
+    let find = |name: &str| {
+        let script = format!(
+            "id=$(readelf -n {} | sed -n 's,.*Build ID: \\(..\\),\\1/,p')
+            nm /usr/lib/debug/.build-id/$id.debug | awk '$3 == \"{name}\" {{ print $1 }}'",
+            libc.display()
+        );
+        let address = u64::from_str_radix(sh(Path::new("/"), &script).trim(), 16).unwrap();
+        resolve(libc, Path::new("/"), address)
+    };
+    let malloc = find("_int_malloc");
     assert_eq!(malloc.name.as_deref(), Some("_int_malloc"));
     assert!(malloc.line.unwrap().file.ends_with("malloc.c"));
-    let address = sh(
-        Path::new("/"),
-        &format!(
-            "nm -D {} | awk '/ __libc_malloc@/ {{ print $1 }}'",
-            libc.display()
-        ),
-    );
-    let alias = resolve(
-        libc,
-        Path::new("/"),
-        u64::from_str_radix(address.trim(), 16).unwrap(),
-    );
-    assert_eq!(alias.name.as_deref(), Some("malloc"));
+    assert_eq!(find("__libc_malloc").name.as_deref(), Some("malloc"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Runs vmprof as a user would, in a scratch folder.
 
+mod cores;
 pub mod nested;
 mod recording;
 pub mod repeat;
@@ -85,7 +86,12 @@ impl Ran {
 }
 
 /// A folder that is the current directory of every command, and is removed afterwards.
-pub struct Scratch(TempDir);
+///
+/// It also holds the host's cores that its guests will keep busy.
+pub struct Scratch {
+    folder: TempDir,
+    _cores: cores::Lease,
+}
 
 impl Default for Scratch {
     fn default() -> Self {
@@ -95,19 +101,24 @@ impl Default for Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
+        Self::on_cores(1)
+    }
+
+    pub fn on_cores(cores: usize) -> Self {
         use std::os::unix::fs::PermissionsExt;
         let readable = std::fs::Permissions::from_mode(0o755);
-        Self(
-            tempfile::Builder::new()
+        Self {
+            _cores: cores::Lease::wait_for(cores),
+            folder: tempfile::Builder::new()
                 .prefix("vmprof-")
                 .permissions(readable)
                 .tempdir()
                 .unwrap(),
-        )
+        }
     }
 
     pub fn dir(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -29,7 +29,7 @@ fn under_load<T>(work: impl FnOnce() -> T) -> T {
 /// stdin takes to arrive and stdout to be read, and the recordings that lie in the folder. The
 /// third starts with an empty cache.
 pub fn assert_runs_are_identical(runs: usize, qemu: Option<&str>) -> Recording {
-    let scratch = Scratch::new();
+    let scratch = Scratch::on_cores(usize::MAX);
     scratch.compile("gated.c", "gated", &[]);
     std::fs::copy(workload("threads.py"), scratch.path("threads.py")).unwrap();
     let run = |index: usize| {
@@ -42,8 +42,8 @@ pub fn assert_runs_are_identical(runs: usize, qemu: Option<&str>) -> Recording {
         command
             .args(["-o", "pipefail", "-c", &pipeline, VMPROF])
             .stdin(Stdio::null());
-        let cold = Scratch::new();
-        command.envs((index == 2).then_some(("VMPROF_CACHE", cold.dir())));
+        let cold = tempfile::tempdir().unwrap();
+        command.envs((index == 2).then_some(("VMPROF_CACHE", cold.path())));
         command.envs(qemu.map(|qemu| ("VMPROF_QEMU", qemu)));
         let ran = Ran::of(command.env("NOISE", "x".repeat(index * 100))).ok();
         let jsonl = scratch
