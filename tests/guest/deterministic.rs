@@ -37,6 +37,13 @@ fn check_passes_a_rebuild_and_names_what_got_slower_in_either_mode() {
         ])
     };
     record("base.data", &[]);
+    // At this rate QEMU would deliver some interrupts twice, the second inside the first's handler.
+    let is_interrupt = |name: &&str| *name == "asm_sysvec_apic_timer_interrupt";
+    for sample in scratch.read("base.data").samples {
+        let stack = sample.symbols();
+        let is_nested = stack.iter().copied().filter(is_interrupt).count() > 1;
+        assert!(!is_nested || sample.has("handle_softirqs"), "{stack:?}");
+    }
 
     record("rebuilt.data", &["-no-pie", "-falign-functions=256"]);
     check("rebuilt.data").ok();

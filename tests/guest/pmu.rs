@@ -190,7 +190,8 @@ fn host_perf_events_drive_both_profilers_at_once() {
 
 #[test]
 fn timers_and_counters_sample_together_beside_the_nmi_watchdog() {
-    let scratch = scratch();
+    let scratch = Scratch::on_cores(2);
+    scratch.compile("counted.c", "counted", &[]);
     let script = "taskset 1 ./counted split 5 >/dev/null & taskset 2 ./counted split 5; wait
         echo watchdog $(cat /proc/sys/kernel/nmi_watchdog)
         awk '$1 == \"PMI:\" { print \"pmis\", $2 + $3 }' /proc/interrupts

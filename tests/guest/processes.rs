@@ -90,7 +90,7 @@ fn is_working(sample: &Sample) -> bool {
 
 #[test]
 fn names_marks_and_switches_agree_with_the_samples() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::on_cores(2);
     scratch.compile("lives.c", "lives", &[]);
     scratch.sh("for name in executed marked contained hidden; do ln lives $name; done");
     let script = r#"

@@ -206,7 +206,7 @@ fn delay_depth_and_cpu_narrow_what_is_sampled() {
         "--duration",
         "4s",
     ];
-    let (_, recording) = Scratch::new().record(&[&options[..], &["sh", "-c", spin]].concat());
+    let (_, recording) = Scratch::on_cores(2).record(&[&options[..], &["sh", "-c", spin]].concat());
     let all = recording.select(|_| true);
     assert_eq!(share(&all, 200, |sample| sample.cpu == 1), 100.0);
     assert_eq!(
