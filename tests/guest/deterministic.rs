@@ -59,7 +59,7 @@ fn check_passes_a_rebuild_and_names_what_got_slower_in_either_mode() {
     record("small-reads.data", &["-DBUFFER=2048"]);
     let verdict = check("small-reads.data").with_status(3).text();
     assert!(
-        verdict.contains("[kernel]") && !verdict.contains("culprit"),
+        verdict.contains("under ksys_read [k]") && !verdict.contains("culprit"),
         "{verdict}"
     );
 }

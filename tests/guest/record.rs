@@ -15,7 +15,7 @@ fn assert_split(recording: &Recording) {
 
 fn assert_system_calls_reach_their_callers(recording: &Recording) {
     for (call, caller) in [
-        ("__x64_sys_read", "calls_read"),
+        ("ksys_read", "calls_read"),
         ("__x64_sys_getrandom", "calls_getrandom"),
     ] {
         // The loader reads, and malloc asks for random bytes, but neither of them for long.

@@ -155,7 +155,9 @@ fn a_timeout_shows_a_guest_that_spins_with_interrupts_off_and_its_sleepers() {
         "--append",
         "panic=1000",
         "--timeout",
-        "1s",
+        "200ms",
+        "-F",
+        "2999",
     ];
     let ran = scratch
         .vmprof(&[&options[..], &["sh", "-c", script]].concat())

@@ -240,7 +240,7 @@ fn javascript_names_appear_between_native_frames() {
             "node::crypto::",
             "hashInNative",
             "driveBoth",
-            "v8::",
+            "v8::Function::Call",
             "node::Start",
         ]
         .map(|part| names(sample, part));
@@ -366,7 +366,7 @@ fn code_that_runs_with_interrupts_off_is_seen_where_perf_sees_none() {
     let mut samples = recording.of_process("ping_pong");
     assert_nearly_all("ping-pong", &samples, 2000, reaches_a_start);
     // Leave out the time that perf's own interrupts take.
-    samples.retain(|sample| !sample.has("sysvec_apic_timer_interrupt"));
+    samples.retain(|sample| !sample.has("asm_sysvec_apic_timer_interrupt"));
     assert!(
         by_perf.len() >= 500 && by_perf.contains(&"pipe_write"),
         "{stdout:.500}"

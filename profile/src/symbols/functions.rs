@@ -35,18 +35,15 @@ impl Functions {
 
         let mut found: Vec<_> = dynamic.functions().chain(all.functions()).collect();
         found.sort_by_key(|&(symbol, name)| alias_rank(symbol, name));
+        let entry_size = entry_size(elf.entry, &found);
         let symbols = found.into_iter().filter_map(|(symbol, name)| {
             let start = symbol.st_value(LittleEndian);
             let size = match symbol.st_size(LittleEndian) {
                 // Assembly often leaves the size out; the unwind table may know it.
-                0 => {
-                    unwound
-                        .find(start)
-                        .filter(|(range, _)| range.start == start)?
-                        .0
-                        .end
-                        - start
-                }
+                0 => (unwound.find(start))
+                    .filter(|(range, _)| range.start == start)
+                    .map(|(range, _)| range.end - start)
+                    .or(entry_size.filter(|_| start == elf.entry))?,
                 size => size,
             };
             Some((start, size, name))
@@ -81,6 +78,18 @@ impl Functions {
             .map(SymbolTable::memory)
             .sum()
     }
+}
+
+/// The loader's and musl's `_start` have neither a size nor a table. They are a few instructions
+/// in front of the next function.
+fn entry_size(entry: u64, symbols: &[(&Sym64<LittleEndian>, &[u8])]) -> Option<u64> {
+    const MAX_ENTRY_BYTES: u64 = 128;
+    symbols
+        .iter()
+        .filter(|(symbol, _)| symbol.st_size(LittleEndian) > 0)
+        .filter_map(|(symbol, _)| symbol.st_value(LittleEndian).checked_sub(entry))
+        .min()
+        .filter(|size| (1..=MAX_ENTRY_BYTES).contains(size))
 }
 
 /// Of names for one address, the lowest rank is the one that a caller would write:

@@ -119,6 +119,7 @@ struct Section {
 pub(super) struct Elf {
     pub image: Image,
     pub build_id: Vec<u8>,
+    pub entry: u64,
     segments: Vec<Segment>,
     sections: Vec<Section>,
 }
@@ -167,6 +168,7 @@ impl Elf {
         Some(Self {
             image: image.clone(),
             build_id,
+            entry: file.entry(),
             segments,
             sections,
         })
