@@ -87,7 +87,8 @@ impl Emulator {
         let mut command = self.qemu.command(&EmulatedHost {
             kernel: &self.kernel,
             initramfs: &inherited_path(&self.initramfs),
-            cpus: self.cpus,
+            // Of several CPUs, the engine leaves the first idle.
+            cpus: self.cpus.saturating_add(u8::from(self.cpus > 1)),
             guest_memory_bytes: self.guest_memory_bytes,
             deterministic: self.deterministic,
             tsc_khz: if self.deterministic {

@@ -7,11 +7,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use engine::protocol::Call;
 use engine::window::{self, DOORBELL_PORT, MODULES_DIR, WINDOW_BYTES, WINDOW_SLOT};
 use engine::{FrontEnd, Refused};
+use kvm_ioctls::{Kvm, VcpuFd};
 use memmap2::{MmapMut, MmapOptions};
 use nix::errno::Errno;
 use nix::kmod::{ModuleInitFlags, finit_module};
 use nix::mount::{MsFlags, mount};
+use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::reboot::{RebootMode, reboot};
+use nix::unistd::Pid;
 
 struct Window(Mutex<MmapMut>);
 
@@ -50,6 +53,22 @@ impl FrontEnd for Window {
     }
 }
 
+/// Whenever a CPU restores its FPU, QEMU rewrites the first CPU's flags with no lock. That can undo
+/// the switch of nested paging at an entry or exit, so the first CPU must never run a guest.
+fn leave_the_first_cpu_idle(cpus: usize) -> nix::Result<()> {
+    let mut others = CpuSet::new();
+    (1..cpus).try_for_each(|cpu| others.set(cpu))?;
+    sched_setaffinity(Pid::this(), &others)
+}
+
+/// KVM patches its own code once every APIC is on, and QEMU can keep a half-patched translation on
+/// another CPU. A vCPU that never runs keeps one APIC off.
+fn park_a_vcpu() -> Result<VcpuFd, kvm_ioctls::Error> {
+    let vm = Kvm::new()?.create_vm()?;
+    vm.create_irq_chip()?;
+    vm.create_vcpu(0)
+}
+
 fn serve() -> Result<(), Box<dyn Error>> {
     for (kind, target) in [("devtmpfs", "/dev"), ("sysfs", "/sys")] {
         fs::create_dir_all(target)?;
@@ -67,6 +86,13 @@ fn serve() -> Result<(), Box<dyn Error>> {
         finit_module(File::open(&path)?, c"", ModuleInitFlags::empty())
             .map_err(|errno| format!("cannot load {}: {errno}", path.display()))?;
     }
+    let cpus = std::thread::available_parallelism()?.get();
+    let _parked = if cpus > 1 {
+        leave_the_first_cpu_idle(cpus)?;
+        Some(park_a_vcpu()?)
+    } else {
+        None
+    };
     engine::run(Arc::new(Window::open()?));
     Ok(())
 }
