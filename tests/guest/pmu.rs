@@ -9,8 +9,8 @@ use crate::support::{Ran, Sample, Scratch, VMPROF, share, workload};
 
 const TIME_NOTICE: &str = "so cycle counters measure time";
 
-fn scratch() -> Scratch {
-    let scratch = Scratch::new();
+fn scratch(cores: usize) -> Scratch {
+    let scratch = Scratch::on_cores(cores);
     scratch.compile("counted.c", "counted", &[]);
     scratch
 }
@@ -66,7 +66,7 @@ fn json(scratch: &Scratch, name: &str) -> Value {
 }
 
 fn guest_perf(kernel: &str, test_pmu: &str, driver: &str) -> (Ran, Results) {
-    let scratch = scratch();
+    let scratch = scratch(1);
     scratch.compile("pmu_noise.c", "pmu_noise", &[]);
     fs::copy(workload("guest_perf.sh"), scratch.path("script")).unwrap();
     let options = format!("run --kernel {kernel} --append nohz_full=1");
@@ -139,7 +139,7 @@ fn cycles_double_for_twice_the_work_and_stand_still_in_a_sleep() {
     let script =
         "for what in './counted spin 1' './counted spin 100' './counted spin 200' '-a sleep 2'
         do perf stat -x ' ' -e cycles $what 2>&1; done";
-    let (ran, _) = scratch().record(&["--deterministic", "sh", "-ec", script]);
+    let (ran, _) = scratch(1).record(&["--deterministic", "sh", "-ec", script]);
     let count = |line: &str| line.split(' ').next().unwrap().parse().unwrap();
     let cycles: Vec<f64> = ran.text().lines().map(count).collect();
     println!("{cycles:?}");
@@ -151,7 +151,7 @@ fn cycles_double_for_twice_the_work_and_stand_still_in_a_sleep() {
 /// The guest's legacy AMD driver and vmprof both sample, on perf events of the host.
 #[test]
 fn host_perf_events_drive_both_profilers_at_once() {
-    let scratch = scratch();
+    let scratch = scratch(1);
     let script = "dmesg | sed -n 's/.*Performance Events:/driver/p'
         perf record -q -N -B --no-bpf-event -o /tmp/data -e cycles -c 5000000 ./counted spin 2000
         perf script -i /tmp/data -F ip,sym | awk '/ hot$/ { hot++ } END { print \"samples\", NR; print \"hot\", hot }'";
@@ -190,8 +190,7 @@ fn host_perf_events_drive_both_profilers_at_once() {
 
 #[test]
 fn timers_and_counters_sample_together_beside_the_nmi_watchdog() {
-    let scratch = Scratch::on_cores(2);
-    scratch.compile("counted.c", "counted", &[]);
+    let scratch = scratch(2);
     let script = "taskset 1 ./counted split 5 >/dev/null & taskset 2 ./counted split 5; wait
         echo watchdog $(cat /proc/sys/kernel/nmi_watchdog)
         awk '$1 == \"PMI:\" { print \"pmis\", $2 + $3 }' /proc/interrupts
@@ -239,7 +238,7 @@ fn timers_and_counters_sample_together_beside_the_nmi_watchdog() {
 
 #[test]
 fn stat_accounts_for_cpus_intervals_and_processes() {
-    let scratch = scratch();
+    let scratch = scratch(2);
     scratch.sh("cp counted small; cp counted large; seq 10000 >counts.json");
     let script = "taskset 1 ./small spin 10; (taskset 2 ./large spin 1000; true); sleep 1";
     let options = "stat -e cycles,cycles:u,cycles:k,task-clock --per-cpu --per-process -I 500 \
@@ -289,7 +288,7 @@ fn stat_accounts_for_cpus_intervals_and_processes() {
         )
     };
     assert!(own("large") > 3.0 * own("small") && own("large") > 3.0 * own("sleep"));
-    let command = processes.last().unwrap();
+    let command = &processes[0];
     let all: f64 = processes.iter().map(|process| ticks(process, "own")).sum();
     assert_eq!((processes.len(), ticks(command, "total")), (5, all));
     assert!((0.5..=1.0).contains(&(all / event(total, "tsc-ticks"))));
@@ -319,7 +318,7 @@ fn stat_as_text_keeps_the_status_and_the_guest_has_no_pmu_when_it_is_off() {
 
 #[test]
 fn too_short_a_period_is_raised_with_a_warning() {
-    let scratch = scratch();
+    let scratch = scratch(1);
     let options = [
         "--deterministic",
         "-e",

@@ -107,7 +107,8 @@ impl Reports {
             Source::ProcessCounters => self
                 .process_counters
                 .as_mut()
-                .map(|counters| counters.collect(port)),
+                .map(ProcessCounters::collect)
+                .map(Ok),
         };
         served.unwrap_or(Ok(()))
     }

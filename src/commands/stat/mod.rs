@@ -124,7 +124,7 @@ impl Stat {
             ledger: Ledger::new(self.vm.vcpus, counters, interval_ns, !self.vm.no_agent),
             intervals: Vec::new(),
             has_heading: false,
-            exited: Vec::new(),
+            born: Vec::new(),
         };
         let outcome = session.run(&mut listener)?;
         let (status, elapsed_ns) = (outcome.announce(), outcome.duration_ns);
@@ -143,7 +143,7 @@ impl Stat {
                 cpus,
                 coverage: listener.ledger.coverage(),
                 intervals: listener.intervals,
-                processes: processes::with_descendants(listener.exited, columns.len()),
+                processes: processes::with_descendants(listener.born, columns.len()),
             };
             let text = if self.json {
                 json::summary(&summary)
@@ -297,7 +297,7 @@ struct Hearing<'a> {
     /// Kept for JSON only: text is written as it comes.
     intervals: Vec<Interval>,
     has_heading: bool,
-    exited: Vec<agent::protocol::ProcessCounts>,
+    born: Vec<agent::protocol::ProcessCounts>,
 }
 
 impl Hearing<'_> {
@@ -324,10 +324,10 @@ impl Listener for Hearing<'_> {
             }
             Event::Agent(FromAgent::ProcessCounts(processes)) => {
                 ensure!(
-                    self.exited.len() + processes.len() <= MAX_PROCESSES,
+                    self.born.len() + processes.len() <= MAX_PROCESSES,
                     "--per-process takes at most {MAX_PROCESSES} processes"
                 );
-                self.exited.extend(processes);
+                self.born.extend(processes);
             }
             _ => {}
         }

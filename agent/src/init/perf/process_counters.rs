@@ -45,7 +45,10 @@ pub struct ProcessCounters {
     countable: Vec<bool>,
     /// By time and pid.
     unapplied: Vec<(u64, u32, Change)>,
-    processes: BTreeMap<u32, ProcessCounts>,
+    /// In order of birth.
+    processes: Vec<ProcessCounts>,
+    /// The index of the process that holds each pid, or last did.
+    by_pid: BTreeMap<u32, usize>,
     lost: u64,
 }
 
@@ -86,7 +89,8 @@ impl ProcessCounters {
             cpus,
             countable,
             unapplied: Vec::new(),
-            processes: BTreeMap::new(),
+            processes: Vec::new(),
+            by_pid: BTreeMap::new(),
             lost: 0,
         })
     }
@@ -95,14 +99,14 @@ impl ProcessCounters {
         self.cpus.iter().map(|cpu| cpu.ring.as_fd())
     }
 
-    pub fn collect(&mut self, port: &mut Port) -> Result<()> {
-        self.apply_until(clock::now().saturating_sub(SETTLING_NS), port)
+    pub fn collect(&mut self) {
+        self.apply_until(clock::now().saturating_sub(SETTLING_NS));
     }
 
-    /// Reports every process. One is reported sooner only if its pid is used again.
+    /// Reports every process, in order of birth.
     pub fn finish(mut self, port: &mut Port) -> Result<()> {
-        self.apply_until(u64::MAX, port)?;
-        for process in self.processes.into_values() {
+        self.apply_until(u64::MAX);
+        for process in self.processes {
             port.queue(&FromAgent::ProcessCounts(vec![process]))?;
         }
         if self.lost > 0 {
@@ -114,7 +118,7 @@ impl ProcessCounters {
         Ok(())
     }
 
-    fn apply_until(&mut self, time_ns: u64, port: &mut Port) -> Result<()> {
+    fn apply_until(&mut self, time_ns: u64) {
         self.read_rings();
         self.unapplied.sort_by_key(|&(time, ..)| time);
         let later = self.unapplied.split_off(
@@ -122,8 +126,12 @@ impl ProcessCounters {
                 .partition_point(|&(time, ..)| time <= time_ns),
         );
         for (_, pid, change) in std::mem::replace(&mut self.unapplied, later) {
-            match (change, self.processes.get_mut(&pid)) {
-                (Change::Fork { parent_pid }, _) => self.forked(pid, parent_pid, port)?,
+            let process = self
+                .by_pid
+                .get(&pid)
+                .map(|&index| &mut self.processes[index]);
+            match (change, process) {
+                (Change::Fork { parent_pid }, _) => self.forked(pid, parent_pid),
                 (Change::Named(name), Some(process)) => process.name = name,
                 (Change::Ran { gains }, Some(process)) => {
                     process
@@ -136,17 +144,14 @@ impl ProcessCounters {
                 (_, None) => {}
             }
         }
-        Ok(())
     }
 
-    fn forked(&mut self, pid: u32, parent_pid: u32, port: &mut Port) -> Result<()> {
-        if let Some(previous) = self.processes.remove(&pid) {
-            port.queue(&FromAgent::ProcessCounts(vec![previous]))?;
-        }
+    fn forked(&mut self, pid: u32, parent_pid: u32) {
+        self.by_pid.remove(&pid);
         let inherited = self
-            .processes
+            .by_pid
             .get(&parent_pid)
-            .map(|parent| parent.name.clone());
+            .map(|&parent| self.processes[parent].name.clone());
         // The agent's only child of its own making is the command.
         if let Some(name) = inherited.or_else(|| (parent_pid == AGENT_PID).then(ByteBuf::new)) {
             let counts = self
@@ -154,17 +159,14 @@ impl ProcessCounters {
                 .iter()
                 .map(|countable| countable.then_some(0))
                 .collect();
-            self.processes.insert(
+            self.by_pid.insert(pid, self.processes.len());
+            self.processes.push(ProcessCounts {
                 pid,
-                ProcessCounts {
-                    pid,
-                    parent_pid,
-                    name,
-                    counts,
-                },
-            );
+                parent_pid,
+                name,
+                counts,
+            });
         }
-        Ok(())
     }
 
     fn read_rings(&mut self) {
