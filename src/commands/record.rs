@@ -51,7 +51,7 @@ impl Record {
         match writer.finish(&outcome) {
             // A failure to write has been reported as what ended the run.
             Err(error) if outcome.report == Some(format!("{error:#}")) => {}
-            Ok(()) => summarize(&output.0),
+            Ok(()) => summarize(&output.0, outcome.report.is_some()),
             Err(error) => return Err(error),
         }
         Ok(status)
@@ -59,7 +59,7 @@ impl Record {
 }
 
 /// Says what was written and what to type next. A pipe or a device cannot be read back.
-fn summarize(path: &Path) {
+fn summarize(path: &Path, failed: bool) {
     let Some(size) = fs::metadata(path)
         .ok()
         .filter(Metadata::is_file)
@@ -83,8 +83,9 @@ fn summarize(path: &Path) {
     } else {
         format!(" -i {name}")
     };
-    crate::say(&match tally.written {
-        0 => "nothing was sampled; run for longer, or raise the rate with -F".to_owned(),
-        _ => format!("next: vmprof report{input}"),
-    });
+    if tally.written > 0 {
+        crate::say(&format!("next: vmprof report{input}"));
+    } else if !failed {
+        crate::say("nothing was sampled; run for longer, or raise the rate with -F");
+    }
 }

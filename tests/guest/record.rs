@@ -28,7 +28,8 @@ fn assert_system_calls_reach_their_callers(recording: &Recording) {
 }
 
 fn assert_named_in_full(recording: &Recording) {
-    let frames = || recording.samples.iter().flat_map(|sample| &sample.frames);
+    let samples = recording.of_process("split");
+    let frames = || samples.iter().flat_map(|sample| &sample.frames);
     let named = |symbol: &str| {
         let found = frames().find(|frame| frame.symbol.as_deref() == Some(symbol));
         found.unwrap_or_else(|| panic!("no frame is in {symbol}"))

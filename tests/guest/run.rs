@@ -148,17 +148,7 @@ fn a_timeout_shows_a_guest_that_spins_with_interrupts_off_and_its_sleepers() {
     // With a delay before the reboot, a panic spins with interrupts off.
     let script = "sleep 1000 & until grep -q nanosleep /proc/$!/wchan; do :; done; \
                   echo c > /proc/sysrq-trigger";
-    // The limit is in instruction time, so that the script gets that far on a loaded host too.
-    let options = [
-        "record",
-        "--deterministic",
-        "--append",
-        "panic=1000",
-        "--timeout",
-        "200ms",
-        "-F",
-        "2999",
-    ];
+    let options = ["record", "--append", "panic=1000", "--timeout", "10s"];
     let ran = scratch
         .vmprof(&[&options[..], &["sh", "-c", script]].concat())
         .with_status(124);

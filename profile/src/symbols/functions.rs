@@ -35,7 +35,7 @@ impl Functions {
 
         let mut found: Vec<_> = dynamic.functions().chain(all.functions()).collect();
         found.sort_by_key(|&(symbol, name)| alias_rank(symbol, name));
-        let entry_size = entry_size(elf.entry, &found);
+        let by_neighbour = sizes_by_neighbour(&all, elf.entry);
         let symbols = found.into_iter().filter_map(|(symbol, name)| {
             let start = symbol.st_value(LittleEndian);
             let size = match symbol.st_size(LittleEndian) {
@@ -43,7 +43,7 @@ impl Functions {
                 0 => (unwound.find(start))
                     .filter(|(range, _)| range.start == start)
                     .map(|(range, _)| range.end - start)
-                    .or(entry_size.filter(|_| start == elf.entry))?,
+                    .or_else(|| by_neighbour.get(&start).copied())?,
                 size => size,
             };
             Some((start, size, name))
@@ -80,16 +80,29 @@ impl Functions {
     }
 }
 
-/// The loader's and musl's `_start` have neither a size nor a table. They are a few instructions
-/// in front of the next function.
-fn entry_size(entry: u64, symbols: &[(&Sym64<LittleEndian>, &[u8])]) -> Option<u64> {
-    const MAX_ENTRY_BYTES: u64 = 128;
-    symbols
-        .iter()
-        .filter(|(symbol, _)| symbol.st_size(LittleEndian) > 0)
-        .filter_map(|(symbol, _)| symbol.st_value(LittleEndian).checked_sub(entry))
-        .min()
-        .filter(|size| (1..=MAX_ENTRY_BYTES).contains(size))
+/// Assembly such as musl's has neither sizes nor unwind tables. A full symbol table lists every
+/// function, so there a short one can be taken to end at the next.
+fn sizes_by_neighbour(all: &RawSymbols, entry: u64) -> FxHashMap<u64, u64> {
+    const MAX_BYTES: u64 = 512;
+    let mut functions: Vec<_> = all
+        .functions()
+        .map(|(symbol, _)| {
+            (
+                symbol.st_value(LittleEndian),
+                symbol.st_size(LittleEndian),
+                symbol.st_type(),
+            )
+        })
+        .filter(|&(start, size, kind)| size > 0 || kind == elf::STT_FUNC || start == entry)
+        .map(|(start, size, _)| (start, size))
+        .collect();
+    functions.sort_unstable();
+    functions
+        .windows(2)
+        .filter(|pair| pair[0].1 == 0)
+        .map(|pair| (pair[0].0, pair[1].0 - pair[0].0))
+        .filter(|(_, size)| (1..=MAX_BYTES).contains(size))
+        .collect()
 }
 
 /// Of names for one address, the lowest rank is the one that a caller would write:
