@@ -277,11 +277,9 @@ mod tests {
                 ..View::new()
             };
             terminal.draw(|frame| view.draw(frame)).unwrap();
-            let says_why = terminal
-                .backend()
-                .to_string()
-                .contains("waiting for samples");
-            assert_eq!(says_why, width >= 80);
+            let cells = &terminal.backend().buffer().content;
+            let screen: String = cells.iter().map(|cell| cell.symbol()).collect();
+            assert_eq!(screen.contains("waiting for samples"), width >= 80);
         }
     }
 }

@@ -84,23 +84,20 @@ impl Functions {
 /// function, so there a short one can be taken to end at the next.
 fn sizes_by_neighbour(all: &RawSymbols, entry: u64) -> FxHashMap<u64, u64> {
     const MAX_BYTES: u64 = 512;
+    let start = |symbol: &Sym64<LittleEndian>| symbol.st_value(LittleEndian);
+    let size = |symbol: &Sym64<LittleEndian>| symbol.st_size(LittleEndian);
     let mut functions: Vec<_> = all
         .functions()
-        .map(|(symbol, _)| {
-            (
-                symbol.st_value(LittleEndian),
-                symbol.st_size(LittleEndian),
-                symbol.st_type(),
-            )
+        .map(|(symbol, _)| symbol)
+        .filter(|symbol| {
+            size(symbol) > 0 || symbol.st_type() == elf::STT_FUNC || start(symbol) == entry
         })
-        .filter(|&(start, size, kind)| size > 0 || kind == elf::STT_FUNC || start == entry)
-        .map(|(start, size, _)| (start, size))
         .collect();
-    functions.sort_unstable();
+    functions.sort_unstable_by_key(|symbol| (start(symbol), size(symbol)));
     functions
         .windows(2)
-        .filter(|pair| pair[0].1 == 0)
-        .map(|pair| (pair[0].0, pair[1].0 - pair[0].0))
+        .filter(|pair| size(pair[0]) == 0 && pair[0].st_shndx == pair[1].st_shndx)
+        .map(|pair| (start(pair[0]), start(pair[1]) - start(pair[0])))
         .filter(|(_, size)| (1..=MAX_BYTES).contains(size))
         .collect()
 }

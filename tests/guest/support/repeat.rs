@@ -17,7 +17,11 @@ fn under_load<T>(work: impl FnOnce() -> T) -> T {
     std::thread::scope(|scope| {
         let _relief = Relief(&done);
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !done.load(Relaxed) {});
+            scope.spawn(|| {
+                while !done.load(Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
         }
         work()
     })
