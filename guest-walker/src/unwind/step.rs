@@ -1,7 +1,7 @@
 //! Applies one rule: turns a user frame's registers into its caller's.
 
-use super::Process;
 use super::expression::evaluate;
+use super::{Position, Process};
 use crate::registers::Context;
 use crate::registers::number::{COUNT, RBP, RIP, RSP};
 use crate::table::rule::{CALLEE_SAVED, Cfa, Recovery, Standard};
@@ -35,6 +35,14 @@ impl UserFrame {
     }
 
     #[inline]
+    pub fn position(&self) -> Position {
+        Position {
+            ip: self.ip(),
+            sp: self.sp(),
+        }
+    }
+
+    #[inline]
     pub fn register(&self, number: u8, process: &impl Process) -> Result<u64, End> {
         match CALLEE_SAVED
             .iter()
@@ -48,8 +56,19 @@ impl UserFrame {
 
     #[inline]
     pub fn apply(&mut self, rule: &Standard, process: &impl Process) -> Result<(), End> {
+        self.apply_from(self.sp(), rule, process).map(drop)
+    }
+
+    /// Takes and gives the position by value, so that a loop can keep it in registers.
+    #[inline(always)]
+    pub fn apply_from(
+        &mut self,
+        sp: VirtAddr,
+        rule: &Standard,
+        process: &impl Process,
+    ) -> Result<Position, End> {
         let base = if rule.base == RSP {
-            self.sp()
+            sp
         } else {
             VirtAddr(self.register(rule.base, process)?)
         };
@@ -64,7 +83,10 @@ impl UserFrame {
         }
         self.context.values[usize::from(RSP)] = cfa.0;
         self.context.values[usize::from(RIP)] = return_address;
-        Ok(())
+        Ok(Position {
+            ip: VirtAddr(return_address),
+            sp: cfa,
+        })
     }
 
     /// Go saves only RBP, just below the return address, and then points RBP at that place.

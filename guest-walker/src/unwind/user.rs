@@ -3,7 +3,7 @@
 use super::cache::DirectCache;
 use super::code::Calls;
 use super::step::UserFrame;
-use super::{Arrival, Position, Progress, code, push, user_fallback};
+use super::{Arrival, Progress, code, push, user_fallback};
 use crate::registers::Context;
 use crate::table::rule::Rule;
 use crate::{End, Frame, ModuleId, Registers, UnwindTable, VirtAddr};
@@ -54,6 +54,25 @@ impl Mapping {
     #[inline]
     pub(crate) fn offset_of(&self, at: VirtAddr) -> u64 {
         self.file_offset.wrapping_add(at.above(self.start))
+    }
+
+    #[inline]
+    fn frame(&self, at: VirtAddr, is_return_address: bool) -> Frame {
+        Frame {
+            address: at.0,
+            offset: self.offset_of(at),
+            module: self.module,
+            kernel: false,
+            is_return_address,
+        }
+    }
+
+    /// What the rule at `site` is cached under, if it can be.
+    #[inline]
+    fn rule_key(&self, site: VirtAddr, arrival: Arrival) -> Option<u64> {
+        let offset = self.offset_of(site);
+        let table = self.table.filter(|_| offset >> 31 == 0)?;
+        Some(u64::from(table) << 32 | offset << 1 | u64::from(arrival == Arrival::Call))
     }
 }
 
@@ -128,10 +147,10 @@ impl<P: Process> UserWalk<'_, P> {
     ) -> Result<std::convert::Infallible, End> {
         let (mut progress, first) = (Progress::default(), frames.len());
         loop {
-            let callee = Position {
-                ip: frame.ip(),
-                sp: frame.sp(),
-            };
+            if arrival == Arrival::Call {
+                self.follow_known_calls(&mut frame, &mut progress, depth, frames)?;
+            }
+            let callee = frame.position();
             let resolved = self.resolve(callee.ip, arrival);
             // The first address is a fact, even where there is no code.
             if resolved.is_err() && frames.len() == first {
@@ -145,30 +164,43 @@ impl<P: Process> UserWalk<'_, P> {
             );
             let is_return_address =
                 arrival == Arrival::SystemCall || arrival == Arrival::Call && !is_trampoline;
-            let (module, offset) = (self.mapping.module, self.mapping.offset_of(callee.ip));
             push(
                 frames,
                 depth,
-                Frame {
-                    address: callee.ip.0,
-                    offset,
-                    module,
-                    kernel: false,
-                    is_return_address,
-                },
+                self.mapping.frame(callee.ip, is_return_address),
             )?;
 
             arrival = match &rule {
                 Rule::Standard(rule) => frame.apply(rule, self.process).map(|()| Arrival::Call)?,
                 _ => self.step_unusually(&mut frame, rule, arrival)?,
             };
-            progress.check(
-                callee,
-                Position {
-                    ip: frame.ip(),
-                    sp: frame.sp(),
-                },
-            )?;
+            progress.check(callee, frame.position())?;
+        }
+    }
+
+    /// Nearly all of a warm walk: return addresses in one mapping, whose standard rules are cached.
+    #[inline(never)]
+    fn follow_known_calls(
+        &self,
+        frame: &mut UserFrame,
+        progress: &mut Progress,
+        depth: usize,
+        frames: &mut Vec<Frame>,
+    ) -> Result<(), End> {
+        let mapping = self.mapping;
+        let mut callee = frame.position();
+        loop {
+            let site = Arrival::Call.site(callee.ip);
+            let key = mapping
+                .rule_key(site, Arrival::Call)
+                .filter(|_| mapping.contains(site));
+            let Some(Rule::Standard(rule)) = key.and_then(|key| self.rules.get(key)) else {
+                return Ok(());
+            };
+            push(frames, depth, mapping.frame(callee.ip, true))?;
+            let caller = frame.apply_from(callee.sp, rule, self.process)?;
+            progress.check(callee, caller)?;
+            callee = caller;
         }
     }
 
@@ -231,10 +263,7 @@ impl<P: Process> UserWalk<'_, P> {
                 End::Unmapped
             });
         }
-        let offset = self.mapping.offset_of(site);
-        let key = (self.mapping.table.filter(|_| offset >> 31 == 0)).map(|table| {
-            u64::from(table) << 32 | offset << 1 | u64::from(arrival == Arrival::Call)
-        });
+        let key = self.mapping.rule_key(site, arrival);
         match key.and_then(|key| self.rules.get(key)) {
             Some(rule) => Ok(*rule),
             None => self.resolve_anew(address, arrival, key),
