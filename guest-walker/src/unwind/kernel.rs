@@ -1,5 +1,7 @@
 //! Walks a kernel stack, by ORC or by frame pointer, as far as the entry from user mode.
 
+use std::convert::Infallible;
+
 use super::cache::DirectCache;
 use super::{Arrival, Position, Progress, SavedRegisters, UserEntry, code, push};
 use crate::image::Unwinder;
@@ -11,6 +13,9 @@ use crate::{End, Frame, ModuleId, Modules, PhysicalMemory, VirtAddr};
 
 /// A BPF program has 512 bytes of stack, and saves a few registers.
 const MAX_GENERATED_FRAME: u64 = 1024;
+
+/// The registers that are known after a call.
+const TRACKED: u32 = 1 << RBP | 1 << RSP | 1 << RIP;
 
 /// How to step out of a kernel frame.
 #[derive(Clone, Copy)]
@@ -67,6 +72,9 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
             .view
             .slid(self.view.tables.facts.landmarks.ret_from_fork.start);
         loop {
+            if arrival == Arrival::Call {
+                self.follow_known_calls(&mut context, depth, frames);
+            }
             let callee = Position {
                 ip: context.ip(),
                 sp: context.sp(),
@@ -79,8 +87,7 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
             let next = match site {
                 Site::Orc(entry) if entry.kind == OrcKind::Call => {
                     self.step_by_orc(entry, &mut context)?;
-                    // Only RBP is tracked through calls.
-                    context.known &= 1 << RBP | 1 << RSP | 1 << RIP;
+                    context.known &= TRACKED;
                     Next::Caller
                 }
                 _ => self.step_unusually(site, &mut context, arrival)?,
@@ -104,11 +111,47 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
         }
     }
 
-    /// Names a frame and finds its site. Fails for a return address that cannot be one.
+    /// Nearly all of a warm walk: cached return addresses in functions whose frames have a fixed size.
+    /// It stops in front of anything else, errors included.
+    #[inline(never)]
+    fn follow_known_calls(
+        &self,
+        context: &mut Context,
+        depth: usize,
+        frames: &mut Vec<Frame>,
+    ) -> Option<Infallible> {
+        let (mut ip, mut sp) = (context.ip(), context.sp());
+        while frames.len() < depth {
+            let (frame, key) = self.in_image(ip, true);
+            let &Site::Orc(
+                entry @ OrcEntry {
+                    kind: OrcKind::Call,
+                    sp_base: OrcBase::Register(RSP),
+                    sp_offset: 1..,
+                    ..
+                },
+            ) = self.known_site(&frame, key)?
+            else {
+                return None;
+            };
+            sp = sp.offset(entry.sp_offset);
+            ip = VirtAddr(self.view.u64(sp.minus(8u32))?);
+            match entry.bp_base {
+                OrcBase::Undefined => {}
+                OrcBase::PreviousSp => context.set(RBP, self.view.u64(sp.offset(entry.bp_offset))?),
+                _ => return None,
+            }
+            frames.push(frame);
+            context.known &= TRACKED;
+            context.values[usize::from(RIP)] = ip.0;
+            context.values[usize::from(RSP)] = sp.0;
+        }
+        None
+    }
+
+    /// The frame that `address` is if it lies in the kernel's image, and its site's key in the cache.
     #[inline]
-    fn resolve(&mut self, context: &Context, arrival: Arrival) -> Result<(Frame, Site), End> {
-        let address = context.ip();
-        let is_return_address = arrival == Arrival::Call;
+    fn in_image(&self, address: VirtAddr, is_return_address: bool) -> (Frame, u64) {
         let offset = self.view.link_address(address);
         let frame = Frame {
             address: address.0,
@@ -118,13 +161,22 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
             is_return_address,
         };
         // Link addresses have their top bit set, so it is free to tell the two uses apart.
-        let key = offset ^ u64::from(is_return_address) << 63;
-        match self
-            .rules
+        (frame, offset ^ u64::from(is_return_address) << 63)
+    }
+
+    #[inline]
+    fn known_site(&self, frame: &Frame, key: u64) -> Option<&Site> {
+        self.rules
             .0
             .get(key)
-            .filter(|_| VirtAddr(offset).is_kernel())
-        {
+            .filter(|_| VirtAddr(frame.offset).is_kernel())
+    }
+
+    /// Names a frame and finds its site. Fails for a return address that cannot be one.
+    #[inline]
+    fn resolve(&mut self, context: &Context, arrival: Arrival) -> Result<(Frame, Site), End> {
+        let (frame, key) = self.in_image(context.ip(), arrival == Arrival::Call);
+        match self.known_site(&frame, key) {
             Some(site) => Ok((frame, *site)),
             None => self.resolve_anew(context, arrival, frame, key),
         }
@@ -242,7 +294,7 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
                 }
             }),
         };
-        context.known &= 1 << RBP | 1 << RSP | 1 << RIP;
+        context.known &= TRACKED;
         next.ok_or(End::NoUnwindInfo)
     }
 
