@@ -18,8 +18,12 @@ static BASELINE: LazyLock<Recording> = LazyLock::new(|| Recording::read(SEED).un
 static CHUNKS: LazyLock<Vec<(Vec<u8>, usize)>> = LazyLock::new(|| framing::chunks(SEED));
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    every_view::of_recording(&[&SEED[..12], input].concat(), &BASELINE);
+    drop(Recording::read(&[&SEED[..12], input].concat()[..]));
     // Coming after real records, the input's have ids to refer to.
     let chunks: Vec<&[u8]> = CHUNKS.iter().map(|(records, _)| &records[..]).chain([input]).collect();
-    every_view::of_recording(&framing::file(&chunks), &BASELINE);
+    let file = framing::file(&chunks);
+    // The views are slow, and what lies before any damage is also the whole of a shorter input.
+    if Recording::read(&file[..]).is_ok_and(|recording| recording.damage().is_none()) {
+        every_view::of_recording(&file, &BASELINE);
+    }
 });

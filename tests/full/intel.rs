@@ -7,9 +7,6 @@ use images::{Cache, Initramfs, Kernel};
 
 use crate::support::{Ran, Scratch, VMPROF};
 
-/// Bochs puts the initramfs here itself. Reading it from the emulated CD would take minutes.
-const INITRAMFS_ADDRESS: u64 = 0x4000_0000;
-
 const INIT: &str = r#"#!/bin/busybox sh
 /bin/busybox --install -s /bin
 export PATH=/bin:/usr/bin VMPROF_CACHE=/cache
@@ -30,7 +27,7 @@ poweroff -f
 "#;
 
 const SCRIPT: &str = r#"
-./counted split 1
+./counted split 3
 dmesg | sed -n 's/.*Performance Events:/driver/p; s/.*page tables isolation:/pti/p'
 pmis() { awk '$1 == "PMI:" { print $2 }' /proc/interrupts; }
 cp counted other
@@ -86,28 +83,26 @@ fn add_guest_kernel(initramfs: &mut Initramfs, cache: &Cache, kernel: &Kernel) {
 
 /// Returns the serial console's log.
 fn boot_bochs(scratch: &Scratch, kernel: &Path, initramfs: &[u8]) -> String {
-    scratch.write("initramfs", initramfs);
     scratch.sh(
         "mkdir cd; cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 cd",
     );
     fs::copy(kernel, scratch.path("cd/linux")).unwrap();
-    let arguments = format!(
-        "console=ttyS0,115200 quiet nokaslr mitigations=off cryptomgr.notests initrdmem={INITRAMFS_ADDRESS:#x},{}",
-        initramfs.len()
-    );
+    scratch.write("cd/initrd", initramfs);
     scratch.write(
         "cd/isolinux.cfg",
-        format!("default linux\nappend {arguments}\n"),
+        "default host
+        label host
+        kernel linux
+        append initrd=initrd console=ttyS0,115200 quiet nokaslr mitigations=off cryptomgr.notests panic=-1 reboot=t
+        ",
     );
     scratch.sh(
-        "xorriso -as mkisofs -quiet -o cd.iso -b isolinux.bin -no-emul-boot -boot-info-table cd",
+        "xorriso -as mkisofs -quiet -o cd.iso -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table cd",
     );
     scratch.write(
         "bochsrc",
-        format!(
             "cpu: model=corei7_haswell_4770, count=1, ips=200000000, reset_on_triple_fault=0, ignore_bad_msrs=1
             memory: guest=1536, host=1536
-            optramimage1: file=initramfs, address={INITRAMFS_ADDRESS:#x}
             ata0-master: type=cdrom, path=cd.iso, status=inserted
             boot: cdrom
             clock: sync=none
@@ -115,13 +110,12 @@ fn boot_bochs(scratch: &Scratch, kernel: &Path, initramfs: &[u8]) -> String {
             sound: driver=dummy
             com1: enabled=1, mode=file, dev=serial.log
             log: /dev/null
-            "
-        ),
+            ",
     );
     // Debian's Bochs starts in its debugger, and exits with 1 when the machine powers off.
     scratch.write("debugger", "c\nquit\n");
     let mut bochs = scratch.command("timeout");
-    bochs.args("-s KILL 1h bochs-bin -q -f bochsrc -rc debugger".split(' '));
+    bochs.args("-s KILL 30m bochs-bin -q -f bochsrc -rc debugger".split(' '));
     let ran = Ran::of(bochs.env("TERM", "vt100"));
     fs::read_to_string(scratch.path("serial.log")).expect(&ran.stderr)
 }
