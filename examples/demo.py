@@ -6,7 +6,8 @@ import time
 import zlib
 
 orders = [{"id": n, "customer": f"customer-{n % 97}@example.org"} for n in range(2000)]
-while time.process_time() < 3:
+end = time.process_time() + 8
+while time.process_time() < end:
     text = json.dumps(orders)
     assert len(re.findall(r"[\w-]+@[\w.]+", text)) == len(json.loads(text))
     with tempfile.TemporaryFile(buffering=0) as file:

@@ -159,7 +159,7 @@ impl Table {
 
     pub fn write(&self, out: &mut impl Write, style: Style) -> io::Result<()> {
         /// Without a limit, one huge name must not pad every other row.
-        const MOST_PADDING: usize = 100;
+        const MOST_PADDING: usize = 56;
         let widths = self.widths(style.width);
         for row in &self.rows {
             let mut line = String::new();

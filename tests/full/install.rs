@@ -90,7 +90,7 @@ fn the_qemu_of_debians_backports_serves_as_the_emulated_host() {
         ) >= 99.0
     );
 
-    let info = repeat::assert_runs_are_identical(2, Some(qemu)).info;
+    let info = repeat::assert_runs_are_identical(&scratch, 2, Some(qemu)).info;
     let version = info["provenance"]["qemu"].as_str().unwrap();
     assert!(
         version.split('.').next().unwrap().parse::<u32>().unwrap() >= 10,

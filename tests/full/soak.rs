@@ -139,5 +139,5 @@ fn several_runs_share_an_empty_cache() {
 
 #[test]
 fn ten_deterministic_runs_are_identical() {
-    repeat::assert_runs_are_identical(10, None);
+    repeat::assert_runs_are_identical(&Scratch::new(), 10, None);
 }

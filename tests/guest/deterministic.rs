@@ -6,7 +6,7 @@ use crate::support::{Scratch, VMPROF, repeat};
 
 #[test]
 fn two_runs_are_identical() {
-    repeat::assert_runs_are_identical(2, None);
+    repeat::assert_runs_are_identical(&Scratch::on_cores(usize::MAX), 2, None);
 }
 
 #[test]

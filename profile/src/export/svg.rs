@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hash};
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
-use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
+use inferno::flamegraph::{Direction, Options, TextTruncateDirection, from_lines};
 use rustc_hash::FxBuildHasher;
 
 use super::folded::{self, folded_name};
@@ -34,6 +34,8 @@ pub(crate) fn draw(
     }));
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.frame_height = 18;
+    // Whole stacks are deep, so with the root at the bottom the first screen would be empty.
+    options.direction = Direction::Inverted;
     // Drawing to memory first lets a closed pipe be told from inferno's own errors.
     let mut svg = Vec::new();
     from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)

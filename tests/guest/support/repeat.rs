@@ -32,8 +32,7 @@ fn under_load<T>(work: impl FnOnce() -> T) -> T {
 /// The runs differ in the host's load, the output's name, the caller's environment, the time that
 /// stdin takes to arrive and stdout to be read, and the recordings that lie in the folder. The
 /// third starts with an empty cache.
-pub fn assert_runs_are_identical(runs: usize, qemu: Option<&str>) -> Recording {
-    let scratch = Scratch::on_cores(usize::MAX);
+pub fn assert_runs_are_identical(scratch: &Scratch, runs: usize, qemu: Option<&str>) -> Recording {
     scratch.compile("gated.c", "gated", &[]);
     std::fs::copy(workload("threads.py"), scratch.path("threads.py")).unwrap();
     let run = |index: usize| {
