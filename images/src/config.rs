@@ -89,7 +89,7 @@ pub(crate) static REQUIREMENTS: &[Requirement] = &[
 
 impl KernelConfig {
     pub fn parse(text: &str) -> Self {
-        let lines = text.trim_start_matches('\u{feff}').lines();
+        let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
         let enabled = lines.filter_map(|line| {
             let (name, value) = line.trim().strip_prefix("CONFIG_")?.split_once('=')?;
             let state = match value {
@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn a_config_saved_on_windows_reads_the_same() {
         let text =
-            "\u{feff}CONFIG_SMP=y\r\n# CONFIG_ACPI is not set\r\nCONFIG_UNIX=m\r\nCONFIG_INET=n";
+            "\u{feff}CONFIG_SMP=y\r\n# CONFIG_ACPI is not set\r\nCONFIG_UNIX=m\rCONFIG_INET=n";
         let config = KernelConfig::parse(text);
         let states = ["SMP", "ACPI", "UNIX", "INET"].map(|name| config.option(name));
         use Driver::{Absent, BuiltIn, Module};

@@ -198,6 +198,6 @@ fn find_config(kernel: &Kernel, tree: Option<&Path>) -> Option<KernelConfig> {
         .chain([kernel.image.with_file_name(&name)])
         .chain(packaged)
         .filter(|path| path.is_file())
-        .find_map(|path| fs::read(path).ok())
+        .find_map(|path| fs::read(path).ok().filter(|bytes| !bytes.is_empty()))
         .map(|bytes| KernelConfig::parse(&String::from_utf8_lossy(&bytes)))
 }

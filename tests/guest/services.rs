@@ -36,7 +36,7 @@ fn postgres_leads_from_its_executor_into_the_kernels_write_path() {
     let server = recording.of_process("postgres");
     assert!(share(&server, 1000, |sample| sample.is_complete()) >= 99.0);
     let path = [
-        "ext4_file_write_iter",
+        "ext4_buffered_write_iter",
         "vfs_write",
         "standard_ExecutorRun",
         "PostgresMain",
