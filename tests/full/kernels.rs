@@ -13,7 +13,9 @@ fn check_kernel(kernel: &str, options: &[&str]) -> String {
         "./ping_pong 3; cp ping_pong copy; ./copy 1; timeout 2 find /usr/include -size +1G || true";
     let (ran, recording) =
         scratch.record(&[&["-U", "--kernel", kernel], options, &["sh", "-ec", script]].concat());
-    assert!(!ran.stderr.contains("lost"), "{}", ran.stderr);
+    for complaint in [" are lost", " is lost", "gets no PMU"] {
+        assert!(!ran.stderr.contains(complaint), "{}", ran.stderr);
+    }
 
     let all = recording.select(|_| true);
     let complete = share(&all, 3000, Sample::is_complete);

@@ -275,9 +275,11 @@ impl<'a> Image<'a> {
                     .checked_add(section.size())
                     .ok_or(ImageError::NotAKernel)?,
             );
-            let executable = section.kind() == SectionKind::Text;
+            let name = section.name()?;
+            // Debian's 7.3 kernel has `.data` marked as executable.
+            let executable = section.kind() == SectionKind::Text && !name.starts_with(".data");
             sections.push(Section {
-                name: section.name()?,
+                name,
                 address,
                 data: section.data()?,
                 executable,

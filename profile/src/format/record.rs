@@ -202,7 +202,7 @@ records! {
     1 Header(Box<Header>) as json,
     2 Accounting(Box<Accounting>) as json,
     3 Outcome(Outcome) as json,
-    /// The time at which sampling began.
+    /// The time at which the command started, or with `--boot` the kernel.
     4 Start(u64) as packed,
     5 Text(&'a [u8]) as raw,
     6 Module(Module) as packed,

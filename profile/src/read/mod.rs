@@ -94,7 +94,7 @@ pub(crate) struct Code {
     pub lines: Vec<(u32, Line)>,
 }
 
-/// A whole recording. Times count from the start of sampling, and samples are in time order.
+/// A whole recording. Times count from the start of the run, and samples are in time order.
 /// The loader has checked every id in it, and has made equal texts and threads share one.
 #[derive(Debug, Default)]
 pub struct Recording {

@@ -92,7 +92,7 @@ impl<W: Write> Recorder<W> {
         self.definitions.code(module, offset, bytes);
     }
 
-    /// Says when sampling began. Readers count time from here.
+    /// Says when the run began. Readers count time from here.
     pub fn start(&mut self, time_ns: u64) {
         self.put(&Record::Start(time_ns));
     }
