@@ -1,6 +1,6 @@
 //! The main job: profiles whose truth is known, and the options that choose what is sampled.
 
-use crate::support::{Recording, Sample, Scratch, share};
+use crate::support::{KERNELS, Recording, Sample, Scratch, share};
 
 fn assert_split(recording: &Recording) {
     let in_leaf = recording.select(|sample| sample.mode == "user" && sample.has("leaf"));
@@ -155,6 +155,18 @@ fn a_boot_profile_shows_start_kernel_and_initcalls() {
             .any(|sample| sample.cpu == 1 && sample.mode == "idle")
     );
     assert_eq!(recording.count("idle"), 0);
+}
+
+#[test]
+fn the_idle_task_unwinds_through_boot_code_that_has_been_freed() {
+    for kernel in KERNELS {
+        let (_, recording) = Scratch::new().record(&["--kernel", kernel, "--idle", "sleep", "1"]);
+        let idle = recording.select(|sample| sample.mode == "idle");
+        let is_whole = |sample: &Sample| {
+            sample.is_complete() && sample.passes_through(&["do_idle", "start_kernel"])
+        };
+        assert_eq!(share(&idle, 200, is_whole), 100.0);
+    }
 }
 
 #[test]

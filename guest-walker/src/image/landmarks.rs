@@ -28,6 +28,8 @@ pub(crate) struct Landmarks {
     /// How far below the top of that stack the user's registers end.
     pub stack_padding: u64,
 
+    /// Code that is freed after the boot. The first CPU's idle task never returns to its callers there.
+    pub init_text: Range<u64>,
     /// The assembly that enters and leaves the kernel.
     pub entry_text: Range<u64>,
     /// From the target of SYSCALL until the user's registers are all saved.
@@ -78,6 +80,7 @@ impl Landmarks {
             bpf_kallsyms: table.address("bpf_kallsyms"),
             stack_size: init_stack.map_or(16 << 10, |stack| stack.end.wrapping_sub(stack.start)),
             stack_padding: table.address("asm_fred_entrypoint_user").map_or(0, |_| 16),
+            init_text: between("_sinittext", "_einittext").unwrap_or_default(),
             entry_text: between("__entry_text_start", "__entry_text_end").unwrap_or_default(),
             syscall_entry,
             syscall_on_user_stack,

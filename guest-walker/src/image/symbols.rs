@@ -125,7 +125,8 @@ fn alias_rank(symbol: &RawSymbol) -> (bool, bool, bool, usize) {
     let name = &symbol.name;
     let underscores = name.len() - name.trim_start_matches('_').len();
     (
-        is_padding(name),
+        // `__pi_` marks a second name, for position-independent code to call.
+        is_padding(name) || name.starts_with("__pi_"),
         !name.starts_with("__x64_sys_"),
         !symbol.kind.is_ascii_uppercase(),
         underscores,

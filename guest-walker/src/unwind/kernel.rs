@@ -195,6 +195,12 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
         let is_plausible = |site| {
             arrival != Arrival::Call
                 || matches!(site, Site::Outermost)
+                || view
+                    .tables
+                    .facts
+                    .landmarks
+                    .init_text
+                    .contains(&frame.offset)
                 || follows_call(view, address)
         };
         if view.tables.is_text(view.link_address(at)) {
