@@ -20,6 +20,9 @@ use crate::text::{percent, printable};
 /// Standard errors in a two-sided 95% interval.
 const Z_95: f64 = 1.96;
 
+/// The emulated host misses fewer ticks than this when it has the machine to itself.
+const BUSY_HOST_PERCENT: f64 = 30.0;
+
 /// Something that two recordings must share to be comparable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aspect {
@@ -323,6 +326,18 @@ impl<'a> Comparison<'a> {
         if old.header.guest_user != new.header.guest_user {
             caveats
                 .push("only one recording has --guest-user, so callers' totals differ".to_owned());
+        }
+        for (which, recording) in [("old", old), ("new", new)] {
+            let (taken, missed) = (
+                recording.accounting.taken,
+                recording.accounting.missed_ticks,
+            );
+            let share = percent(missed, taken.saturating_add(missed));
+            if share > BUSY_HOST_PERCENT && !self.deterministic {
+                caveats.push(format!(
+                    "the {which} run missed {share:.0}% of its ticks, so a change may be a busy host's doing; record on a quieter one, or with --deterministic"
+                ));
+            }
         }
         caveats
     }

@@ -328,3 +328,19 @@ fn what_cannot_be_judged_never_passes() {
     }
     assert!(check(&noisy, &noisy, Some(10.0), None).unwrap().0);
 }
+
+#[test]
+fn a_run_on_a_busy_host_gets_a_caveat() {
+    let missing = |ticks| {
+        let mut builder = builder(&header(Host::Kvm), &[("work", 97)]);
+        builder.missed_ticks = ticks;
+        read(&builder.finish())
+    };
+    let (quiet, busy) = (missing(10), missing(100));
+    assert_eq!(compare(&quiet, &quiet).caveats(), [""; 0]);
+    let caveats = compare(&quiet, &busy).caveats();
+    assert!(
+        matches!(&caveats[..], [only] if only.starts_with("the new run missed 50% of its ticks")),
+        "{caveats:?}"
+    );
+}

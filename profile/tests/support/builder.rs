@@ -43,6 +43,7 @@ pub fn read(file: &[u8]) -> Recording {
 pub struct Builder {
     pub recorder: Recorder<Vec<u8>>,
     pub next: NewSample<'static>,
+    pub missed_ticks: u64,
     functions: Vec<(String, ModuleId)>,
 }
 
@@ -71,6 +72,7 @@ impl Builder {
         Self {
             recorder,
             next,
+            missed_ticks: 0,
             functions: Vec::new(),
         }
     }
@@ -176,6 +178,7 @@ impl Builder {
         let mut accounting = Accounting {
             taken: self.recorder.written() + 3,
             idle: 3,
+            missed_ticks: self.missed_ticks,
             ..Accounting::default()
         };
         accounting.pauses.add(4000, 10);
