@@ -20,6 +20,7 @@ pub(crate) struct Landmarks {
     pub cpu_tss: Option<u64>,
     pub page_offset_base: Option<u64>,
     pub vmemmap_base: Option<u64>,
+    pub mem_section: Option<u64>,
     pub modules: Option<u64>,
     pub bpf_kallsyms: Option<u64>,
 
@@ -76,6 +77,7 @@ impl Landmarks {
             cpu_tss: table.address("cpu_tss_rw"),
             page_offset_base: table.address("page_offset_base"),
             vmemmap_base: table.address("vmemmap_base"),
+            mem_section: table.address("mem_section"),
             modules: table.address("modules"),
             bpf_kallsyms: table.address("bpf_kallsyms"),
             stack_size: init_stack.map_or(16 << 10, |stack| stack.end.wrapping_sub(stack.start)),

@@ -253,6 +253,7 @@ pub(crate) struct PageCacheLayout {
     pub page_size: u32,
     pub page_flags: u32,
     pub up_to_date_bit: u32,
+    pub section_size: Option<u32>,
 }
 
 impl PageCacheLayout {
@@ -270,6 +271,7 @@ impl PageCacheLayout {
             page_size: btf.size_of("page")?,
             page_flags: btf.offset("page.flags")?,
             up_to_date_bit: btf.enumerator("PG_uptodate").ok_or("PG_uptodate")?,
+            section_size: btf.size_of("mem_section").ok(),
         })
     }
 }

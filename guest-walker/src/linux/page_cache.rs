@@ -1,6 +1,7 @@
 //! Reads a file's contents out of the guest's page cache.
 
 use super::KernelView;
+use crate::image::layout::PageCacheLayout;
 use crate::memory::PAGE_MASK;
 use crate::{PAGE_SIZE, PageSource, PhysAddr, PhysicalMemory, VirtAddr};
 
@@ -66,13 +67,38 @@ impl<M: PhysicalMemory + ?Sized> CachedFile<'_, M> {
             Some(variable) => view.u64(view.slid(variable))?,
             None => FIXED_VMEMMAP,
         };
-        let first_frame = entry
-            .checked_sub(vmemmap)?
-            .checked_div(layout.page_size.into())?;
+        let first_frame = match entry.checked_sub(vmemmap) {
+            Some(distance) => distance.checked_div(layout.page_size.into())?,
+            None => self.frame_by_section(entry, flags, layout)?,
+        };
         first_frame
             .checked_add(rest)?
             .checked_mul(PAGE_SIZE as u64)
             .map(PhysAddr)
+    }
+
+    /// Without `CONFIG_SPARSEMEM_VMEMMAP`, each section of memory has its own array of pages, and the
+    /// top of a page's flags is its section's number.
+    fn frame_by_section(&self, page: u64, flags: u64, layout: &PageCacheLayout) -> Option<u64> {
+        const FRAMES_IN_SECTION: u64 = 1 << 15;
+        /// With four levels of page tables, and with five.
+        const SECTION_BITS: [u32; 2] = [19, 25];
+        let view = self.view;
+        let roots = view.pointer(view.slid(view.tables.facts.landmarks.mem_section?))?;
+        let size = u64::from(layout.section_size?);
+        let per_root = (PAGE_SIZE as u64)
+            .checked_div(size)
+            .filter(|&count| count > 0)?;
+        SECTION_BITS.into_iter().find_map(|bits| {
+            let section = flags >> (64 - bits);
+            let root = view.pointer(roots.plus(section / per_root * 8))?;
+            // Where the page of frame 0 would be, with flags in the low bits.
+            let origin = view.u64(root.plus(section % per_root * size))? & !PAGE_MASK;
+            let frame = page
+                .wrapping_sub(origin)
+                .checked_div(layout.page_size.into())?;
+            (frame / FRAMES_IN_SECTION == section).then_some(frame)
+        })
     }
 }
 

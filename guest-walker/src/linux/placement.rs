@@ -136,6 +136,11 @@ impl GuestKernel {
         let start = (0..=length / KERNEL_ALIGNMENT)
             .filter_map(|step| (registers.rip / KERNEL_ALIGNMENT).checked_sub(step))
             .map(|block| block * KERNEL_ALIGNMENT)
+            // The decompressor still runs for a while once the image is in place.
+            .filter(|start| {
+                self.tables
+                    .is_text(image.start.wrapping_add(registers.rip - start))
+            })
             .find(|&start| self.is_loaded_at(memory, PhysAddr(start)))?;
         Some(KernelSpace {
             page_tables: PageTables::from_cr3(registers.cr3, registers.has_five_levels()),
