@@ -253,7 +253,11 @@ impl Rig {
         let (same, returned, interrupted) =
             (new[1..] == old[1..], new == old[1..], new[1..] == old);
         let called = new.get(1) == Some(&instruction.next_ip()) && new[2..] == old[1..];
-        let is_thunk = |name: &str| name.contains("_thunk") || name.contains("safe_ret");
+        let is_thunk = |name: &str| {
+            ["_indirect_", "return_thunk", "safe_ret"]
+                .iter()
+                .any(|part| name.contains(part))
+        };
         let in_kernel = |stop: &Stop| stop.frames.iter().filter(|frame| frame.kernel).count();
         let kernel_same = new.get(1..in_kernel(after)) == old.get(1..in_kernel(before));
         match instruction.mnemonic() {
