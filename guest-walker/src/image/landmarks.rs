@@ -39,6 +39,8 @@ pub(crate) struct Landmarks {
     pub syscall_on_user_stack: Range<u64>,
     /// The ways back to user mode, which leave the task's saved registers as they are.
     pub exits_to_user: Vec<Range<u64>>,
+    /// Where the NMI entry copies its interrupt frame, over those that earlier NMIs left.
+    pub nmi_copying: Range<u64>,
     /// Where a new task starts. It is found on stacks, though no call put it there.
     pub ret_from_fork: Range<u64>,
     /// In `__switch_to_asm`: the address of each of its pushes, and then that of its first pop.
@@ -87,6 +89,7 @@ impl Landmarks {
             syscall_entry,
             syscall_on_user_stack,
             exits_to_user: exits_to_user.into_iter().flatten().collect(),
+            nmi_copying: between("first_nmi", "end_repeat_nmi").unwrap_or_default(),
             // Since 6.5 the plain name is a C function that the assembly calls.
             ret_from_fork: function("ret_from_fork_asm")
                 .or(function("ret_from_fork"))

@@ -111,12 +111,24 @@ impl SavedRegisters {
         (0..=MAX_ENTRY_STACK).step_by(8).find_map(|distance| {
             let at = live.sp().plus(distance);
             let partial = Self::interrupt_frame(view, at, live)?;
-            if distance < PT_REGS_BEFORE_FRAME {
+            let start = at.minus(PT_REGS_BEFORE_FRAME);
+            // Until it is popped, the RBP of a frame-pointer kernel points into the saved registers.
+            if distance < PT_REGS_BEFORE_FRAME && live.get(RBP) != Some(start.0 | 1) {
                 Some(partial)
             } else {
-                Self::whole(view, at.minus(PT_REGS_BEFORE_FRAME))
+                Self::whole(view, start)
             }
         })
+    }
+
+    /// The farthest interrupt frame above RSP: the one that the CPU itself pushed.
+    pub(super) fn original<M: PhysicalMemory + ?Sized>(
+        view: &KernelView<M>,
+        live: &Context,
+    ) -> Option<Self> {
+        (0..=MAX_ENTRY_STACK / 8)
+            .rev()
+            .find_map(|word| Self::interrupt_frame(view, live.sp().plus(8 * word), live))
     }
 
     /// For the first instructions after SYSCALL, which pushes nothing.

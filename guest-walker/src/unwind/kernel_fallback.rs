@@ -37,6 +37,21 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
         {
             return Some(Next::Outermost);
         }
+        if entry.is_none() && arrival == Arrival::Interrupted {
+            if landmarks.nmi_copying.contains(&at) {
+                return SavedRegisters::original(view, context).map(Next::Saved);
+            }
+            let stub = view.pointer(context.sp()).filter(|&stub| {
+                landmarks.entry_text.contains(&view.link_address(stub))
+                    && self.is_function_start(context.ip())
+                    && follows_call(view, stub)
+            });
+            if let Some(stub) = stub {
+                context.set(RIP, stub.0);
+                context.set(RSP, context.sp().plus(8u32).0);
+                return Some(Next::Caller);
+            }
+        }
         let mut caller = *context;
         match entry.map(|entry| self.step_by_orc(entry, &mut caller)) {
             Some(Ok(Next::Caller)) if self.is_return_address(caller.ip()) => {

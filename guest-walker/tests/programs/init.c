@@ -5,6 +5,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/bpf.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -88,12 +89,17 @@ static void open_in_overlay(void) {
     in_module = open("/overlay/0", O_RDONLY);
 }
 
+static void set_real_time(pid_t task, int priority) {
+    sched_setscheduler(task, priority ? SCHED_FIFO : SCHED_OTHER, &(struct sched_param){priority});
+}
+
 int main(int argc, char **argv) {
     if (getpid() != 1)
         return 0;
     pipe(ping);
     pipe(pong);
-    if (fork() == 0)
+    pid_t echoer = fork();
+    if (echoer == 0)
         echo();
     signal(SIGUSR1, on_signal);
     attach_bpf();
@@ -101,10 +107,18 @@ int main(int argc, char **argv) {
     page = mmap(0, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (int round = 0;; round++) {
         madvise(page, 4096, MADV_DONTNEED);
-        if (round % 20 == 5)
+        /* The round that is stepped through must not lose the CPU to a kernel thread. */
+        if (round % 20 == 5) {
+            set_real_time(echoer, 1);
+            set_real_time(0, 1);
             mark_steps_begin();
+        }
         nest(16);
         mark_steps_end();
+        if (round % 20 == 5) {
+            set_real_time(echoer, 0);
+            set_real_time(0, 0);
+        }
         if (round % 20 == 19)
             spawn();
     }

@@ -105,7 +105,12 @@ impl Guest {
                 "-kernel",
             ])
             .arg(kernel.bzimage.as_ref().unwrap())
-            .args(["-append", &format!("console=ttyS0 quiet panic=-1 {append}")])
+            .args([
+                "-append",
+                &format!(
+                    "console=ttyS0 quiet panic=-1 sysctl.kernel.sched_rt_runtime_us=-1 {append}"
+                ),
+            ])
             .current_dir(folder.path())
             .stdin(Stdio::null())
             .spawn()
