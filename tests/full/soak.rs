@@ -78,7 +78,7 @@ fn ten_minutes_at_5_khz_on_four_vcpus_with_a_compile_and_the_guests_perf() {
     // Every tick of every vCPU was either taken or counted as missed.
     let ticks = 4 * info["duration_ns"].as_u64().unwrap() / 200_000;
     assert!(
-        (count("taken") + count("missed_ticks")).abs_diff(ticks) < ticks / 1000,
+        (count("taken") + info["missed_ticks"].as_u64().unwrap()).abs_diff(ticks) < ticks / 1000,
         "{info}"
     );
 
