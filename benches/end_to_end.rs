@@ -127,7 +127,7 @@ fn recording_size(scratch: &Scratch) {
     let each = (long_bytes - short_bytes) / (long - short);
     println!("vmprof: {each:.1} bytes a sample from sample {short} to sample {long}");
 
-    let perf = "perf record -q -N -B -e cpu-clock -F 1000 --call-graph dwarf python3 script.py 10 >/dev/null
+    let perf = "perf record -q -N -B -e cpu-clock -F 1000 --call-graph dwarf -o perf.data python3 script.py 10 >/dev/null
         stat -c %s perf.data; perf report -i perf.data --stats | awk '/SAMPLE events/ { print $3; exit }'";
     let perf = numbers(&scratch.vmprof(&["run", "sh", "-ec", perf]).ok().text());
     println!(

@@ -41,6 +41,16 @@ pub enum HostKind {
 }
 
 impl HostKind {
+    /// After CMPXCHG16B, QEMU 7 can leave part of a pointer in the flags. The kernel's allocator uses
+    /// it so often that an exit would sooner or later save those, and crash the guest.
+    pub fn guest_kernel_arguments(&self) -> Option<&'static str> {
+        let Self::Emulated { qemu, .. } = self else {
+            return None;
+        };
+        let major: u32 = qemu.version()?.split('.').next()?.parse().ok()?;
+        (major < 8).then_some("clearcpuid=cx16")
+    }
+
     pub fn choose(choice: HostChoice, deterministic: bool) -> Result<Self> {
         let why = match (choice, deterministic) {
             (HostChoice::Kvm, true) => {

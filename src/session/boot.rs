@@ -15,6 +15,7 @@ use profile::ModuleSource;
 
 use crate::code::symbol_table;
 use crate::embedded;
+use crate::host::HostKind;
 use crate::options::VmOptions;
 
 /// 2020-01-01T00:00:00Z, at which every deterministic guest starts.
@@ -34,8 +35,14 @@ pub struct Boot {
 
 impl Boot {
     /// `role` is `None` when the user's initrd needs nothing from vmprof.
-    pub fn new(vm: &VmOptions, kernel: &Kernel, role: Option<Role>, disks: bool) -> Result<Self> {
-        let command_line = command_line(vm, role.is_some())?;
+    pub fn new(
+        vm: &VmOptions,
+        kernel: &Kernel,
+        role: Option<Role>,
+        disks: bool,
+        host: &HostKind,
+    ) -> Result<Self> {
+        let command_line = command_line(vm, role.is_some(), host)?;
         let mut initramfs = match role {
             Some(role) => initramfs(kernel, role, disks, vm.deterministic)?,
             None => Vec::new(),
@@ -62,7 +69,7 @@ impl Boot {
     }
 }
 
-fn command_line(vm: &VmOptions, has_own_init: bool) -> Result<String> {
+fn command_line(vm: &VmOptions, has_own_init: bool, host: &HostKind) -> Result<String> {
     let own_init = format!("rdinit={AGENT_PATH}");
     let arguments = [
         // A panic resets the machine at once, through the one port that is watched for it.
@@ -72,6 +79,7 @@ fn command_line(vm: &VmOptions, has_own_init: bool) -> Result<String> {
         // Each byte of the console costs two exits.
         vm.console.is_none().then_some("quiet"),
         has_own_init.then_some(own_init.as_str()),
+        host.guest_kernel_arguments(),
         vm.deterministic
             .then_some("norandmaps randomize_kstack_offset=off"),
     ];

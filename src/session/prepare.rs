@@ -60,7 +60,7 @@ impl Session {
             Some(plan) => Some(Role::Run(Box::new(plan.job.clone()))),
             None => shim(vm),
         };
-        let boot = Boot::new(vm, &kernel, role, !disks.is_empty())?;
+        let boot = Boot::new(vm, &kernel, role, !disks.is_empty(), &host_kind)?;
 
         let mut notices = Vec::new();
         let kernel_files = match KernelFiles::get(&cache, &kernel) {

@@ -107,9 +107,15 @@ fn a_plain_vmlinux_boots_cleanly_on_three_vcpus_with_memory_above_4g() {
             scratch.vmprof(&[&["run"][..], &machine, &own_kernel, &["sh", "-c", script]].concat());
 
         let console = std::fs::read_to_string(scratch.path("console.log")).unwrap();
+        // Turning off a CPU feature, as vmprof does on QEMU 7, sets this one flag.
+        let taint = if console.contains("Clearing CPUID bits: cx16") {
+            4
+        } else {
+            0
+        };
         assert_eq!(
             ran.ok().text(),
-            format!("{}\n3\n1\n0-2\n0\n", kernel.release),
+            format!("{}\n3\n1\n0-2\n{taint}\n", kernel.release),
             "{console}"
         );
         assert!(console.contains("Linux version"));

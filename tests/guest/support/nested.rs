@@ -108,7 +108,8 @@ impl<'a> NestedMachine<'a> {
             "-accel",
             "tcg",
             "-cpu",
-            "max,-erms,-fsrm",
+            // QEMU 7 gets the flags wrong after CMPXCHG16B.
+            "max,-erms,-fsrm,-cx16",
             "-m",
             "2048",
             "-serial",
