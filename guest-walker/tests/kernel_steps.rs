@@ -150,11 +150,11 @@ impl Rig {
 
     fn check_steps(&mut self) {
         let mut trail = Trail::default();
-        // Stepping is so slow that a timer interrupt is always due.
+        // Stepping is so slow that a timer interrupt soon falls due.
         for interrupt_in in [None, Some("mark_steps_begin"), Some("ksys_write")] {
             assert!(
                 (0..10).any(|_| self.step_through(interrupt_in, &mut trail)),
-                "other tasks always intrude"
+                "no interrupt came in {interrupt_in:?}, or other tasks always intruded"
             );
         }
         println!("{} instructions", trail.steps);

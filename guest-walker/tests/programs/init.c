@@ -24,7 +24,8 @@
 static int ping[2], pong[2], filtered[2], in_module = -1;
 static char *page;
 
-FRAME void mark_steps_begin(void) { STAY(); }
+/* Long enough, when stepped, for a timer interrupt to fall due in it. */
+FRAME void mark_steps_begin(void) { for (volatile int turn = 0; turn < 100; turn++) {} }
 FRAME void mark_steps_end(void) { STAY(); }
 FRAME void on_signal(int signal) { getppid(); STAY(); }
 
