@@ -151,7 +151,7 @@ fn cycles_double_for_twice_the_work_and_stand_still_in_a_sleep() {
 /// The guest's legacy AMD driver and vmprof both sample, on perf events of the host.
 #[test]
 fn host_perf_events_drive_both_profilers_at_once() {
-    let scratch = scratch(1);
+    let scratch = scratch(2);
     let script = "dmesg | sed -n 's/.*Performance Events:/driver/p'
         perf record -q -N -B --no-bpf-event -o /tmp/data -e cycles -c 5000000 ./counted spin 2000
         perf script -i /tmp/data -F ip,sym | awk '/ hot$/ { hot++ } END { print \"samples\", NR; print \"hot\", hot }'";
@@ -171,10 +171,13 @@ fn host_perf_events_drive_both_profilers_at_once() {
         Some(results.number("samples"))
     );
     let samples = recording.of_process("counted");
+    // The kernel's share is mostly interrupts, and says only how busy the host is.
+    let in_user_mode =
+        recording.select(|sample| sample.process == "counted" && sample.mode == "user");
     assert!(
-        share(&samples, 100, |sample| sample
+        share(&in_user_mode, 100, |sample| sample
             .passes_through(&["hot", "main"]))
-            > 50.0
+            > 70.0
     );
     assert!(
         samples
