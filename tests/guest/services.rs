@@ -68,17 +68,9 @@ fn nginx_is_selected_by_name_and_kernel_threads_can_be_added() {
     std::fs::copy(workload("nginx.conf"), scratch.path("nginx.conf")).unwrap();
     // With a budget of one packet, the kernel soon leaves the rest to ksoftirqd.
     let script = "echo 1 > /proc/sys/net/core/netdev_budget; echo 1 > /proc/sys/net/core/dev_weight
-                  nginx -p . -c nginx.conf; exec ab -q -c 16 -t 1000 -n 1000000 http://127.0.0.1:8080/";
-    let (_, all) = scratch.record(&[
-        "--kernel",
-        "6.1",
-        "--duration",
-        "8s",
-        "-U",
-        "sh",
-        "-ec",
-        script,
-    ]);
+                  nginx -p . -c nginx.conf; vmprof-mark resume
+                  exec ab -q -c 16 -t 8 -n 1000000 http://127.0.0.1:8080/";
+    let (_, all) = scratch.record(&["--kernel", "6.1", "--paused", "-U", "sh", "-ec", script]);
     let filtered = |selectors: &[&str]| {
         scratch
             .vmprof(&[&["filter"], selectors, &["vmprof.data", "part.data"]].concat())
