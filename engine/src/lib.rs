@@ -13,6 +13,7 @@ mod orders;
 pub mod protocol;
 mod run;
 mod sampling;
+mod stale_int3;
 pub mod window;
 
 pub use link::{FrontEnd, Refused};

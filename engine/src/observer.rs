@@ -6,11 +6,14 @@ use vmm::{
 
 use crate::counters::VcpuCounters;
 use crate::sampling::{Firing, Shared, Ticker, Tracer};
+use crate::stale_int3::Int3Rescue;
 
 pub struct Observer<'a> {
     cpu: u8,
     shared: &'a Shared,
     counters: VcpuCounters<'a>,
+    rescue: Option<&'a Int3Rescue>,
+    stopped_at_port: bool,
     tracer: Option<Tracer<'a>>,
     /// Whether this is one of the vCPUs to sample.
     sampled: bool,
@@ -27,7 +30,12 @@ pub struct Observer<'a> {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(cpu: u8, shared: &'a Shared, counters: VcpuCounters<'a>) -> vmm::Result<Self> {
+    pub fn new(
+        cpu: u8,
+        shared: &'a Shared,
+        counters: VcpuCounters<'a>,
+        rescue: Option<&'a Int3Rescue>,
+    ) -> vmm::Result<Self> {
         let sampling = &shared.sampling;
         let sampled = sampling.cpus.contains(&cpu);
         let tickers = (sampling.timers.iter())
@@ -49,6 +57,8 @@ impl<'a> Observer<'a> {
             cpu,
             shared,
             counters,
+            rescue,
+            stopped_at_port: false,
             tracer: Tracer::new(shared),
             sampled,
             tickers,
@@ -101,6 +111,9 @@ impl VcpuObserver for Observer<'_> {
             sampling,
             ..
         } = self.shared;
+        if let Some(rescue) = self.rescue.filter(|_| self.stopped_at_port) {
+            rescue.after_port_access(vcpu);
+        }
         let start_ns = self.obey_orders();
         if let Some(sampled_at_ns) = self.sampled_at_ns.take() {
             let now_ns = clock.now_ns();
@@ -123,6 +136,7 @@ impl VcpuObserver for Observer<'_> {
     }
 
     fn exited(&mut self, reason: ExitReason) {
+        self.stopped_at_port = reason == ExitReason::Port;
         self.counters.exited(reason);
     }
 

@@ -18,6 +18,7 @@ use crate::protocol::{Blob, Call, Ending, Share, Spec};
 use crate::sampling::{
     Batch, CodeRegister, Dump, KernelCodeCapture, Ram, Ring, Shared, SleeperSampler, Tracer,
 };
+use crate::stale_int3::Int3Rescue;
 
 /// Runs one guest. Every outcome, failure included, goes to `front_end` as its last call.
 pub fn run(front_end: Arc<dyn FrontEnd>) {
@@ -42,6 +43,9 @@ fn run_guest(link: &Link) -> Result<Ending, Error> {
     })?;
     let kernel = guest_kernel(link, &spec)?;
     let counters = Counters::attach(&mut machine, spec.vcpus, &spec.counters, kernel.clone());
+    let rescue = (kernel.clone())
+        .filter(|_| spec.vcpus > 1 && vmm::cpu_is_qemus())
+        .and_then(|kernel| Int3Rescue::new(machine.ram().clone(), kernel));
     let shared = Shared {
         sampling: spec.sampling.clone(),
         clock: Clock::start(),
@@ -86,7 +90,14 @@ fn run_guest(link: &Link) -> Result<Ending, Error> {
         // A boot profile needs its orders before the first instruction.
         control.poll()?;
         let ending = machine.run(
-            |cpu, vcpu| Ok(Observer::new(cpu, &shared, counters.vcpu(cpu, vcpu)?)?),
+            |cpu, vcpu| {
+                Ok(Observer::new(
+                    cpu,
+                    &shared,
+                    counters.vcpu(cpu, vcpu)?,
+                    rescue.as_ref(),
+                )?)
+            },
             |running| control.supervise(running),
         )??;
         control.wind_up(&ending)?;

@@ -17,6 +17,13 @@ pub const DOORBELL_PORT: u16 = 0xe9;
 /// The emulated host's initramfs folder of modules, which are loaded in the order of their names.
 pub const MODULES_DIR: &str = "/modules";
 
+/// How many CPUs the emulated host has. Of several, the first never runs a guest: whenever a CPU
+/// restores its FPU, QEMU rewrites the first one's flags with no lock, which can undo the switch of
+/// nested paging at an entry or exit.
+pub fn host_cpus(vcpus: u8) -> u8 {
+    vcpus.saturating_add(u8::from(vcpus > 1))
+}
+
 /// Comes first. The payload follows, still aligned for a quick copy, and then the call.
 #[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]

@@ -23,7 +23,9 @@ mod walker;
 
 pub use flat::{DamagedTable, TABLE_FORMAT};
 pub use frame::{End, Frame, ModuleId};
-pub use image::{ImageError, KernelSymbols, KernelTables, Missing, module_member_offsets};
+pub use image::{
+    ImageError, Int3Handler, KernelSymbols, KernelTables, Missing, module_member_offsets,
+};
 pub use linux::{GuestKernel, KernelFunction, Sleeper, Task, TaskState};
 pub use memory::{PAGE_SIZE, PhysAddr, PhysicalMemory, VirtAddr};
 pub use modules::{FileKey, Modules, NewCode, PageSource, Symbol};

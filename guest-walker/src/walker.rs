@@ -193,6 +193,16 @@ impl Walker {
         Some(code)
     }
 
+    /// Where an address that the kernel uses is in memory.
+    pub fn translate<M: PhysicalMemory + ?Sized>(
+        &self,
+        memory: &M,
+        registers: &Registers,
+        at: VirtAddr,
+    ) -> Option<PhysAddr> {
+        self.kernel.view(memory, registers)?.translate(at)
+    }
+
     /// Where a link address in the kernel's image is in memory.
     pub fn translate_kernel<M: PhysicalMemory + ?Sized>(
         &self,

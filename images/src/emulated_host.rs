@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use crate::{Initramfs, Kernel, Module};
 
@@ -15,9 +16,10 @@ const QEMU_VARIABLE: &str = "VMPROF_QEMU";
 const CPU: &str = "max,-erms,-fsrm,-mpx,-pku";
 
 /// Nothing here runs but the engine, so all that would only make the boot longer is turned off.
+/// The engine starts the other CPUs, once the kernel has finished patching itself.
 const COMMAND_LINE: &str = "console=ttyS0 loglevel=1 panic=-1 reboot=t rodata=off norandmaps \
     mitigations=off nowatchdog no_timer_check tsc=reliable clocksource=tsc init_on_alloc=0 \
-    noreplace-smp cryptomgr.notests audit=0 lsm=capability ipv6.disable=1 i8042.nopnp \
+    maxcpus=1 noreplace-smp cryptomgr.notests audit=0 lsm=capability ipv6.disable=1 i8042.nopnp \
     transparent_hugepage=always rcupdate.rcu_expedited=1 swiotlb=noforce \
     initcall_blacklist=i8042_init,jent_mod_init,load_system_certificate_list,trace_eval_init,\
     tracer_init_tracefs,bpf_tcp_ca_kfunc_init,bpf_dummy_struct_ops_init,bpf_prog_test_run_init,\
@@ -37,6 +39,7 @@ pub enum QemuError {
 #[derive(Clone, Debug)]
 pub struct Qemu {
     path: PathBuf,
+    version: OnceLock<Option<String>>,
 }
 
 /// One emulated host. The paths may be `/proc/self/fd/N`, for descriptors that QEMU inherits.
@@ -70,7 +73,7 @@ impl Qemu {
         if let Some(named) = std::env::var_os(QEMU_VARIABLE).filter(|named| !named.is_empty()) {
             let path = PathBuf::from(named);
             return if is_program(&path) {
-                Ok(Self { path })
+                Ok(Self::at(path))
             } else {
                 Err(QemuError::NotAProgram(path))
             };
@@ -80,7 +83,14 @@ impl Qemu {
         let path = candidates
             .find(|path| is_program(path))
             .ok_or(QemuError::NotOnPath)?;
-        Ok(Self { path })
+        Ok(Self::at(path))
+    }
+
+    fn at(path: PathBuf) -> Self {
+        Self {
+            path,
+            version: OnceLock::new(),
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -88,7 +98,11 @@ impl Qemu {
     }
 
     /// Such as `7.2.22 (Debian 1:7.2+dfsg-7)`, or `None` if the program does not run.
-    pub fn version(&self) -> Option<String> {
+    pub fn version(&self) -> Option<&str> {
+        self.version.get_or_init(|| self.ask_version()).as_deref()
+    }
+
+    fn ask_version(&self) -> Option<String> {
         let output = Command::new(&self.path).arg("--version").output().ok()?;
         let text = String::from_utf8_lossy(&output.stdout);
         Some(text.lines().next()?.split_once("version ")?.1.to_owned())

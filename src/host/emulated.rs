@@ -87,8 +87,7 @@ impl Emulator {
         let mut command = self.qemu.command(&EmulatedHost {
             kernel: &self.kernel,
             initramfs: &inherited_path(&self.initramfs),
-            // Of several CPUs, the engine leaves the first idle.
-            cpus: self.cpus.saturating_add(u8::from(self.cpus > 1)),
+            cpus: window::host_cpus(self.cpus),
             guest_memory_bytes: self.guest_memory_bytes,
             deterministic: self.deterministic,
             tsc_khz: if self.deterministic {

@@ -57,7 +57,7 @@ pub fn header(session: &Session, vm: &VmOptions, events: &[EventSpec]) -> Header
         started_unix_ns: nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
         provenance: Provenance {
             vmprof: env!("CARGO_PKG_VERSION").into(),
-            qemu: emulator.and_then(|emulator| emulator.qemu.version()),
+            qemu: emulator.and_then(|emulator| emulator.qemu.version().map(str::to_owned)),
             kernel_build_id: Some(session.kernel.build_id.clone()),
             host_kernel: emulator.map(|emulator| emulator.kernel.release.clone()),
         },

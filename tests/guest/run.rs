@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{KERNELS, Ran, Scratch, VMPROF, wait_until};
+use crate::support::{KERNELS, Ran, Scratch, VMPROF, wait_until, workload};
 
 #[track_caller]
 fn assert_refused(ran: Ran, words: &[&str]) {
@@ -271,4 +271,24 @@ fn a_full_disk_ends_the_run_and_what_was_written_opens() {
             .select(|sample| sample.has("three_tenths"))
             .is_empty()
     );
+}
+
+/// Left to QEMU 7, the first of these kernels hangs and the second dies.
+#[test]
+fn a_kernel_survives_patching_code_that_another_vcpu_runs_and_kprobes_still_fire() {
+    let scratch = Scratch::on_cores(2);
+    std::fs::copy(workload("patching.sh"), scratch.path("script")).unwrap();
+    for kernel in [&["--kernel", "6.1"][..], &["--kernel", "6.12", "--kaslr"]] {
+        let machine = [
+            "run",
+            "--host",
+            "emulated",
+            "--vcpus",
+            "2",
+            "--timeout",
+            "5m",
+        ];
+        let ran = scratch.vmprof(&[&machine, kernel, &["sh", "script", "100"]].concat());
+        assert_eq!(ran.ok().text(), "1\n3\n");
+    }
 }

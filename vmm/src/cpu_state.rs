@@ -77,16 +77,20 @@ pub fn set_firmware_msrs(vcpu: &VcpuFd, cpuid: &Cpuid) -> Result<()> {
     Ok(())
 }
 
+/// Whether the host's CPU is QEMU's software one.
+pub fn cpu_is_qemus() -> bool {
+    let hypervisor = std::arch::x86_64::__cpuid(HYPERVISOR_LEAF);
+    [hypervisor.ebx, hypervisor.ecx, hypervisor.edx].as_bytes() == b"TCGTCGTCGTCG"
+}
+
 /// Enables every XSAVE feature in advance if the host's CPU is QEMU's.
 ///
 /// That CPU does not intercept XSETBV. KVM would go on restoring the reset value of XCR0 at each
 /// entry, and the guest would lose its vector registers.
 pub fn preset_xcr0_under_qemu(vcpu: &VcpuFd, cpuid: &Cpuid) -> Result<()> {
-    let hypervisor = std::arch::x86_64::__cpuid(HYPERVISOR_LEAF);
-    let under_qemu = [hypervisor.ebx, hypervisor.ecx, hypervisor.edx].as_bytes() == b"TCGTCGTCGTCG";
     let Some(features) = cpuid
         .leaf(XSAVE_LEAF, 0)
-        .filter(|leaf| under_qemu && leaf.eax != 0)
+        .filter(|leaf| cpu_is_qemus() && leaf.eax != 0)
     else {
         return Ok(());
     };

@@ -20,6 +20,7 @@ mod vcpu;
 pub mod virtio;
 
 pub use boot::{BootImage, KernelFormat};
+pub use cpu_state::cpu_is_qemus;
 pub use cpuid::{Cpuid, CpuidLeaf, Vendor};
 pub use error::{BoxedError, Error, Result};
 pub use interrupt::InterruptLine;

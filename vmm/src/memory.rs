@@ -1,6 +1,7 @@
 //! The guest's RAM, read only through volatile accesses.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use vm_memory::{
     Bytes, GuestAddress, GuestMemory, GuestMemoryMmap, GuestMemoryRegion, GuestRegionMmap,
@@ -78,6 +79,14 @@ impl GuestRam {
             .ok()?
             .copy_from(bytes);
         Some(())
+    }
+
+    /// Stores a byte over itself, without undoing a store by the guest, and returns it.
+    pub fn rewrite(&self, address: u64) -> Option<u8> {
+        let (mapping, offset) = self.locate(address)?;
+        let byte = mapping.get_atomic_ref::<AtomicU8>(offset).ok()?;
+        byte.fetch_update(Ordering::SeqCst, Ordering::SeqCst, Some)
+            .ok()
     }
 
     /// Stores a structure that booting needs.

@@ -79,6 +79,12 @@ impl StoppedVcpu {
         (&shared.regs, &shared.sregs)
     }
 
+    /// Takes effect at the next entry. A new RIP also abandons a port access.
+    pub fn set_registers(&mut self, registers: kvm_regs) {
+        self.fd.sync_regs_mut().regs = registers;
+        self.fd.set_sync_dirty_reg(SyncReg::Register);
+    }
+
     /// Whether the vCPU waits: in `HLT`, or to be started.
     pub fn is_halted(&self) -> Result<bool> {
         Ok(self.fd.get_mp_state().during("KVM_GET_MP_STATE")?.mp_state != KVM_MP_STATE_RUNNABLE)

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fs::{self, File};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use engine::protocol::Call;
@@ -53,16 +54,27 @@ impl FrontEnd for Window {
     }
 }
 
-/// Whenever a CPU restores its FPU, QEMU rewrites the first CPU's flags with no lock. That can undo
-/// the switch of nested paging at an entry or exit, so the first CPU must never run a guest.
-fn leave_the_first_cpu_idle(cpus: usize) -> nix::Result<()> {
+/// Starts every CPU but the first, if there are any, and moves onto them. See [`window::host_cpus`].
+fn move_to_the_other_cpus() -> Result<Option<VcpuFd>, Box<dyn Error>> {
+    let switches: Vec<_> = (1..)
+        .map(|cpu| format!("/sys/devices/system/cpu/cpu{cpu}/online"))
+        .take_while(|switch| Path::new(switch).exists())
+        .collect();
+    if switches.is_empty() {
+        return Ok(None);
+    }
+    let parked = park_a_vcpu()?;
     let mut others = CpuSet::new();
-    (1..cpus).try_for_each(|cpu| others.set(cpu))?;
-    sched_setaffinity(Pid::this(), &others)
+    for (cpu, switch) in (1..).zip(switches) {
+        fs::write(switch, "1").map_err(|error| format!("cannot start CPU {cpu}: {error}"))?;
+        others.set(cpu)?;
+    }
+    sched_setaffinity(Pid::this(), &others)?;
+    Ok(Some(parked))
 }
 
-/// KVM patches its own code once every APIC is on, and QEMU can keep a half-patched translation on
-/// another CPU. A vCPU that never runs keeps one APIC off.
+/// KVM patches its own code for its first VM, and again once every APIC is on. QEMU can keep a
+/// half-patched translation on another CPU. A vCPU that never runs comes first, with its APIC off.
 fn park_a_vcpu() -> Result<VcpuFd, kvm_ioctls::Error> {
     let vm = Kvm::new()?.create_vm()?;
     vm.create_irq_chip()?;
@@ -86,13 +98,7 @@ fn serve() -> Result<(), Box<dyn Error>> {
         finit_module(File::open(&path)?, c"", ModuleInitFlags::empty())
             .map_err(|errno| format!("cannot load {}: {errno}", path.display()))?;
     }
-    let cpus = std::thread::available_parallelism()?.get();
-    let _parked = if cpus > 1 {
-        leave_the_first_cpu_idle(cpus)?;
-        Some(park_a_vcpu()?)
-    } else {
-        None
-    };
+    let _parked = move_to_the_other_cpus()?;
     engine::run(Arc::new(Window::open()?));
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! What a walk needs to know about a kernel, taken once from its ELF file.
 
 mod btf;
+mod int3;
 mod kallsyms;
 pub(crate) mod landmarks;
 pub(crate) mod layout;
@@ -19,6 +20,7 @@ use crate::flat::{self, DamagedTable, Flat};
 use crate::memory::index;
 use btf::Btf;
 pub use btf::module_member_offsets;
+pub use int3::Int3Handler;
 use landmarks::Landmarks;
 use layout::Layouts;
 use orc::{OrcEntry, OrcFormat};
@@ -110,6 +112,7 @@ pub(crate) struct Facts {
     pub layouts: Layouts,
     missing: Vec<Missing>,
     rdpmc_sites: Result<Vec<u64>, String>,
+    int3_handler: Option<Int3Handler>,
 }
 
 const MAGIC: [u8; 4] = *b"vmpK";
@@ -169,6 +172,7 @@ impl KernelTables {
             layouts,
             missing,
             rdpmc_sites: rdpmc::find(&image, &symbols),
+            int3_handler: int3::find(&image, &table, &symbols),
         };
         let mut bounds: Vec<u32> = (symbols.symbols.iter())
             .flat_map(|symbol| [symbol.address, symbol.address + symbol.size])
@@ -210,6 +214,10 @@ impl KernelTables {
     /// The link address of every RDPMC instruction, or why they cannot all be found for sure.
     pub fn rdpmc_sites(&self) -> Result<&[u64], &str> {
         self.facts.rdpmc_sites.as_deref().map_err(String::as_str)
+    }
+
+    pub fn int3_handler(&self) -> Option<Int3Handler> {
+        self.facts.int3_handler
     }
 
     pub(crate) fn is_text(&self, link_address: u64) -> bool {
