@@ -230,7 +230,7 @@ fn short_processes_reused_pids_lost_events_and_contained_jits_keep_their_identit
         unshare --pid --fork ./lives generate 'made in a pid namespace'
         cp lives /var/tmp; unshare --pid --fork --mount sh -c \
             'mount -t tmpfs own /tmp; exec /var/tmp/lives generate "made in a container"'
-        ./lives flood"#
+        echo -1 > /proc/sys/kernel/sched_rt_runtime_us; ./lives flood"#
     );
     let (_, recording) = scratch.record(&["--kernel", "6.1", "-U", "sh", "-ec", &script]);
     let timeline = Timeline::of(&scratch);

@@ -48,6 +48,7 @@ static void in_thread(void *(*body)(void *), void *argument) {
 }
 
 // Keeps the agent off the only CPU while making more events than the kernel will queue.
+// Real-time throttling must be off, or a slow flood would give way after 0.95 s.
 static void flood(void) {
     if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){50})) abort();
     for (int i = 0; i < 30000; i++) prctl(PR_SET_NAME, "flood");
