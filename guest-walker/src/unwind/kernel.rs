@@ -1,7 +1,5 @@
 //! Walks a kernel stack, by ORC or by frame pointer, as far as the entry from user mode.
 
-use std::convert::Infallible;
-
 use super::cache::DirectCache;
 use super::{Arrival, Position, Progress, SavedRegisters, UserEntry, code, push};
 use crate::image::Unwinder;
@@ -114,39 +112,40 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
     /// Nearly all of a warm walk: cached return addresses in functions whose frames have a fixed size.
     /// It stops in front of anything else, errors included.
     #[inline(never)]
-    fn follow_known_calls(
-        &self,
-        context: &mut Context,
-        depth: usize,
-        frames: &mut Vec<Frame>,
-    ) -> Option<Infallible> {
-        let (mut ip, mut sp) = (context.ip(), context.sp());
-        while frames.len() < depth {
-            let (frame, key) = self.in_image(ip, true);
-            let &Site::Orc(
-                entry @ OrcEntry {
-                    kind: OrcKind::Call,
-                    sp_base: OrcBase::Register(RSP),
-                    sp_offset: 1..,
-                    ..
-                },
-            ) = self.known_site(&frame, key)?
-            else {
-                return None;
-            };
-            sp = sp.offset(entry.sp_offset);
-            ip = VirtAddr(self.view.u64(sp.minus(8u32))?);
-            match entry.bp_base {
-                OrcBase::Undefined => {}
-                OrcBase::PreviousSp => context.set(RBP, self.view.u64(sp.offset(entry.bp_offset))?),
-                _ => return None,
-            }
+    fn follow_known_calls(&self, context: &mut Context, depth: usize, frames: &mut Vec<Frame>) {
+        while frames.len() < depth
+            && let Some(frame) = self.step_over_known_call(context)
+        {
             frames.push(frame);
-            context.known &= TRACKED;
-            context.values[usize::from(RIP)] = ip.0;
-            context.values[usize::from(RSP)] = sp.0;
         }
-        None
+    }
+
+    /// The commonest case of [`Self::step_by_orc`]. `context` changes only if it succeeds.
+    #[inline]
+    fn step_over_known_call(&self, context: &mut Context) -> Option<Frame> {
+        let (frame, key) = self.in_image(context.ip(), true);
+        let &Site::Orc(
+            entry @ OrcEntry {
+                kind: OrcKind::Call,
+                sp_base: OrcBase::Register(RSP),
+                sp_offset: 1..,
+                ..
+            },
+        ) = self.known_site(&frame, key)?
+        else {
+            return None;
+        };
+        let sp = context.sp().offset(entry.sp_offset);
+        let ip = VirtAddr(self.view.u64(sp.minus(8u32))?);
+        match entry.bp_base {
+            OrcBase::Undefined => {}
+            OrcBase::PreviousSp => context.set(RBP, self.view.u64(sp.offset(entry.bp_offset))?),
+            _ => return None,
+        }
+        context.known &= TRACKED;
+        context.values[usize::from(RIP)] = ip.0;
+        context.values[usize::from(RSP)] = sp.0;
+        Some(frame)
     }
 
     /// The frame that `address` is if it lies in the kernel's image, and its site's key in the cache.
