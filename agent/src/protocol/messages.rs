@@ -182,11 +182,16 @@ pub struct CpuCounts {
     pub page_faults: u64,
 }
 
+/// Processes born after so many are counted as part of their parents.
+pub const MAX_COUNTED_PROCESSES: usize = 1 << 20;
+
 /// What one process, with all its threads but not its children, had counted when it ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessCounts {
     pub pid: u32,
     pub parent_pid: u32,
+    /// The parent's place in the order of birth, since pids are reused. The command has none.
+    pub parent: Option<usize>,
     pub name: ByteBuf,
     /// In the order of [`Counting::per_process`](super::Counting::per_process); `None` for an event
     /// that the guest cannot count.

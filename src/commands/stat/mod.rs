@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use agent::protocol::{Counting, FromAgent, PerfEvent};
+use agent::protocol::{Counting, FromAgent, MAX_COUNTED_PROCESSES, PerfEvent};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use engine::counters::{CounterSpec, Readings};
@@ -27,7 +27,7 @@ use crate::session::{Event, Listener, Measurement, Session, nanos};
 /// The engine is polled about this often, and the agent's reports must not outweigh the workload.
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_COUNTERS: usize = 16;
-const MAX_PROCESSES: usize = 1 << 20;
+
 const DEFAULT_COUNTERS: [Counter; 4] = [
     Counter::Cycles,
     Counter::Instructions,
@@ -324,8 +324,8 @@ impl Listener for Hearing<'_> {
             }
             Event::Agent(FromAgent::ProcessCounts(processes)) => {
                 ensure!(
-                    self.born.len() + processes.len() <= MAX_PROCESSES,
-                    "--per-process takes at most {MAX_PROCESSES} processes"
+                    self.born.len() + processes.len() <= MAX_COUNTED_PROCESSES,
+                    "the guest reported more than {MAX_COUNTED_PROCESSES} processes"
                 );
                 self.born.extend(processes);
             }

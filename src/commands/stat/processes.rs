@@ -1,7 +1,5 @@
 //! Adds each process's counts to those of its ancestors.
 
-use std::collections::HashMap;
-
 use agent::protocol::ProcessCounts;
 
 pub struct Process {
@@ -16,13 +14,11 @@ pub struct Process {
 
 /// `born` is in order of birth, and so is the result.
 pub fn with_descendants(born: Vec<ProcessCounts>, columns: usize) -> Vec<Process> {
-    // Pids are reused, so a parent is the last process before its child to have had that pid.
-    let mut holders = HashMap::new();
     let mut parents = Vec::new();
     let mut processes = Vec::new();
     for mut process in born {
-        parents.push(holders.get(&process.parent_pid).copied());
-        holders.insert(process.pid, processes.len());
+        // The guest could name any parent, but a real one was born first.
+        parents.push(process.parent.filter(|&parent| parent < processes.len()));
         process.counts.resize(columns, None);
         processes.push(Process {
             pid: process.pid,
@@ -48,20 +44,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn totals_survive_reused_pids_and_cycles() {
+    fn totals_add_up_and_survive_impossible_parents() {
         let births = [
-            (10, 1, 1),
-            (11, 10, 2),
-            (12, 11, 4),
-            (11, 10, 8),
-            (13, 11, 16),
-            (20, 21, 1),
-            (21, 20, 1),
-            (22, 22, 1),
+            (None, 1),
+            (Some(0), 2),
+            (Some(1), 4),
+            (Some(0), 8),
+            (Some(3), 16),
+            (Some(6), 1),
+            (Some(5), 1),
+            (Some(7), 1),
+            (Some(99), 1),
         ];
-        let born = births.map(|(pid, parent_pid, count)| ProcessCounts {
-            pid,
-            parent_pid,
+        let born = births.map(|(parent, count)| ProcessCounts {
+            pid: 10,
+            parent_pid: 10,
+            parent,
             name: Vec::new().into(),
             counts: vec![Some(count)],
         });
@@ -70,6 +68,6 @@ mod tests {
             .iter()
             .flat_map(|process| process.total[0])
             .collect();
-        assert_eq!(totals, [31, 6, 4, 24, 16, 2, 1, 1]);
+        assert_eq!(totals, [31, 6, 4, 24, 16, 2, 1, 1, 1]);
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use agent::protocol::{ByteBuf, FromAgent, PerfEvent, ProcessCounts};
+use agent::protocol::{ByteBuf, FromAgent, MAX_COUNTED_PROCESSES, PerfEvent, ProcessCounts};
 use anyhow::Result;
 use perf_event_open_sys::bindings as sys;
 
@@ -49,6 +49,8 @@ pub struct ProcessCounters {
     processes: Vec<ProcessCounts>,
     /// The index of the process that holds each pid, or last did.
     by_pid: BTreeMap<u32, usize>,
+    /// Processes past the limit.
+    unlisted: u64,
     lost: u64,
 }
 
@@ -91,6 +93,7 @@ impl ProcessCounters {
             unapplied: Vec::new(),
             processes: Vec::new(),
             by_pid: BTreeMap::new(),
+            unlisted: 0,
             lost: 0,
         })
     }
@@ -108,6 +111,9 @@ impl ProcessCounters {
         self.apply_until(u64::MAX);
         for process in self.processes {
             port.queue(&FromAgent::ProcessCounts(vec![process]))?;
+        }
+        if self.unlisted > 0 {
+            port.warn(format!("--per-process lists {MAX_COUNTED_PROCESSES} processes; {} more are counted as part of their parents", self.unlisted))?;
         }
         if self.lost > 0 {
             port.warn(format!(
@@ -132,7 +138,7 @@ impl ProcessCounters {
                 .map(|&index| &mut self.processes[index]);
             match (change, process) {
                 (Change::Fork { parent_pid }, _) => self.forked(pid, parent_pid),
-                (Change::Named(name), Some(process)) => process.name = name,
+                (Change::Named(name), Some(process)) if process.pid == pid => process.name = name,
                 (Change::Ran { gains }, Some(process)) => {
                     process
                         .counts
@@ -141,32 +147,36 @@ impl ProcessCounters {
                         .zip(gains)
                         .for_each(|(count, gain)| *count += gain);
                 }
-                (_, None) => {}
+                _ => {}
             }
         }
     }
 
     fn forked(&mut self, pid: u32, parent_pid: u32) {
         self.by_pid.remove(&pid);
-        let inherited = self
-            .by_pid
-            .get(&parent_pid)
-            .map(|&parent| self.processes[parent].name.clone());
+        let parent = self.by_pid.get(&parent_pid).copied();
         // The agent's only child of its own making is the command.
-        if let Some(name) = inherited.or_else(|| (parent_pid == AGENT_PID).then(ByteBuf::new)) {
-            let counts = self
-                .countable
-                .iter()
-                .map(|countable| countable.then_some(0))
-                .collect();
-            self.by_pid.insert(pid, self.processes.len());
-            self.processes.push(ProcessCounts {
-                pid,
-                parent_pid,
-                name,
-                counts,
-            });
+        if parent.is_none() && parent_pid != AGENT_PID {
+            return;
         }
+        if self.processes.len() == MAX_COUNTED_PROCESSES {
+            self.by_pid.extend(parent.map(|parent| (pid, parent)));
+            self.unlisted += 1;
+            return;
+        }
+        let name = parent.map(|parent| self.processes[parent].name.clone());
+        let counts = self
+            .countable
+            .iter()
+            .map(|countable| countable.then_some(0));
+        self.by_pid.insert(pid, self.processes.len());
+        self.processes.push(ProcessCounts {
+            pid,
+            parent_pid,
+            parent,
+            name: name.unwrap_or_default(),
+            counts: counts.collect(),
+        });
     }
 
     fn read_rings(&mut self) {
