@@ -16,10 +16,12 @@ const QEMU_VARIABLE: &str = "VMPROF_QEMU";
 const CPU: &str = "max,-erms,-fsrm,-mpx,-pku";
 
 /// Nothing here runs but the engine, so all that would only make the boot longer is turned off.
-/// The engine starts the other CPUs, once the kernel has finished patching itself.
+/// The engine starts the other CPUs, once the kernel has finished patching itself. Broadcast IPIs
+/// would have it patch itself again when the last one starts.
 const COMMAND_LINE: &str = "console=ttyS0 loglevel=1 panic=-1 reboot=t rodata=off norandmaps \
     mitigations=off nowatchdog no_timer_check tsc=reliable clocksource=tsc init_on_alloc=0 \
-    maxcpus=1 noreplace-smp cryptomgr.notests audit=0 lsm=capability ipv6.disable=1 i8042.nopnp \
+    maxcpus=1 no_ipi_broadcast=1 noreplace-smp \
+    cryptomgr.notests audit=0 lsm=capability ipv6.disable=1 i8042.nopnp \
     transparent_hugepage=always rcupdate.rcu_expedited=1 swiotlb=noforce \
     initcall_blacklist=i8042_init,jent_mod_init,load_system_certificate_list,trace_eval_init,\
     tracer_init_tracefs,bpf_tcp_ca_kfunc_init,bpf_dummy_struct_ops_init,bpf_prog_test_run_init,\

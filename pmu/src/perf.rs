@@ -72,6 +72,12 @@ fn attributes(counter: Counter, rings: Rings) -> perf_event_attr {
     attr
 }
 
+/// An event that counts nothing. Linux patches its scheduler for the first event on any task, and
+/// again after the last, so while this is open no other event makes it do either.
+pub fn hold_perf_hooks() -> io::Result<impl Sized> {
+    PerfCounter::open(Counter::TaskClock, Rings::Both)
+}
+
 impl PerfCounter {
     pub(crate) fn open(counter: Counter, rings: Rings) -> io::Result<Self> {
         let mut attr = attributes(counter, rings);

@@ -55,7 +55,10 @@ impl FrontEnd for Window {
 }
 
 /// Starts every CPU but the first, if there are any, and moves onto them. See [`window::host_cpus`].
-fn move_to_the_other_cpus() -> Result<Option<VcpuFd>, Box<dyn Error>> {
+///
+/// QEMU can keep a half-patched translation on another CPU. So the kernel is first made to patch
+/// itself for all that a run may use, and stays so for as long as the result is kept.
+fn move_to_the_other_cpus() -> Result<Option<impl Sized>, Box<dyn Error>> {
     let switches: Vec<_> = (1..)
         .map(|cpu| format!("/sys/devices/system/cpu/cpu{cpu}/online"))
         .take_while(|switch| Path::new(switch).exists())
@@ -63,18 +66,17 @@ fn move_to_the_other_cpus() -> Result<Option<VcpuFd>, Box<dyn Error>> {
     if switches.is_empty() {
         return Ok(None);
     }
-    let parked = park_a_vcpu()?;
+    let patches = (park_a_vcpu()?, pmu::hold_perf_hooks()?);
     let mut others = CpuSet::new();
     for (cpu, switch) in (1..).zip(switches) {
         fs::write(switch, "1").map_err(|error| format!("cannot start CPU {cpu}: {error}"))?;
         others.set(cpu)?;
     }
     sched_setaffinity(Pid::this(), &others)?;
-    Ok(Some(parked))
+    Ok(Some(patches))
 }
 
-/// KVM patches its own code for its first VM, and again once every APIC is on. QEMU can keep a
-/// half-patched translation on another CPU. A vCPU that never runs comes first, with its APIC off.
+/// KVM patches code for its first VM, and again once every APIC is on. This vCPU's stays off.
 fn park_a_vcpu() -> Result<VcpuFd, kvm_ioctls::Error> {
     let vm = Kvm::new()?.create_vm()?;
     vm.create_irq_chip()?;
@@ -98,7 +100,7 @@ fn serve() -> Result<(), Box<dyn Error>> {
         finit_module(File::open(&path)?, c"", ModuleInitFlags::empty())
             .map_err(|errno| format!("cannot load {}: {errno}", path.display()))?;
     }
-    let _parked = move_to_the_other_cpus()?;
+    let _patches = move_to_the_other_cpus()?;
     engine::run(Arc::new(Window::open()?));
     Ok(())
 }
