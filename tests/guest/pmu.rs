@@ -66,7 +66,7 @@ fn json(scratch: &Scratch, name: &str) -> Value {
 }
 
 fn guest_perf(kernel: &str, test_pmu: &str, driver: &str) -> (Ran, Results) {
-    let scratch = scratch(1);
+    let scratch = scratch(2);
     scratch.compile("pmu_noise.c", "pmu_noise", &[]);
     fs::copy(workload("guest_perf.sh"), scratch.path("script")).unwrap();
     let options = format!("run --kernel {kernel} --append nohz_full=1");
@@ -93,6 +93,7 @@ fn guest_perf(kernel: &str, test_pmu: &str, driver: &str) -> (Ran, Results) {
 
     assert!(number("hot") >= 50.0);
     assert_near(number("hot") / (number("hot") + number("cold")), 0.9, 0.1);
+    assert!(number("samples") >= 20.0);
     assert_eq!(number("samples"), number("recorded-pmis"));
     assert!(number("period-one-pmis") >= 10.0);
     assert!(number("noise-accepted") >= 400.0 && number("noise-refused") >= 400.0);

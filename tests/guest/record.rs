@@ -53,24 +53,15 @@ fn assert_named_in_full(recording: &Recording) {
 fn profiles_known_programs(kernel: &str) {
     let scratch = Scratch::new();
     scratch.compile("split.c", "split", &[]);
-    let script = "./split 6 1.5
+    let script = "./split 9 2
         head -c 600000 /dev/urandom | xz >/dev/null
         python3 -c 'import json
 for _ in range(400): json.loads(json.dumps({str(n): [n] for n in range(500)}))'
         sqlite3 :memory: 'create table t as with recursive n(i) as
             (select 1 union all select i + 1 from n limit 60000) select i, hex(randomblob(9)) h from n;
             create index x on t(h); select count(distinct substr(h, 1, 5)) > 0 from t'";
-    let (ran, recording) = scratch.record(&[
-        "--kernel",
-        kernel,
-        "--guest-user",
-        "-F",
-        "1999",
-        "--",
-        "sh",
-        "-c",
-        script,
-    ]);
+    let (ran, recording) =
+        scratch.record(&["--kernel", kernel, "--guest-user", "--", "sh", "-c", script]);
     assert_eq!(ran.text(), "1\n");
     assert!(
         recording.info["kernel"]
@@ -142,7 +133,7 @@ fn samples_hold_one_mode_on_6_12() {
 
 #[test]
 fn a_boot_profile_shows_start_kernel_and_initcalls() {
-    let (_, recording) = Scratch::new().record(&["--boot", "--idle", "--vcpus", "2", "true"]);
+    let (_, recording) = Scratch::on_cores(2).record(&["--boot", "--idle", "--vcpus", "2", "true"]);
     let early = recording.select(|sample| sample.passes_through(&["setup_arch", "start_kernel"]));
     assert!(!early.is_empty());
     let initcalls = recording.select(|sample| sample.has("do_one_initcall") && sample.pid == 1);

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use crate::support::{Recording, Sample, Scratch, share, workload};
 
 /// A scratch folder with a copy of `tests/workloads/stacks`.
-fn with_sources() -> Scratch {
-    let scratch = Scratch::new();
+fn with_sources(cores: usize) -> Scratch {
+    let scratch = Scratch::on_cores(cores);
     scratch.sh(&format!("cp '{}'/* .", workload("stacks").display()));
     scratch
 }
@@ -101,7 +101,7 @@ fn awkward_frames_unwind_under_every_linker_and_c_library() {
         ("musl-static", "musl-gcc -static"),
         ("musl", "musl-gcc"),
     ];
-    let scratch = with_sources();
+    let scratch = with_sources(1);
     for (name, compiler) in builds {
         scratch.sh(&format!(
             "{compiler} -O2 -fomit-frame-pointer -pthread awkward.c awkward.S -o {name}"
@@ -139,7 +139,7 @@ fn awkward_frames_unwind_under_every_linker_and_c_library() {
 
 #[test]
 fn openssl_a_compiler_and_programs_in_cpp_rust_and_go_unwind() {
-    let scratch = with_sources();
+    let scratch = with_sources(1);
     scratch.sh("g++ -O2 -pthread objects.cpp -o objects
         rustc --edition 2021 -O closures.rs
         go build garbage.go
@@ -216,7 +216,7 @@ fn openssl_a_compiler_and_programs_in_cpp_rust_and_go_unwind() {
 
 #[test]
 fn javascript_names_appear_between_native_frames() {
-    let scratch = with_sources();
+    let scratch = with_sources(1);
     let node = [
         "node",
         "--perf-basic-prof",
@@ -255,8 +255,8 @@ fn of_thread<'a>(recording: &'a Recording, name: &str) -> Vec<&'a Sample> {
     recording.select(|sample| sample.thread == name)
 }
 
-fn check_code_that_comes_and_goes(options: &[&str]) {
-    let scratch = with_sources();
+fn check_code_that_comes_and_goes(cores: usize, options: &[&str]) {
+    let scratch = with_sources(cores);
     let build = |name, frame| {
         format!("gcc -O2 -shared -fPIC -DNAME=in_{name} -DFRAME={frame} library.c -o {name}.so")
     };
@@ -343,17 +343,17 @@ fn check_code_that_comes_and_goes(options: &[&str]) {
 
 #[test]
 fn code_comes_and_goes_on_6_1_with_kaslr_and_page_table_isolation() {
-    check_code_that_comes_and_goes(&["--kernel", "6.1", "--kaslr", "--append", "pti=on"]);
+    check_code_that_comes_and_goes(1, &["--kernel", "6.1", "--kaslr", "--append", "pti=on"]);
 }
 
 #[test]
 fn code_comes_and_goes_on_6_12_with_kaslr_and_two_vcpus() {
-    check_code_that_comes_and_goes(&["--kernel", "6.12", "--kaslr", "--vcpus", "2"]);
+    check_code_that_comes_and_goes(2, &["--kernel", "6.12", "--kaslr", "--vcpus", "2"]);
 }
 
 #[test]
 fn code_that_runs_with_interrupts_off_is_seen_where_perf_sees_none() {
-    let scratch = with_sources();
+    let scratch = with_sources(1);
     scratch.compile("stacks/ping_pong.c", "ping_pong", &[]);
     let script = "perf record -q -e cpu-clock -F 997 -o /tmp/perf.data ./ping_pong 4
         perf script -i /tmp/perf.data -F ip,sym";

@@ -31,10 +31,14 @@ count split cycles:u,cycles:k ./counted split 4
 taskset -p 3 $$ >/dev/null
 
 before=$(pmis)
-record -e cycles -g ./counted spin 300
+record -e cycles -g ./counted spin 20
 echo recorded-pmis $(($(pmis) - before))
-perf script -i /tmp/perf.data -G -F ip,sym |
-    awk '{ all++; of[$2]++ } END { print "samples", all; print "hot", +of["hot"]; print "cold", +of["cold"] }'
+echo samples $(perf script -i /tmp/perf.data -G -F ip | wc -l)
+
+# On a busy machine, perf's search for a period can miss most of a short run.
+record -e cycles -c 6000000 ./counted spin 500
+perf script -i /tmp/perf.data -F ip,sym |
+    awk '{ of[$2]++ } END { print "hot", +of["hot"]; print "cold", +of["cold"] }'
 
 # With the guest's own throttle out of the way, only vmprof can prevent a livelock.
 echo 25 >/proc/sys/kernel/perf_cpu_time_max_percent

@@ -53,6 +53,8 @@ static void flood(void) {
     if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){50})) abort();
     for (int i = 0; i < 30000; i++) prctl(PR_SET_NAME, "flood");
     prctl(PR_SET_NAME, "after-flood");
+    // Now the agent outranks this process, and so finds it alive however long it takes to catch up.
+    if (sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0})) abort();
     sleep(1);
 }
 

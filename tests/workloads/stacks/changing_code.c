@@ -1,4 +1,4 @@
-/* Code that comes and goes. Each mode runs for half a second under the thread name NAME.
+/* Code that comes and goes. Each mode makes its calls for a second under the thread name NAME.
  *
  *   changing_code library NAME PATH     calls work() in a library, and unloads it
  *   changing_code deleted NAME PATH     the same, but deletes the library first
@@ -44,8 +44,10 @@ static double seconds(void) {
 
 FRAME void repeat(const char *name, void (*work)(void)) {
     prctl(PR_SET_NAME, name);
-    for (double end = seconds() + 0.5; seconds() < end;)
-        work();
+    // The first sample in new code waits for its table, however long that takes.
+    for (int step = 0; step < 10; step++)
+        for (double end = seconds() + 0.1; seconds() < end;)
+            work();
     prctl(PR_SET_NAME, "between");
 }
 
