@@ -101,7 +101,7 @@ fn names_marks_and_switches_agree_with_the_samples() {
         vmprof-mark pause; ./hidden work 0.2; vmprof-mark resume
         unshare --pid --fork --mount-proc ./contained work 0.2
         name=$(printf 'a b;"\033[1m\377'); cp lives "$name"; "./$name" work 0.1
-        vmprof-mark note "$name""#;
+        vmprof-mark note "$name"; printf 'note no line end' > /dev/vmprof-mark"#;
     let (_, recording) = scratch.record(&["--vcpus", "2", "--switches", "-U", "sh", "-c", script]);
     let timeline = Timeline::of(&scratch);
 
@@ -203,7 +203,7 @@ fn names_marks_and_switches_agree_with_the_samples() {
             .all("note")
             .map(|note| note.text.as_str())
             .collect::<Vec<_>>(),
-        [strange]
+        [strange, "no line end"]
     );
     assert_eq!(timeline.life(timeline.named("exec", strange).pid).len(), 3);
     for view in [

@@ -144,7 +144,7 @@ impl JitMaps {
                 }
                 // The new program may go on to write the same file.
                 return self.maps.get_mut(&pid).map_or(Ok(()), |map| {
-                    map.relay(pid, time_ns.saturating_sub(1), port)
+                    map.relay(pid, Writer::Running, time_ns.saturating_sub(1), port)
                 });
             }
             TaskChange::Exit { .. } if pid == tid => {
@@ -159,7 +159,7 @@ impl JitMaps {
             _ => None,
         };
         ended.map_or(Ok(()), |mut map| {
-            map.relay(pid, time_ns.saturating_sub(1), port)
+            map.relay(pid, Writer::Gone, time_ns.saturating_sub(1), port)
         })
     }
 
@@ -196,15 +196,18 @@ impl JitMaps {
             return Ok(());
         }
         self.read_at = now + READ_INTERVAL_NS;
+        self.relay_all(Writer::Running, now, port)
+    }
+
+    fn relay_all(&mut self, writer: Writer, now: u64, port: &mut Port) -> Result<()> {
         self.maps
             .iter_mut()
-            .try_for_each(|(&pid, map)| map.relay(pid, now, port))
+            .try_for_each(|(&pid, map)| map.relay(pid, writer, now, port))
     }
 
     pub fn finish(mut self, port: &mut Port) -> Result<()> {
         self.discover()?;
-        self.read_at = 0;
-        self.relay_if_due(clock::now(), port)
+        self.relay_all(Writer::Gone, clock::now(), port)
     }
 }
 
@@ -233,6 +236,13 @@ fn pid_in_name(name: &str) -> Option<u32> {
         .ok()
 }
 
+/// Whether a last line with no line end may still grow.
+#[derive(Clone, Copy, PartialEq)]
+enum Writer {
+    Running,
+    Gone,
+}
+
 struct Map {
     file: File,
     /// Where the first line not yet sent begins.
@@ -252,8 +262,8 @@ impl Map {
             .then_some(Self { file, offset: 0 })
     }
 
-    fn relay(&mut self, pid: u32, time_ns: u64, port: &mut Port) -> Result<()> {
-        self.new_symbols(|symbols| {
+    fn relay(&mut self, pid: u32, writer: Writer, time_ns: u64, port: &mut Port) -> Result<()> {
+        self.new_symbols(writer, |symbols| {
             port.queue(&FromAgent::JitSymbols {
                 time_ns,
                 pid,
@@ -262,7 +272,11 @@ impl Map {
         })
     }
 
-    fn new_symbols(&mut self, mut take: impl FnMut(Vec<JitSymbol>) -> Result<()>) -> Result<()> {
+    fn new_symbols(
+        &mut self,
+        writer: Writer,
+        mut take: impl FnMut(Vec<JitSymbol>) -> Result<()>,
+    ) -> Result<()> {
         let size = self.file.metadata().map_or(0, |metadata| metadata.len());
         if size < self.offset {
             // It has been written afresh.
@@ -275,6 +289,7 @@ impl Map {
                 Some(last) => last + 1,
                 // A line too long to wait for, whose name will be cut anyway.
                 None if length == READ_BYTES => length,
+                None if length > 0 && writer == Writer::Gone => length,
                 None => break,
             };
             self.offset += whole_lines as u64;
@@ -311,9 +326,9 @@ mod tests {
 
     use super::*;
 
-    fn read(map: &mut Map) -> Vec<(u64, u64, String)> {
+    fn read(map: &mut Map, writer: Writer) -> Vec<(u64, u64, String)> {
         let mut all = Vec::new();
-        map.new_symbols(|symbols| {
+        map.new_symbols(writer, |symbols| {
             all.extend(symbols);
             Ok(())
         })
@@ -339,13 +354,13 @@ mod tests {
         )
         .unwrap();
         assert_eq!(
-            read(&mut map),
+            read(&mut map, Writer::Running),
             [
                 (16, 2, "JS:*fib a.js:1".into()),
                 (32, 4, "Interpreter".into())
             ]
         );
-        assert_eq!(read(&mut map), []);
+        assert_eq!(read(&mut map, Writer::Running), []);
         write!(
             file,
             " short\n40 1 {}\n50 1 last\n",
@@ -357,9 +372,18 @@ mod tests {
             (64, 1, "x".repeat(MAX_NAME)),
             (80, 1, "last".into()),
         ];
-        assert_eq!(read(&mut map), expected);
+        assert_eq!(read(&mut map, Writer::Running), expected);
 
         fs::write(file.path(), "60 1 afresh\n").unwrap();
-        assert_eq!(read(&mut map), [(96, 1, "afresh".into())]);
+        assert_eq!(read(&mut map, Writer::Running), [(96, 1, "afresh".into())]);
+    }
+
+    #[test]
+    fn a_last_line_needs_no_line_end_once_its_writer_has_gone() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let mut map = Map::open(file.path().to_str().unwrap()).unwrap();
+        write!(file, "10 2 first\n20 4 last").unwrap();
+        let expected = [(16, 2, "first".into()), (32, 4, "last".into())];
+        assert_eq!(read(&mut map, Writer::Gone), expected);
     }
 }

@@ -27,6 +27,8 @@ pub struct Marks {
     buffer: Vec<u8>,
     /// The start of a line whose end has not come yet.
     partial: Vec<u8>,
+    /// When the latest bytes came.
+    read_at: u64,
     has_warned: bool,
 }
 
@@ -44,47 +46,61 @@ impl Marks {
             fifo,
             buffer: vec![0; PIPE_CAPACITY],
             partial: Vec::new(),
+            read_at: 0,
             has_warned: false,
         })
     }
 
     pub fn relay(&mut self, port: &mut Port) -> Result<()> {
-        let mut bytes = std::mem::take(&mut self.partial);
         // One read only, which `wait_until_relayed` relies on.
-        let length = self.fifo.read(&mut self.buffer).unwrap_or(0);
+        let Ok(length @ 1..) = self.fifo.read(&mut self.buffer) else {
+            return Ok(());
+        };
+        self.read_at = clock::now();
+        let mut bytes = std::mem::take(&mut self.partial);
         bytes.extend_from_slice(&self.buffer[..length]);
-        let now = clock::now();
         for line in bytes.split_inclusive(|&byte| byte == b'\n') {
             let cut = &line[..line.len().min(MAX_LINE)];
             if !line.ends_with(b"\n") {
                 self.partial = cut.to_vec();
                 break;
             }
-            let text = String::from_utf8_lossy(cut);
-            match parse_line(&text) {
-                Some((stamp, mark)) => {
-                    let urgent = is_urgent(&mark);
-                    let message = FromAgent::Mark {
-                        time_ns: stamp.unwrap_or(now).min(now),
-                        mark,
-                    };
-                    if urgent {
-                        port.send(&message)?
-                    } else {
-                        port.queue(&message)?
-                    }
-                }
-                None if text.trim().is_empty() || self.has_warned => {}
-                None => {
-                    self.has_warned = true;
-                    port.warn(format!(
-                        "ignoring {:?} in {FIFO}; a mark is: {SYNTAX}",
-                        text.trim()
-                    ))?;
-                }
-            }
+            self.relay_line(cut, port)?;
         }
         Ok(())
+    }
+
+    /// Relays what is left when the command has ended, a last line with no line end included.
+    pub fn finish(&mut self, port: &mut Port) -> Result<()> {
+        self.relay(port)?;
+        let last = std::mem::take(&mut self.partial);
+        self.relay_line(&last, port)
+    }
+
+    fn relay_line(&mut self, line: &[u8], port: &mut Port) -> Result<()> {
+        let text = String::from_utf8_lossy(line);
+        match parse_line(&text) {
+            Some((stamp, mark)) => {
+                let urgent = is_urgent(&mark);
+                let message = FromAgent::Mark {
+                    time_ns: stamp.unwrap_or(self.read_at).min(self.read_at),
+                    mark,
+                };
+                if urgent {
+                    port.send(&message)
+                } else {
+                    port.queue(&message)
+                }
+            }
+            None if text.trim().is_empty() || self.has_warned => Ok(()),
+            None => {
+                self.has_warned = true;
+                port.warn(format!(
+                    "ignoring {:?} in {FIFO}; a mark is: {SYNTAX}",
+                    text.trim()
+                ))
+            }
+        }
     }
 }
 

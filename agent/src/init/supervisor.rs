@@ -245,7 +245,7 @@ impl Supervisor<'_> {
             {
                 let (time_ns, status) = (clock::now(), command::shell_status(wait_status));
                 self.status = Some(status);
-                self.marks.relay(self.port)?;
+                self.marks.finish(self.port)?;
                 self.port.send(&FromAgent::Exited { time_ns, status })?;
                 self.reports.command_ended(time_ns, self.port)?;
             }
