@@ -129,9 +129,26 @@ pub fn percent(part: u64, whole: u64) -> f64 {
     }
 }
 
+/// A share that is known not to be zero, so that it must not be rounded to zero.
+pub fn nonzero_percent(percent: f64) -> String {
+    if percent < 0.01 {
+        "<0.01%".into()
+    } else {
+        format!("{percent:.2}%")
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_tiny_share_is_not_shown_as_none() {
+        assert_eq!(
+            [0.003, 0.01, 5.0].map(nonzero_percent),
+            ["<0.01%", "0.01%", "5.00%"]
+        );
+    }
 
     #[test]
     fn control_characters_are_spelled_out() {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::format::facts::Mode;
 use crate::read::{EMPTY_STACK, NO_STACK, Recording, Sample, file_name};
-use crate::text::{percent, printable};
+use crate::text::{nonzero_percent, percent, printable};
 
 /// Walks that stopped for one reason in one module.
 #[derive(Serialize)]
@@ -68,7 +68,7 @@ impl<'a> Quality<'a> {
 impl std::fmt::Display for Incomplete<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (reason, module) = (printable(self.reason), printable(file_name(self.module)));
-        write!(f, "{:.2}% {reason} in {module}", self.percent)
+        write!(f, "{} {reason} in {module}", nonzero_percent(self.percent))
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::{Grouping, Report, Row, Section, Subject, View};
 use crate::read::file_name;
 use crate::table::{Cell, Column, Paint, Style, Table};
-use crate::text::{counted, grouped, listing};
+use crate::text::{counted, grouped, listing, nonzero_percent};
 
 const NAME: Column = Column::Text { weight: 3 };
 const DETAIL: Column = Column::Text { weight: 1 };
@@ -59,7 +59,10 @@ fn write_heading(
         style.line(
             out,
             Paint::Plain,
-            &format!("{share:.2}% of stacks are incomplete: {groups}"),
+            &format!(
+                "{} of stacks are incomplete: {groups}",
+                nonzero_percent(share)
+            ),
         )?;
     }
     Ok(())

@@ -131,6 +131,17 @@ fn go_reads_pprof_with_its_units_and_labels() {
 }
 
 #[test]
+fn pprof_names_the_program_though_the_kernel_was_sampled_first() {
+    let mut builder = Builder::new(&header(Host::Kvm));
+    builder.next.mode = Mode::Kernel;
+    builder.add(5, &["sys_write"]);
+    builder.next.mode = Mode::User;
+    builder.add(1, &["work"]);
+    let output = go_tool_pprof(&read(&builder.finish()), "-top");
+    assert!(output.starts_with("File: bin "), "{output}");
+}
+
+#[test]
 fn firefox_gets_threads_lifetimes_categories_and_marks() {
     let mut builder = example();
     let task = TaskId { pid: 10, tid: 11 };

@@ -24,6 +24,11 @@ struct Builder<'a> {
     functions: FxHashMap<(u32, Option<u32>), u64>,
 }
 
+/// Whether a module is neither a shared library nor one such as `[kernel]`, which has no file.
+fn is_program(module: &str) -> bool {
+    module.starts_with('/') && !module.ends_with(".so") && !module.contains(".so.")
+}
+
 impl Builder<'_> {
     fn string(&mut self, text: &str) -> u64 {
         self.strings.get(text).copied().unwrap_or_else(|| {
@@ -136,6 +141,27 @@ impl Builder<'_> {
         }
     }
 
+    /// pprof takes the first mapping for the program. Of several programs, that is the one with
+    /// the most sampled addresses.
+    fn put_program_first(&mut self) {
+        let mut addresses = FxHashMap::<u64, usize>::default();
+        for location in &self.profile.location {
+            *addresses.entry(location.mapping_id).or_default() += 1;
+        }
+        let programs = self.mappings.iter().filter(|&(&module, _)| {
+            is_program(
+                self.recording
+                    .text(self.recording.modules[module as usize].name),
+            )
+        });
+        let indices = programs.map(|(_, &index)| index);
+        if let Some(main) =
+            indices.max_by_key(|&index| (addresses[&self.profile.mapping[index].id], index))
+        {
+            self.profile.mapping.swap(0, main);
+        }
+    }
+
     /// The first timer gets the name that pprof's tools expect of time.
     fn sample_types(&mut self) {
         let header = &self.recording.header;
@@ -201,6 +227,7 @@ pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<(
         };
         out.write_all(&part.encode_to_vec())?;
     }
+    builder.put_program_first();
     out.write_all(&builder.profile.encode_to_vec())?;
     out.finish().map(drop)
 }
