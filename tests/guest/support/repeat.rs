@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Ran, Recording, Scratch, VMPROF, workload};
 
+const COLD_RUN: usize = 2;
+
 /// Runs `work` while every core of the host has something else to do.
 fn under_load<T>(work: impl FnOnce() -> T) -> T {
     struct Relief<'a>(&'a AtomicBool);
@@ -35,6 +37,8 @@ fn under_load<T>(work: impl FnOnce() -> T) -> T {
 pub fn assert_runs_are_identical(scratch: &Scratch, runs: usize, qemu: Option<&str>) -> Recording {
     scratch.compile("gated.c", "gated", &[]);
     std::fs::copy(workload("threads.py"), scratch.path("threads.py")).unwrap();
+    // The user's cache may hold another release of the kernel than an empty one would fetch.
+    let warm = (runs > COLD_RUN).then(|| tempfile::tempdir().unwrap());
     let run = |index: usize| {
         let output = format!("{}.data", "run".repeat(index + 1));
         let pipeline = format!(
@@ -46,7 +50,12 @@ pub fn assert_runs_are_identical(scratch: &Scratch, runs: usize, qemu: Option<&s
             .args(["-o", "pipefail", "-c", &pipeline, VMPROF])
             .stdin(Stdio::null());
         let cold = tempfile::tempdir().unwrap();
-        command.envs((index == 2).then_some(("VMPROF_CACHE", cold.path())));
+        let cache = if index == COLD_RUN {
+            Some(&cold)
+        } else {
+            warm.as_ref()
+        };
+        command.envs(cache.map(|cache| ("VMPROF_CACHE", cache.path())));
         command.envs(qemu.map(|qemu| ("VMPROF_QEMU", qemu)));
         let ran = Ran::of(command.env("NOISE", "x".repeat(index * 100))).ok();
         let jsonl = scratch
