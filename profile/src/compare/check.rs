@@ -146,7 +146,7 @@ fn check_growth(comparison: &Comparison<'_>, limit: f64) -> Result<Finding, Chec
     })
 }
 
-/// The functions whose own code grew most, then the callers that carry most of the growth.
+/// The functions whose own code grew most, then the callers that carry much of the growth.
 fn causes(comparison: &Comparison<'_>) -> Vec<String> {
     const MOST: usize = 8;
     let growth = comparison.total.change;
@@ -170,9 +170,10 @@ fn causes(comparison: &Comparison<'_>) -> Vec<String> {
     let largest = leaves.first().map_or(0.0, |function| function.own.change);
     leaves.retain(|function| function.own.change >= largest / 5.0);
 
-    // The smallest of the callers that grew is the nearest to the cause.
+    // The smallest of the callers that grew is the nearest to the cause. A third of the growth is
+    // enough: of a short system call's cost, half lies outside its handler.
     let mut callers: Vec<_> = functions
-        .filter(|function| function.total.change - function.own.change >= growth / 2.0)
+        .filter(|function| function.total.change - function.own.change >= growth / 3.0)
         .collect();
     callers.sort_by(|a, b| {
         (a.kernel, a.total.new)

@@ -76,6 +76,18 @@ fn check(
 }
 
 #[test]
+fn the_gate_names_a_caller_that_carries_two_fifths_of_the_growth() {
+    let recording = |copying, entering| {
+        let mut builder = builder(&header(Host::Deterministic), &[("enter", entering)]);
+        builder.add(copying, &["main", "handler", "copy"]);
+        read(&builder.finish())
+    };
+    let (old, new) = (recording(500, 500), recording(580, 620));
+    let (passed, text) = check(&old, &new, Some(1.0), None).unwrap();
+    assert!(!passed && text.contains("under handler"), "{text}");
+}
+
+#[test]
 fn functions_match_across_rebuilds() {
     let old = exact(&[
         ("parse.constprop.0", 500),
