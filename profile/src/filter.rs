@@ -58,11 +58,11 @@ pub fn filter(file: &[u8], selectors: &Selectors, out: impl Write) -> Result<(),
     whole.accounting.filtered = whole.accounting.filtered.saturating_add(dropped as u64);
 
     let mut out = Output::new(out)?;
-    out.put(&Record::Header(Box::new(whole.header.clone())));
+    out.put(&Record::header(&whole.header, whole.clock));
     out.flush()?;
     out.put(&Record::Start(whole.origin_ns));
     copy_records(file, &whole, &selection, &mut out)?;
-    out.put(&Record::Accounting(Box::new(whole.accounting)));
+    out.put(&Record::accounting(&whole.accounting, whole.host_ticks));
     if let Some(outcome) = whole.outcome.filter(|_| whole.damage.is_none()) {
         out.put(&Record::Outcome(outcome));
     }

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::analysis::Cost;
 use crate::analysis::quality::{Incomplete, Quality, incomplete};
-use crate::format::facts::{Host, TaskChange, Unit};
+use crate::format::facts::{Clock, Host, TaskChange, Unit};
 use crate::live::Tally;
 use crate::read::Recording;
 use crate::select::regions;
@@ -54,6 +54,7 @@ pub struct Info<'a> {
     tally: Tally,
     format_version: u32,
     host: Host,
+    clock: Clock,
     kernel: &'a str,
     command: &'a [String],
     vcpus: u32,
@@ -68,6 +69,7 @@ pub struct Info<'a> {
     events: Vec<EventInfo<'a>>,
     incomplete: Vec<Incomplete<'a>>,
     missed_ticks: u64,
+    host_ticks: u64,
     discarded_sleeping_walks: u64,
     pmis: u64,
     pauses: Pauses,
@@ -210,6 +212,7 @@ impl<'a> Info<'a> {
             },
             format_version: recording.format_version,
             host: header.host,
+            clock: recording.clock,
             kernel: &header.kernel,
             command: &header.command,
             vcpus: header.vcpus,
@@ -234,6 +237,7 @@ impl<'a> Info<'a> {
             events: (0..).zip(&header.events).map(event_info).collect(),
             incomplete,
             missed_ticks: totals.missed_ticks,
+            host_ticks: recording.host_ticks,
             discarded_sleeping_walks: totals.discarded_sleeping_walks,
             pmis: totals.pmis,
             pauses: Pauses {
@@ -340,6 +344,7 @@ impl<'a> Info<'a> {
         }
         let rare = [
             ("Missed ticks", self.missed_ticks),
+            ("Host ticks", self.host_ticks),
             ("Torn walks", self.discarded_sleeping_walks),
             ("PMIs", self.pmis),
             ("Processes", self.processes as u64),

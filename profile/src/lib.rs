@@ -14,6 +14,7 @@ mod filter;
 mod format;
 mod info;
 mod live;
+mod notes;
 mod read;
 mod report;
 mod select;
@@ -30,7 +31,7 @@ pub use compare::{
 pub use export::Format;
 pub use filter::filter;
 pub use format::chunk::{Fault, OpenError};
-pub use format::facts::{Accounting, Event, Header, Histogram, Host, Mark, MarkKind, Mode};
+pub use format::facts::{Accounting, Clock, Event, Header, Histogram, Host, Mark, MarkKind, Mode};
 pub use format::facts::{Outcome, Provenance, Switch, TaskChange, TaskEvent, TaskId, Unit};
 pub use format::{FORMAT_VERSION, MAGIC, MAX_DEPTH};
 pub use info::Info;

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::time::Duration;
 
 use crate::format::chunk::{ChunkReader, OpenError};
-use crate::format::facts::{Accounting, Header};
+use crate::format::facts::{Accounting, Clock, Header};
 use crate::format::record::{Envelope, Record};
 use crate::read::Loader;
 use crate::report::{Grouping, Row, rows};
@@ -28,7 +28,7 @@ impl Tally {
             {
                 match record {
                     Record::Sample(_) => tally.written += 1,
-                    Record::Accounting(accounting) => tally.accounting = *accounting,
+                    Record::Accounting(totals) => tally.accounting = totals.base,
                     _ => {}
                 }
             }
@@ -108,6 +108,10 @@ impl<R: Read> Live<R> {
 
     pub fn header(&self) -> &Header {
         &self.loader.recording.header
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.loader.recording.clock
     }
 
     pub fn tally(&self) -> Tally {

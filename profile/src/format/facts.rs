@@ -22,6 +22,34 @@ impl Host {
             Self::Deterministic => "deterministic",
         }
     }
+
+    /// The clock of a recording that states none.
+    pub(crate) fn implied_clock(self) -> Clock {
+        match self {
+            Self::Kvm | Self::Emulated => Clock::Wall,
+            Self::Deterministic => Clock::Instructions,
+        }
+    }
+}
+
+/// What a recording's nanoseconds are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Clock {
+    /// Real time.
+    #[default]
+    Wall,
+    /// One for each emulated instruction. The clock also passes while the guest is idle.
+    Instructions,
+}
+
+impl Clock {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Wall => "wall",
+            Self::Instructions => "instructions",
+        }
+    }
 }
 
 /// What a sample's weight counts.

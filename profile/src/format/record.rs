@@ -6,10 +6,31 @@
 use serde::{Deserialize, Serialize};
 
 use super::chunk::Fault;
-use super::facts::{Accounting, Header, Mark, Mode, Outcome, Switch, TaskEvent, TaskId};
+use super::facts::{Accounting, Clock, Header, Mark, Mode, Outcome, Switch, TaskEvent, TaskId};
 
 /// The index of a [`Record::Text`].
 pub(crate) type TextId = u32;
+
+/// One JSON object with the fields of both parts. Callers build the public structs by literals,
+/// so a field that the format gains goes in `extra`.
+#[derive(Debug, Serialize)]
+pub(crate) struct Extended<Base, Extra> {
+    #[serde(flatten)]
+    pub base: Base,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct HeaderExtra {
+    pub clock: Option<Clock>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct AccountingExtra {
+    #[serde(default)]
+    pub host_ticks: u64,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Module {
@@ -147,6 +168,23 @@ mod json {
     }
 }
 
+mod extended_json {
+    use serde::de::DeserializeOwned;
+
+    pub use super::json::encode;
+    use super::{Extended, json};
+
+    /// Each part is parsed by itself, because serde cannot read a flattened map's numeric keys.
+    pub fn decode<Base: DeserializeOwned, Extra: DeserializeOwned>(
+        body: &[u8],
+    ) -> Option<Box<Extended<Base, Extra>>> {
+        Some(Box::new(Extended {
+            base: json::decode(body)?,
+            extra: json::decode(body)?,
+        }))
+    }
+}
+
 mod packed {
     pub fn encode(value: &impl serde::Serialize, out: &mut Vec<u8>) {
         postcard::to_io(value, out).expect("records are plain data");
@@ -199,8 +237,8 @@ macro_rules! records {
 }
 
 records! {
-    1 Header(Box<Header>) as json,
-    2 Accounting(Box<Accounting>) as json,
+    1 Header(Box<Extended<Header, HeaderExtra>>) as extended_json,
+    2 Accounting(Box<Extended<Accounting, AccountingExtra>>) as extended_json,
     3 Outcome(Outcome) as json,
     /// The time at which the command started, or with `--boot` the kernel.
     4 Start(u64) as packed,
@@ -218,6 +256,22 @@ records! {
     16 Task(TaskEvent) as packed,
     17 Switch(Switch) as packed,
     18 Mark(Mark) as packed,
+}
+
+impl Record<'_> {
+    pub fn header(header: &Header, clock: Clock) -> Self {
+        Self::Header(Box::new(Extended {
+            base: header.clone(),
+            extra: HeaderExtra { clock: Some(clock) },
+        }))
+    }
+
+    pub fn accounting(accounting: &Accounting, host_ticks: u64) -> Self {
+        Self::Accounting(Box::new(Extended {
+            base: accounting.clone(),
+            extra: AccountingExtra { host_ticks },
+        }))
+    }
 }
 
 /// A record whose body has not been decoded.

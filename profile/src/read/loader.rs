@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::naming::Naming;
 use super::{Call, Code, Damage, Frame, Location, Recording, Sample, Stack, Symbol, SymbolName};
 use crate::format::chunk::{ChunkReader, Fault, OpenError};
-use crate::format::facts::Header;
+use crate::format::facts::{Clock, Header};
 use crate::format::record::{self, Envelope, Function, Line, Record, TextId, Thread};
 use crate::format::{MAX_DEPTH, MAX_INLINE_DEPTH};
 use crate::next_id;
@@ -39,13 +39,14 @@ fn defined<T>(table: &[T], id: u32) -> Option<u32> {
 }
 
 /// The first chunk holds the header alone.
-fn read_header(chunks: &mut ChunkReader<impl Read>) -> Result<Header, Fault> {
+fn read_header(chunks: &mut ChunkReader<impl Read>) -> Result<(Header, Clock), Fault> {
     let mut records = chunks.next()?.ok_or(Fault::Cut)?;
     match Envelope::take(&mut records)?.decode()? {
         Record::Header(header)
-            if records.is_empty() && (1..=MAX_EVENTS).contains(&header.events.len()) =>
+            if records.is_empty() && (1..=MAX_EVENTS).contains(&header.base.events.len()) =>
         {
-            Ok(*header)
+            let implied = header.base.host.implied_clock();
+            Ok((header.base, header.extra.clock.unwrap_or(implied)))
         }
         _ => Err(Fault::Record),
     }
@@ -53,7 +54,7 @@ fn read_header(chunks: &mut ChunkReader<impl Read>) -> Result<Header, Fault> {
 
 impl Loader {
     pub fn start(chunks: &mut ChunkReader<impl Read>) -> Result<Self, OpenError> {
-        let header = read_header(chunks).map_err(OpenError::Header)?;
+        let (header, clock) = read_header(chunks).map_err(OpenError::Header)?;
         let no_stack = Symbol {
             module: 0,
             name: SymbolName::Known(1),
@@ -63,6 +64,7 @@ impl Loader {
         let recording = Recording {
             format_version: chunks.version,
             header,
+            clock,
             symbols: vec![no_stack],
             calls: vec![Call::default()],
             stacks: vec![Stack::default()],
@@ -176,7 +178,10 @@ impl Loader {
             Record::Switch(switch) => recording.switches.push(switch),
             Record::Mark(mark) => recording.marks.push(mark),
             Record::Start(time_ns) => self.start_ns = self.start_ns.or(Some(time_ns)),
-            Record::Accounting(accounting) => recording.accounting = *accounting,
+            Record::Accounting(totals) => {
+                recording.accounting = totals.base;
+                recording.host_ticks = totals.extra.host_ticks;
+            }
             Record::Outcome(outcome) => recording.outcome = Some(outcome),
             Record::Header(_) => return None,
             Record::Unknown => {}

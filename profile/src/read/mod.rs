@@ -9,7 +9,7 @@ use std::ops::Range;
 
 pub(crate) use self::loader::Loader;
 use crate::format::chunk::{ChunkReader, Fault, OpenError};
-use crate::format::facts::{Accounting, Header, Mark, Mode, Outcome, Switch, TaskEvent};
+use crate::format::facts::{Accounting, Clock, Header, Mark, Mode, Outcome, Switch, TaskEvent};
 use crate::format::record::{Function, Line, Module, TextId, Thread};
 
 /// The stack without frames.
@@ -100,9 +100,11 @@ pub(crate) struct Code {
 pub struct Recording {
     pub(crate) format_version: u32,
     pub(crate) header: Header,
+    pub(crate) clock: Clock,
     pub(crate) outcome: Option<Outcome>,
     pub(crate) damage: Option<Damage>,
     pub(crate) accounting: Accounting,
+    pub(crate) host_ticks: u64,
     /// What was subtracted from the file's times.
     pub(crate) origin_ns: u64,
     pub(crate) texts: Vec<Box<str>>,
@@ -134,6 +136,17 @@ impl Recording {
 
     pub fn header(&self) -> &Header {
         &self.header
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    /// Ticks of the instruction clock that came due while their vCPU ran no guest code, because
+    /// the emulated host was at its own work or another vCPU had the turn. They are neither
+    /// taken nor missed.
+    pub fn host_ticks(&self) -> u64 {
+        self.host_ticks
     }
 
     pub fn damage(&self) -> Option<Damage> {

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use self::definitions::Definitions;
 use self::output::Output;
-use crate::format::facts::{Accounting, Header, Mark, MarkKind, Mode, Outcome, Switch};
+use crate::format::facts::{Accounting, Clock, Header, Mark, MarkKind, Mode, Outcome, Switch};
 use crate::format::facts::{TaskChange, TaskEvent, TaskId};
 use crate::format::record::{self, Record};
 use crate::format::{MAX_DEPTH, MAX_TEXT};
@@ -64,10 +64,21 @@ pub struct Recorder<W> {
 }
 
 impl<W: Write> Recorder<W> {
-    /// Writes the header at once, so that an unwritable output is known before the run.
+    /// As [`create_with_clock`](Self::create_with_clock), with instructions for a deterministic
+    /// host and the wall clock for any other.
     pub fn create(out: W, header: &Header, debug_roots: DebugRoots) -> io::Result<Self> {
+        Self::create_with_clock(out, header, header.host.implied_clock(), debug_roots)
+    }
+
+    /// Writes the header at once, so that an unwritable output is known before the run.
+    pub fn create_with_clock(
+        out: W,
+        header: &Header,
+        clock: Clock,
+        debug_roots: DebugRoots,
+    ) -> io::Result<Self> {
         let mut out = Output::new(out)?;
-        out.put(&Record::Header(Box::new(header.clone())));
+        out.put(&Record::header(header, clock));
         out.flush()?;
         let definitions = Definitions::new(out, Symbolizer::new(debug_roots));
         Ok(Self {
@@ -179,9 +190,14 @@ impl<W: Write> Recorder<W> {
         }));
     }
 
-    /// Replaces the totals so far.
+    /// Replaces the totals so far, with no host ticks.
     pub fn accounting(&mut self, accounting: &Accounting) {
-        self.put(&Record::Accounting(Box::new(accounting.clone())));
+        self.accounting_with_host_ticks(accounting, 0);
+    }
+
+    /// Replaces the totals so far. See [`Recording::host_ticks`](crate::Recording::host_ticks).
+    pub fn accounting_with_host_ticks(&mut self, accounting: &Accounting, host_ticks: u64) {
+        self.put(&Record::accounting(accounting, host_ticks));
     }
 
     /// Writes out everything so far; a crash after this loses none of it.
