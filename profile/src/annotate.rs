@@ -291,6 +291,9 @@ impl<'a> Annotation<'a> {
                 &format!("{column}{name}: {samples}, {share:.2}% of the profile"),
             )?;
         }
+        recording
+            .notes(&recording.sampled_events())
+            .write(out, style)?;
         writeln!(out)
     }
 

@@ -10,6 +10,7 @@ use crate::analysis::Cost;
 use crate::analysis::quality::{Incomplete, Quality, incomplete};
 use crate::format::facts::{Clock, Host, TaskChange, Unit};
 use crate::live::Tally;
+use crate::notes::Notes;
 use crate::read::Recording;
 use crate::select::regions;
 use crate::text::{command_line, counted, duration, grouped, hex, listing, printable};
@@ -30,6 +31,8 @@ struct EventInfo<'a> {
     unit: Unit,
     samples: u64,
     weight: u64,
+    #[serde(skip)]
+    described_weight: String,
     #[serde(flatten)]
     quality: Quality<'a>,
 }
@@ -83,17 +86,8 @@ pub struct Info<'a> {
     provenance: &'a crate::Provenance,
     inputs_digest: Option<&'a str>,
     samples_digest: String,
-}
-
-impl Host {
-    /// What the host's times mean.
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Kvm => "hardware KVM",
-            Self::Emulated => "emulated host, so times are emulated",
-            Self::Deterministic => "deterministic: 1 ns is one emulated instruction",
-        }
-    }
+    #[serde(flatten)]
+    notes: Notes,
 }
 
 impl Recording {
@@ -178,6 +172,7 @@ impl<'a> Info<'a> {
                 unit: event.unit,
                 samples,
                 weight,
+                described_weight: recording.describe_weight(index),
                 quality,
             }
         };
@@ -262,6 +257,7 @@ impl<'a> Info<'a> {
                 .as_ref()
                 .and_then(|outcome| outcome.inputs_digest.as_deref()),
             samples_digest: recording.samples_digest(),
+            notes: recording.notes(&recording.sampled_events()),
         }
     }
 
@@ -297,7 +293,10 @@ impl<'a> Info<'a> {
             ("Exit status", status),
             ("Finished", state),
             ("Duration", duration(self.duration_ns as f64)),
-            ("Host", self.host.describe().to_owned()),
+            ("", self.clock.time_note().unwrap_or_default().to_owned()),
+            ("Host", self.host.describe_with(self.clock).to_owned()),
+            ("Clock", self.clock.name().to_owned()),
+            ("", self.notes.unit.unwrap_or_default().to_owned()),
             (
                 "Guest",
                 format!(
@@ -311,11 +310,14 @@ impl<'a> Info<'a> {
 
     fn sample_lines(&self) -> Vec<(&'static str, String)> {
         let mut lines = vec![("Samples", self.tally.to_string())];
+        lines.extend(
+            self.notes
+                .warnings
+                .iter()
+                .map(|warning| ("Warning", warning.clone())),
+        );
         for event in &self.events {
-            let (samples, weight) = (
-                counted(event.samples, "sample"),
-                event.unit.show(event.weight as f64),
-            );
+            let (samples, weight) = (counted(event.samples, "sample"), &event.described_weight);
             lines.push(("Event", format!("{}: {samples}, {weight}", event.name)));
             lines.push(("", event.quality.describe_modes()));
         }

@@ -36,6 +36,7 @@ pub use format::facts::{Outcome, Provenance, Switch, TaskChange, TaskEvent, Task
 pub use format::{FORMAT_VERSION, MAGIC, MAX_DEPTH};
 pub use info::Info;
 pub use live::{Live, Recent, Tally};
+pub use notes::Notes;
 pub use read::{Damage, Recording};
 pub use report::{Grouping, Report, Row, Subject, View};
 pub use select::{Selectors, Unmatched};

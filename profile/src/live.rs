@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::format::chunk::{ChunkReader, OpenError};
 use crate::format::facts::{Accounting, Clock, Header};
 use crate::format::record::{Envelope, Record};
+use crate::notes::Notes;
 use crate::read::Loader;
 use crate::report::{Grouping, Row, rows};
 use crate::text::grouped;
@@ -122,6 +123,17 @@ impl<R: Read> Live<R> {
         }
     }
 
+    /// What to say beside [`recent`](Self::recent)'s figures, for each of the header's events.
+    pub fn notes(&self) -> Vec<Notes> {
+        self.events()
+            .map(|event| self.loader.recording.notes(&[event]))
+            .collect()
+    }
+
+    fn events(&self) -> impl Iterator<Item = u16> {
+        (0..=u16::MAX).take(self.header().events.len())
+    }
+
     /// One for each of the header's events.
     pub fn recent(&self) -> Vec<Recent> {
         let flat = |event, grouping| rows::flat(&self.loader.recording, event, grouping);
@@ -129,9 +141,6 @@ impl<R: Read> Live<R> {
             functions: flat(event, Grouping::Symbol),
             threads: flat(event, Grouping::Thread),
         };
-        (0..=u16::MAX)
-            .take(self.header().events.len())
-            .map(recent)
-            .collect()
+        self.events().map(recent).collect()
     }
 }

@@ -1,12 +1,60 @@
 //! The sentences that a view prints so that its figures are not misread.
 
+use std::io::{self, Write};
+
+use crate::analysis::measure::Measure;
 use crate::format::facts::{Accounting, Clock, Host};
 use crate::live::Tally;
+use crate::read::Recording;
+use crate::table::{Paint, Style};
 use crate::text::percent;
 
+impl Host {
+    /// What the host's times mean, where it has the clock that it implies.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Kvm => "hardware KVM",
+            Self::Emulated => "emulated host, so times are emulated",
+            Self::Deterministic => "deterministic: 1 ns is one emulated instruction",
+        }
+    }
+
+    /// The host and its clock, for a heading.
+    pub fn describe_with(self, clock: Clock) -> &'static str {
+        match (self, clock) {
+            (Self::Emulated, Clock::Instructions) => "emulated host, instruction clock",
+            _ => self.describe(),
+        }
+    }
+}
+
+impl Clock {
+    /// How to read a position or a duration, unless it is real time.
+    pub(crate) fn time_note(self) -> Option<&'static str> {
+        (self == Self::Instructions).then_some(
+            "Times are on the recording's clock: 1 ns is one instruction, or 1 ns with the guest idle.",
+        )
+    }
+}
+
+impl Measure {
+    /// What the costs are and what they hide, if they come from the instruction clock.
+    pub fn note(self) -> Option<&'static str> {
+        match self {
+            Self::Count | Self::Time => None,
+            Self::Instructions => Some(
+                "Costs are instructions, not time: cache misses, slow instructions and host I/O do not show.",
+            ),
+            Self::Mixed => Some(
+                "Costs are instructions (1 ns each) plus time asleep or idle: cache misses, slow instructions and host I/O do not show.",
+            ),
+        }
+    }
+}
+
 impl Accounting {
-    /// Goes on from "the run", if that missed more than a tenth of its ticks.
-    fn describe_missed_ticks(&self, host: Host, clock: Clock) -> Option<String> {
+    /// What to say of `run`, if it missed more than a tenth of its ticks.
+    fn missed_ticks_warning(&self, run: &str, host: Host, clock: Clock) -> Option<String> {
         let (taken, missed) = (u128::from(self.taken), u128::from(self.missed_ticks));
         let fix = match (host, clock) {
             (Host::Emulated, Clock::Wall) => "lower -F, or use --clock instructions",
@@ -14,7 +62,7 @@ impl Accounting {
         };
         (missed * 10 > taken + missed).then(|| {
             format!(
-                "missed {:.1}% of its ticks, so shares may be skewed and totals are too low; {fix}",
+                "{run} missed {:.1}% of its ticks, so shares may be skewed and totals are too low; {fix}",
                 self.missed_percent()
             )
         })
@@ -32,7 +80,63 @@ impl Tally {
     /// What to say of a run that missed more than a tenth of its ticks. The advice depends on
     /// the run's `host` and `clock`.
     pub fn missed_ticks_warning(&self, host: Host, clock: Clock) -> Option<String> {
-        let missed = self.accounting.describe_missed_ticks(host, clock)?;
-        Some(format!("the run {missed}"))
+        self.accounting.missed_ticks_warning("the run", host, clock)
+    }
+}
+
+/// What one view has to say besides its figures. None of it comes from the guest.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Notes {
+    /// What the costs are, where they are not plain time or counts.
+    #[serde(skip)]
+    pub(crate) unit: Option<&'static str>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Notes {
+    pub fn unit(&self) -> Option<&'static str> {
+        self.unit
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The unit, then the warnings, each as a sentence.
+    pub fn lines(&self) -> Vec<String> {
+        self.painted().map(|(_, line)| line).collect()
+    }
+
+    fn painted(&self) -> impl Iterator<Item = (Paint, String)> {
+        let unit = self.unit.map(|note| (Paint::Plain, note.to_owned()));
+        let warnings = self.warnings.iter();
+        unit.into_iter()
+            .chain(warnings.map(|warning| (Paint::Warm, format!("Warning: {warning}."))))
+    }
+
+    pub(crate) fn write(&self, out: &mut impl Write, style: Style) -> io::Result<()> {
+        self.painted()
+            .try_for_each(|(paint, line)| style.line(out, paint, &line))
+    }
+}
+
+impl Recording {
+    pub(crate) fn describe_host(&self) -> &'static str {
+        self.header.host.describe_with(self.clock)
+    }
+
+    /// `run` is what to call this recording's run.
+    pub(crate) fn missed_ticks_warning(&self, run: &str) -> Option<String> {
+        self.accounting
+            .missed_ticks_warning(run, self.header.host, self.clock)
+    }
+
+    /// For a view of `events`.
+    pub(crate) fn notes(&self, events: &[u16]) -> Notes {
+        let measures = events.iter().map(|&event| self.measure(event));
+        Notes {
+            unit: measures.max().and_then(Measure::note),
+            warnings: Vec::from_iter(self.missed_ticks_warning("the run")),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::text::{fit, printable};
+use crate::text::{fit, printable, wrap};
 
 /// What the output can show.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,16 +53,9 @@ impl Style {
 
     /// Writes a sentence, broken between words to fit.
     pub(crate) fn line(self, out: &mut impl Write, paint: Paint, text: &str) -> io::Result<()> {
-        let width = self.width.unwrap_or(usize::MAX);
-        let mut line = String::new();
-        for word in printable(text).split_inclusive(' ') {
-            if !line.is_empty() && line.width() + word.trim_end().width() > width {
-                writeln!(out, "{}", self.paint(paint, &fit(line.trim_end(), width)))?;
-                line.clear();
-            }
-            line.push_str(word);
-        }
-        writeln!(out, "{}", self.paint(paint, &fit(line.trim_end(), width)))
+        wrap(&printable(text), self.width.unwrap_or(usize::MAX))
+            .iter()
+            .try_for_each(|line| writeln!(out, "{}", self.paint(paint, line)))
     }
 }
 

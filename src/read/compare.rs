@@ -47,7 +47,7 @@ pub struct DiffArgs {
     /// Also list the functions whose change is within noise
     #[arg(long)]
     all: bool,
-    /// How much the machine's speed may differ between runs that are not deterministic
+    /// How much the machine's speed may differ between runs on the wall clock
     #[arg(long, value_name = "PERCENT", default_value = "25", value_parser = percentage)]
     drift: f64,
     #[command(flatten)]

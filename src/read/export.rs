@@ -79,6 +79,9 @@ pub fn export(args: ExportArgs) -> Result<()> {
             printable(event)
         ));
     }
+    let notes = format.unstated_notes(&recording);
+    notes.unit().into_iter().for_each(crate::say);
+    notes.warnings().iter().for_each(warn);
     output::to(path, |out| format.write(&recording, out))
 }
 

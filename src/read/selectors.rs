@@ -28,7 +28,7 @@ pub struct SelectorArgs {
     /// user, kernel, idle or sleeping
     #[arg(long, value_delimiter = ',', value_parser = mode)]
     mode: Vec<Mode>,
-    /// Time since the command started, as in 1.5s..3s, 200ms.. or ..2s
+    /// Time on the recording's clock since the command started, as in 1.5s..3s, 200ms.. or ..2s
     #[arg(long, value_name = "FROM..TO", value_delimiter = ',', value_parser = span)]
     time: Vec<Range<u64>>,
     /// Between `vmprof-mark begin NAME` and `vmprof-mark end NAME`

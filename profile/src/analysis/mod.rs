@@ -2,14 +2,13 @@
 
 pub(crate) mod flat;
 pub(crate) mod lookup;
+pub(crate) mod measure;
 pub(crate) mod paths;
 pub(crate) mod quality;
 
 use std::ops::AddAssign;
 
-use crate::format::facts::Unit;
 use crate::read::Sample;
-use crate::text;
 
 /// What some samples add up to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,15 +42,5 @@ impl Cost {
         let mut sum = Self::default();
         samples.into_iter().for_each(|sample| sum += sample.into());
         sum
-    }
-}
-
-impl Unit {
-    /// A weight, for people.
-    pub(crate) fn show(self, weight: f64) -> String {
-        match self {
-            Self::Nanoseconds => text::duration(weight),
-            Self::Count => text::scaled(weight, ["", " k", " M", " G"]),
-        }
     }
 }

@@ -6,6 +6,7 @@ use super::names::stable_name;
 use super::render::signed;
 use super::{Comparison, FunctionChange, Side, Z_95};
 use crate::analysis::lookup::nearest;
+use crate::notes::Notes;
 use crate::table::{Paint, Style};
 use crate::text::{counted, percent};
 
@@ -56,6 +57,7 @@ struct Finding {
 
 pub struct Check {
     findings: Vec<Finding>,
+    notes: Notes,
 }
 
 impl Check {
@@ -78,6 +80,7 @@ impl Check {
                 .into_iter()
                 .chain(budgets)
                 .collect::<Result<_, _>>()?,
+            notes: comparison.notes.clone(),
         })
     }
 
@@ -97,7 +100,7 @@ impl Check {
                 style.line(out, Paint::Plain, &format!("  {cause}"))?;
             }
         }
-        Ok(())
+        self.notes.write(out, style)
     }
 }
 
@@ -152,8 +155,8 @@ fn causes(comparison: &Comparison<'_>) -> Vec<String> {
     let growth = comparison.total.change;
     let describe = |function: &FunctionChange, change: super::Change, place: &str| {
         let (amount, error) = (
-            signed(comparison.unit, change.change),
-            comparison.unit.show(change.error),
+            signed(comparison.measure, change.change),
+            comparison.measure.amount(change.error),
         );
         format!(
             "{amount} ± {error} {place} {}{}",

@@ -12,7 +12,9 @@ pub use self::check::{Budget, Check, CheckError, Limits};
 use self::names::Matcher;
 use crate::analysis::Cost;
 use crate::analysis::flat::{Share, shares};
-use crate::format::facts::{Host, Mode, Unit};
+use crate::analysis::measure::Measure;
+use crate::format::facts::{Clock, Host, Mode, Unit};
+use crate::notes::Notes;
 use crate::read::{Recording, Sample};
 use crate::select::{regions, whole_or_part};
 use crate::text::{percent, printable};
@@ -20,8 +22,12 @@ use crate::text::{percent, printable};
 /// Standard errors in a two-sided 95% interval.
 const Z_95: f64 = 1.96;
 
-/// The emulated host misses fewer ticks than this when it has the machine to itself.
+/// On the wall clock, the emulated host misses fewer ticks than this when it has the machine to
+/// itself.
 const BUSY_HOST_PERCENT: f64 = 30.0;
+
+const ACROSS_CLOCKS: &str =
+    "one run counts instructions and the other time, so only their shares can be compared";
 
 /// Something that two recordings must share to be comparable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,10 +75,8 @@ impl Aspect {
 
 #[derive(Debug, thiserror::Error)]
 pub enum CompareError {
-    #[error(
-        "the recordings differ in {what}: {old}, then {new}; record both alike, or pass --allow-different {what}",
-        what = aspect.name(), old = printable(old), new = printable(new)
-    )]
+    /// Different clocks are a difference in [`Aspect::Host`], with the [`Clock::name`] of each.
+    #[error("{}", describe_difference(*aspect, old, new))]
     Different {
         aspect: Aspect,
         old: String,
@@ -84,12 +88,27 @@ pub enum CompareError {
     Iterations,
 }
 
+fn describe_difference(aspect: Aspect, old: &str, new: &str) -> String {
+    let of_clocks = aspect == Aspect::Host && [old, new].contains(&Clock::Instructions.name());
+    let (what, old, new) = (aspect.name(), printable(old), printable(new));
+    if of_clocks {
+        format!(
+            "the recordings differ in clock: {old}, then {new}; record both with the same --clock"
+        )
+    } else {
+        format!(
+            "the recordings differ in {what}: {old}, then {new}; record both alike, or pass --allow-different {what}"
+        )
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct CompareOptions {
     pub allow_different: Vec<Aspect>,
     /// The regions that the samples were selected by. Their counts make costs per iteration.
     pub regions: Vec<String>,
-    /// How far, in percent, one run's speed may drift from another's. Deterministic runs do not.
+    /// How far, in percent, one run's speed may drift from another's. The instruction clock
+    /// does not drift.
     pub drift_percent: f64,
 }
 
@@ -131,6 +150,10 @@ impl<'a> Side<'a> {
 
     fn event(&self) -> &'a crate::Event {
         self.recording.event(self.event)
+    }
+
+    fn measure(&self) -> Measure {
+        Measure::of(self.recording, self.event, self.samples())
     }
 
     fn per_iteration(&self, weight: f64) -> f64 {
@@ -180,7 +203,8 @@ struct FunctionChange {
 struct Judge<'s, 'a> {
     sides: &'s [Side<'a>; 2],
     deterministic: bool,
-    drift_percent: f64,
+    /// `None` where the machine's speed changes no count.
+    drift_percent: Option<f64>,
 }
 
 impl Judge<'_, '_> {
@@ -201,7 +225,9 @@ impl Judge<'_, '_> {
         // A slower or busier machine scales every cost and leaves the shares alone.
         let share_moved =
             (new_share - old_share) * change.signum() > z * share_errors[0].hypot(share_errors[1]);
-        let beyond_drift = change.abs() - z * error > old.min(new) * self.drift_percent / 100.0;
+        let beyond_drift = self
+            .drift_percent
+            .is_none_or(|drift| change.abs() - z * error > old.min(new) * drift / 100.0);
         Change {
             old,
             new,
@@ -210,8 +236,7 @@ impl Judge<'_, '_> {
             change_percent: (old > 0.0).then(|| change * 100.0 / old),
             old_share,
             new_share,
-            significant: change.abs() > z * error
-                && (self.deterministic || share_moved || beyond_drift),
+            significant: change.abs() > z * error && (share_moved || beyond_drift),
         }
     }
 }
@@ -228,8 +253,14 @@ pub struct Comparison<'a> {
     sides: [Side<'a>; 2],
     #[serde(skip)]
     matcher: Matcher,
+    #[serde(skip)]
+    measure: Measure,
     event: &'a str,
     unit: Unit,
+    /// `None` if the clocks differ.
+    clock: Option<Clock>,
+    #[serde(flatten)]
+    notes: Notes,
     deterministic: bool,
     per_iteration: bool,
     /// Whether the total or any function changed by more than noise.
@@ -276,10 +307,25 @@ impl<'a> Comparison<'a> {
         let deterministic = sides
             .iter()
             .all(|side| side.recording.header.host == Host::Deterministic);
+        let clocks = sides.each_ref().map(|side| side.recording.clock);
+        let clock = (clocks[0] == clocks[1]).then_some(clocks[0]);
+        let measures = sides.each_ref().map(Side::measure);
+        // Across clocks, nanoseconds are all that the two have in common.
+        let measure = match clock {
+            Some(_) => measures[0].max(measures[1]),
+            None => measures[0].min(measures[1]),
+        };
+        let warnings = (sides.iter().zip(["the old run", "the new run"]))
+            .filter_map(|(side, run)| side.recording.missed_ticks_warning(run))
+            .chain(clock.is_none().then(|| ACROSS_CLOCKS.to_owned()));
+        let notes = Notes {
+            unit: measure.note(),
+            warnings: warnings.collect(),
+        };
         let judge = Judge {
             sides: &sides,
             deterministic,
-            drift_percent: options.drift_percent,
+            drift_percent: (clock != Some(Clock::Instructions)).then_some(options.drift_percent),
         };
         let total = judge.change([sides[0].all, sides[1].all], z_for(1));
         let z = z_for(2 * paired.len());
@@ -303,6 +349,9 @@ impl<'a> Comparison<'a> {
         Ok(Self {
             event: &sides[1].event().name,
             unit: sides[1].event().unit,
+            measure,
+            clock,
+            notes,
             deterministic,
             per_iteration: sides[1].iterations.is_some(),
             changed: total.significant || functions.iter().any(|function| function.changed),
@@ -328,12 +377,8 @@ impl<'a> Comparison<'a> {
                 .push("only one recording has --guest-user, so callers' totals differ".to_owned());
         }
         for (which, recording) in [("old", old), ("new", new)] {
-            let (taken, missed) = (
-                recording.accounting.taken,
-                recording.accounting.missed_ticks,
-            );
-            let share = percent(missed, taken.saturating_add(missed));
-            if share > BUSY_HOST_PERCENT && !self.deterministic {
+            let share = recording.accounting.missed_percent();
+            if share > BUSY_HOST_PERCENT && recording.clock == Clock::Wall {
                 caveats.push(format!(
                     "the {which} run missed {share:.0}% of its ticks, so a change may be a busy host's doing; record on a quieter one, or with --deterministic"
                 ));
@@ -344,6 +389,16 @@ impl<'a> Comparison<'a> {
 }
 
 fn require_comparable(sides: &[Side<'_>; 2], allowed: &[Aspect]) -> Result<(), CompareError> {
+    // A deterministic run's clock goes with its host, and is judged as that.
+    let [old, new] = sides.each_ref().map(|side| side.recording);
+    let deterministic = [old, new].map(|recording| recording.header.host == Host::Deterministic);
+    if old.clock != new.clock && deterministic[0] == deterministic[1] {
+        return Err(CompareError::Different {
+            aspect: Aspect::Host,
+            old: old.clock.name().to_owned(),
+            new: new.clock.name().to_owned(),
+        });
+    }
     // Hardware has no QEMU, so there that difference is only the host's over again.
     let both_have_qemu = sides
         .iter()

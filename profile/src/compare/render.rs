@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use inferno::flamegraph::Options;
 
 use super::{Change, Comparison, FunctionChange, Z_95, z_for};
+use crate::analysis::measure::Measure;
 use crate::export::folded::{fold, folded_name};
 use crate::export::svg;
-use crate::format::facts::Unit;
 use crate::table::{Cell, Column, Paint, Style, Table};
 use crate::text::{counted, fit, printable};
 
@@ -34,21 +34,21 @@ impl Change {
     }
 
     /// The change, its error and the two shares. `~` marks a change that may be noise.
-    fn cells(&self, unit: Unit) -> [String; 3] {
+    fn cells(&self, measure: Measure) -> [String; 3] {
         let noise = if self.significant { "" } else { "~" };
         [
-            format!("{noise}{}", signed(unit, self.change)),
-            format!("±{}", unit.show(self.error)),
+            format!("{noise}{}", signed(measure, self.change)),
+            format!("±{}", measure.figure(self.error)),
             format!("{:.1}→{:.1}%", self.old_share, self.new_share),
         ]
     }
 }
 
-pub(super) fn signed(unit: Unit, value: f64) -> String {
+pub(super) fn signed(measure: Measure, value: f64) -> String {
     format!(
         "{}{}",
         if value < 0.0 { "-" } else { "+" },
-        unit.show(value.abs())
+        measure.figure(value.abs())
     )
 }
 
@@ -82,15 +82,15 @@ impl Comparison<'_> {
             change_percent.map(|change| format!(", {change:+.2}% ± {:.2}%", error * 100.0 / old));
         format!(
             "{what}: {} → {}{}",
-            self.unit.show(old),
-            self.unit.show(new),
+            self.measure.figure(old),
+            self.measure.amount(new),
             relative.unwrap_or_default()
         )
     }
 
     fn describe_basis(&self) -> String {
         let [old, new] = self.sides.each_ref().map(|side| side.all.samples);
-        let host = self.sides[1].recording.header.host.describe();
+        let host = self.sides[1].recording.describe_host();
         format!(
             "{} against {} ({host})",
             counted(old, "sample"),
@@ -137,6 +137,7 @@ impl Comparison<'_> {
         )?;
         style.line(out, Paint::Plain, &self.describe_total())?;
         style.line(out, Paint::Bold, &self.verdict())?;
+        self.notes.write(out, style)?;
         let rows = self.rows(all);
         if rows.is_empty() {
             return Ok(());
@@ -157,7 +158,7 @@ impl Comparison<'_> {
             let changes = [function.own, function.total].into_iter();
             let cells = changes.flat_map(|change| {
                 change
-                    .cells(self.unit)
+                    .cells(self.measure)
                     .map(|text| Cell::new(text, change.paint()))
             });
             table.push(
@@ -182,6 +183,9 @@ impl Comparison<'_> {
 
     pub fn write_markdown(&self, out: &mut impl Write, all: bool) -> io::Result<()> {
         writeln!(out, "**{}** {}\n", self.verdict(), self.describe_total())?;
+        for note in self.notes.lines() {
+            writeln!(out, "{note}\n")?;
+        }
         let rows = self.rows(all);
         if !rows.is_empty() {
             writeln!(
@@ -193,7 +197,7 @@ impl Comparison<'_> {
             for function in rows.iter().take(MOST_MARKDOWN_ROWS) {
                 // A pair of plain tildes would strike the text out.
                 let [own, total] = [function.own, function.total]
-                    .map(|change| change.cells(self.unit).join(" | ").replace('~', r"\~"));
+                    .map(|change| change.cells(self.measure).join(" | ").replace('~', r"\~"));
                 let kernel = if function.kernel { " (kernel)" } else { "" };
                 writeln!(
                     out,
@@ -222,9 +226,10 @@ impl Comparison<'_> {
             .filter(|function| function.own.significant)
             .map(|function| folded_name(&function.symbol, function.kernel))
             .collect();
-        let (count_name, per_count) = match self.unit {
-            Unit::Nanoseconds => ("µs", 1000),
-            Unit::Count => ("events", 1),
+        let (count_name, per_count) = match self.measure {
+            Measure::Time | Measure::Mixed => ("µs", 1000),
+            Measure::Instructions => ("instructions", 1),
+            Measure::Count => ("events", 1),
         };
         let new_iterations = u128::from(self.sides[1].iterations.unwrap_or(1));
         let mut stacks = BTreeMap::<String, [u64; 2]>::new();
@@ -253,6 +258,6 @@ impl Comparison<'_> {
         options.title = self.describe_total();
         options.subtitle = Some(format!("{} Red grew and blue shrank.", self.verdict()));
         options.count_name = count_name.to_owned();
-        svg::draw(options, &lines, out)
+        svg::draw(options, &self.notes, &lines, out)
     }
 }

@@ -220,11 +220,20 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
     let started = ReferenceTimestamp::from_duration_since_unix_epoch(Duration::from_nanos(
         header.started_unix_ns,
     ));
-    let product = format!(
+    // The product is the one text that the viewer always shows.
+    let run = format!(
         "{} ({})",
         command_line(&header.command),
-        header.host.describe()
+        recording.describe_host()
     );
+    let time_note = recording.clock.time_note().map(str::to_owned);
+    let product = [
+        vec![run],
+        recording.notes(&[event]).lines(),
+        Vec::from_iter(time_note),
+    ]
+    .concat()
+    .join(" ");
     let mut profile = Profile::new(&product, started, SamplingInterval::from_nanos(interval_ns));
     profile.set_os_name(&format!("Linux {}", header.kernel));
     profile.set_symbolicated(true);
@@ -242,8 +251,7 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
     for sample in recording.samples_of(event) {
         let thread = builder.thread(sample);
         let stack = builder.stack(thread, sample.stack);
-        let running = matches!(sample.mode, Mode::User | Mode::Kernel);
-        let cpu_ns = if !running {
+        let cpu_ns = if !sample.mode.is_running() {
             0
         } else if is_time {
             sample.weight

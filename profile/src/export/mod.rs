@@ -10,6 +10,7 @@ pub(crate) mod svg;
 
 use std::io::{self, Write};
 
+use crate::notes::Notes;
 use crate::read::Recording;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,20 @@ impl Format {
         let events = recording.sampled_events();
         let holds_one = matches!(self, Self::Folded | Self::Svg | Self::Firefox);
         (holds_one && events.len() > 1).then(|| recording.event(events[0]).name.as_str())
+    }
+
+    /// What a reader should be told beside this format, if it has no room to say so itself.
+    pub fn unstated_notes(self, recording: &Recording) -> Notes {
+        let events = recording.sampled_events();
+        match self {
+            Self::Jsonl | Self::PerfScript => recording.notes(&events),
+            Self::Folded => recording.notes(&events[..1]),
+            Self::Timeline => Notes {
+                unit: recording.clock.time_note(),
+                ..Notes::default()
+            },
+            Self::Svg | Self::Html | Self::Pprof | Self::Firefox => Notes::default(),
+        }
     }
 
     pub fn write(self, recording: &Recording, out: &mut impl Write) -> io::Result<()> {

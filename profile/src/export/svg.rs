@@ -8,6 +8,8 @@ use inferno::flamegraph::{Direction, Options, TextTruncateDirection, from_lines}
 use rustc_hash::FxBuildHasher;
 
 use super::folded::{self, folded_name};
+use crate::analysis::measure::Measure;
+use crate::notes::Notes;
 use crate::read::Recording;
 use crate::text::{command_line, fit, printable};
 
@@ -19,6 +21,7 @@ const NO_SAMPLES: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" 
 /// Draws folded `lines`, which have two counts each in a differential graph.
 pub(crate) fn draw(
     mut options: Options<'_>,
+    notes: &Notes,
     lines: &[String],
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -40,7 +43,57 @@ pub(crate) fn draw(
     let mut svg = Vec::new();
     from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)
         .map_err(io::Error::other)?;
-    out.write_all(&svg)
+    let svg = String::from_utf8(svg).map_err(io::Error::other)?;
+    let svg = add_notes(svg, &notes.lines())
+        .ok_or_else(|| io::Error::other("the flame graph has no place for its notes"))?;
+    out.write_all(svg.as_bytes())
+}
+
+/// inferno has one line for a subtitle, so this moves the graph down to make room for more. Names
+/// cannot be taken for the tags that it looks for, since their `<` is escaped.
+fn add_notes(svg: String, notes: &[String]) -> Option<String> {
+    const SUBTITLE_Y: usize = 48;
+    const LINE_HEIGHT: usize = 18;
+    if notes.is_empty() {
+        return Some(svg);
+    }
+    let room = notes.len() * LINE_HEIGHT;
+    let (_, rest) = svg.split_once(r#" height=""#)?;
+    let old: usize = rest.split_once('"')?.0.parse().ok()?;
+    let new = old + room;
+    let texts: String = (notes.iter().zip(1..))
+        .map(|(note, line)| {
+            let y = SUBTITLE_Y + line * LINE_HEIGHT;
+            format!(r#"<text class="note" x="50%" y="{y}" text-anchor="middle">{note}</text>"#)
+        })
+        .collect();
+    let down = format!(r#"transform="translate(0 {room})""#);
+    let background = r#"<rect x="0" y="0" width="100%" height="#;
+    let edits = [
+        (format!(r#" height="{old}""#), format!(r#" height="{new}""#)),
+        (format!(r#" {old}" xmlns="#), format!(r#" {new}" xmlns="#)),
+        (
+            format!(r#"{background}"{old}""#),
+            format!(r#"{background}"{new}""#),
+        ),
+        (
+            r#"<text id="details""#.into(),
+            format!(r#"{texts}<text id="details" {down}"#),
+        ),
+        (
+            r#"<text id="matched""#.into(),
+            format!(r#"<text id="matched" {down}"#),
+        ),
+        (
+            r#"<svg id="frames""#.into(),
+            format!(r#"<svg id="frames" y="{room}""#),
+        ),
+    ];
+    edits.iter().try_fold(svg, |mut svg, (from, to)| {
+        let at = svg.find(from)?;
+        svg.replace_range(at..at + from.len(), to);
+        Some(svg)
+    })
 }
 
 /// Blue for the kernel and orange for user code, varied by name so that neighbours differ.
@@ -86,18 +139,19 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
     let event_name = &recording.event(event).name;
     options.subtitle = Some(format!(
         "{event_name}; {}; kernel in blue",
-        header.host.describe()
+        recording.describe_host()
     ));
-    options.count_name = if folded::counts_microseconds(recording, event) {
-        "µs"
-    } else {
-        "samples"
+    options.count_name = match recording.measure(event) {
+        _ if !folded::counts_microseconds(recording, event) => "samples",
+        Measure::Instructions => "k instructions",
+        _ => "µs",
     }
     .to_owned();
     options.palette_map = Some(&mut colors);
     let lines = folded::lines(recording, event).filter(|&(_, count)| count > 0);
     draw(
         options,
+        &recording.notes(&[event]),
         &lines
             .map(|(line, count)| format!("{line} {count}"))
             .collect::<Vec<_>>(),

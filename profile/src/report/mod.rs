@@ -12,7 +12,8 @@ pub use self::rows::{Row, Subject};
 use crate::analysis::Cost;
 use crate::analysis::lookup::{LookupError, find_symbols};
 use crate::analysis::quality::Quality;
-use crate::format::facts::{Host, Unit};
+use crate::format::facts::{Clock, Host, Unit};
+use crate::notes::Notes;
 use crate::read::Recording;
 use crate::table::Style;
 
@@ -43,6 +44,8 @@ struct Section<'a> {
     unit: Unit,
     samples: u64,
     weight: u64,
+    #[serde(skip)]
+    described_weight: String,
     #[serde(flatten)]
     quality: Quality<'a>,
     /// How many rows fell short of the least share that was asked for.
@@ -57,6 +60,9 @@ pub struct Report<'a> {
     #[serde(skip)]
     view: View,
     host: Host,
+    clock: Clock,
+    #[serde(flatten)]
+    notes: Notes,
     events: Vec<Section<'a>>,
 }
 
@@ -101,20 +107,20 @@ impl<'a> Report<'a> {
                 unit: recording.event(event).unit,
                 samples: all.samples,
                 weight: all.weight,
+                described_weight: recording.describe_weight(event),
                 quality: Quality::of(recording, samples),
                 hidden_rows: before - rows.len(),
                 rows,
             }
         };
-        let events = recording
-            .sampled_events()
-            .into_iter()
-            .map(section)
-            .collect();
+        let sampled = recording.sampled_events();
+        let events = sampled.iter().copied().map(section).collect();
         Ok(Self {
             recording,
             view,
             host: recording.header.host,
+            clock: recording.clock,
+            notes: recording.notes(&sampled),
             events,
         })
     }

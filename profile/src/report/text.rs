@@ -16,9 +16,13 @@ pub(super) fn write(report: &Report<'_>, out: &mut impl Write, style: Style) -> 
             writeln!(out)?;
         }
         if section.samples == 0 {
-            return style.line(out, Paint::Plain, &report.recording.explain_no_samples());
+            style.line(out, Paint::Plain, &report.recording.explain_no_samples())?;
+            return report.recording.notes(&[]).write(out, style);
         }
         write_heading(report, section, out, style)?;
+        if index == 0 {
+            report.notes.write(out, style)?;
+        }
         writeln!(out)?;
         match report.view {
             View::Flat(grouping) => flat_table(section, grouping),
@@ -47,8 +51,8 @@ fn write_heading(
         "{}: {}, {} ({})",
         section.event,
         counted(section.samples, "sample"),
-        section.unit.show(section.weight as f64),
-        report.host.describe(),
+        section.described_weight,
+        report.recording.describe_host(),
     );
     style.line(out, Paint::Bold, &title)?;
     style.line(out, Paint::Plain, &section.quality.describe_modes())?;

@@ -277,7 +277,7 @@ fn fewer_iterations_in_the_same_time_are_a_regression() {
     let check = Check::new(&Comparison::new(&old, &new, &options).unwrap(), &limits).unwrap();
     let text = written(|out| check.write_text(out, Style::default()));
     assert!(
-        text.starts_with("FAIL Cost per iteration: 10.0 ms → 12.5 ms, +25.00%"),
+        text.starts_with("FAIL Cost per iteration: 10.0 M → 12.5 M instructions, +25.00%"),
         "{text}"
     );
     assert!(Comparison::new(&old, &timed(None), &options).is_err());

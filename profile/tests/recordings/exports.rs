@@ -1,28 +1,17 @@
 //! Each export, read by a tool that was written by others.
 
 use inferno::collapse::{Collapse, perf};
-use profile::{Format, Header, Host, Mode, Recording, TaskChange, TaskEvent, TaskId};
+use profile::{Format, Header, Host, Mode, TaskChange, TaskEvent, TaskId};
 use serde_json::{Value, json};
 
 use crate::builder::{Builder, MS, header, read};
-use crate::{MARKUP, example, export, json_lines, sh};
+use crate::{MARKUP, example, export, go_tool_pprof, json_lines};
 
 fn total(folded: &str) -> u64 {
     folded
         .lines()
         .map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap())
         .sum()
-}
-
-fn go_tool_pprof(recording: &Recording, options: &str) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    let mut file = std::fs::File::create(folder.path().join("profile.pb.gz")).unwrap();
-    Format::Pprof.write(recording, &mut file).unwrap();
-    let output = sh(
-        folder.path(),
-        &format!("go tool pprof -symbolize=none {options} profile.pb.gz"),
-    );
-    output.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -102,7 +91,7 @@ fn go_reads_pprof_with_its_units_and_labels() {
     let recording = read(&builder.finish());
     for (options, expected) in [
         (
-            "-top",
+            "-top -sample_index=cpu",
             &[
                 "Type: cpu",
                 "100% of 100ms total",
@@ -110,10 +99,18 @@ fn go_reads_pprof_with_its_units_and_labels() {
                 "10ms 10.00% walk",
             ][..],
         ),
+        (
+            "-top",
+            &[
+                "Type: emulated_instructions",
+                "100% of 100000000 total",
+                "45000000 45.00% leaf",
+            ],
+        ),
         ("-top -sample_index=samples", &["of 102 total"]),
         ("-top -sample_index=cycles", &["2468 100% counted"]),
         (
-            "-tags",
+            "-tags -sample_index=cpu",
             &[
                 "40.0ms (40.00%): 0",
                 "20.0ms (20.00%): kernel",

@@ -24,6 +24,10 @@ fn version_1_still_opens() {
         (&json!(1), &json!(true))
     );
     assert_eq!(
+        json!([info["host"], info["clock"], info["host_ticks"]]),
+        json!(["deterministic", "instructions", 0])
+    );
+    assert_eq!(
         export(&recording, Format::Folded),
         include_str!("../formats/v1.folded")
     );

@@ -4,6 +4,7 @@
 mod browser;
 #[path = "../support/builder.rs"]
 mod builder;
+mod clocks;
 mod comparing;
 #[path = "../support/every_view.rs"]
 mod every_view;
@@ -11,9 +12,11 @@ mod exports;
 mod format;
 #[path = "../support/framing.rs"]
 mod framing;
+mod missed_ticks;
 mod page;
 mod reports;
 mod selecting;
+mod shown;
 mod symbols;
 
 use std::process::Command;
@@ -101,6 +104,17 @@ fn sh(folder: &std::path::Path, script: &str) -> String {
         String::from_utf8_lossy(&output.stderr)
     );
     String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+fn go_tool_pprof(recording: &Recording, options: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let mut file = std::fs::File::create(folder.path().join("profile.pb.gz")).unwrap();
+    Format::Pprof.write(recording, &mut file).unwrap();
+    let output = sh(
+        folder.path(),
+        &format!("go tool pprof -symbolize=none {options} profile.pb.gz"),
+    );
+    output.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The same cases on every run.

@@ -36,26 +36,26 @@ fn zoom_and_search(browser: &mut Browser) {
     browser.click("#tab-table", BUTTON);
     assert_eq!(
         browser.text("#rows tr:nth-child(2)"),
-        format!("20.00%\t20 ms\t20.00%\t20 ms\t{MARKUP}\tbin")
+        format!("20.00%\t20 M instructions\t20.00%\t20 M instructions\t{MARKUP}\tbin")
     );
     browser.click("#search", BUTTON);
     browser.call("Input.insertText", json!({"text": "WALK"}));
     assert_eq!(browser.text("#matches"), "10.00% match");
     assert_eq!(
         browser.text("#rows").trim(),
-        "0.00%\t\t10.00%\t10 ms\twalk\tbin"
+        "0.00%\t\t10.00%\t10 M instructions\twalk\tbin"
     );
     browser.click("#reset", BUTTON);
 }
 
 fn choose_threads_and_times(browser: &mut Browser) {
     browser.click("#tracks", [20.0, 2.5 * 18.0]);
-    assert_eq!(browser.text("#selection"), "20 samples, 20 ms");
+    assert_eq!(browser.text("#selection"), "20 samples, 20 M instructions");
     assert_eq!(browser.text("#thread :checked"), "worker 1 (11)");
     assert!(
         browser
             .text("#rows")
-            .starts_with("75.00%\t15 ms\t75.00%\t15 ms\tsys_copy")
+            .starts_with("75.00%\t15 M instructions\t75.00%\t15 M instructions\tsys_copy")
     );
     browser.click("#reset", BUTTON);
 
@@ -68,23 +68,23 @@ fn choose_threads_and_times(browser: &mut Browser) {
     assert!(
         browser
             .text("#selection")
-            .starts_with("25 samples, 25 ms, from 24.")
+            .starts_with("25 samples, 25 M instructions, from 24.")
     );
     assert!(
         browser
             .text("#rows")
-            .starts_with("60.00%\t15 ms\t60.00%\t15 ms\tleaf")
+            .starts_with("60.00%\t15 M instructions\t60.00%\t15 M instructions\tleaf")
     );
     browser.click("#ruler", [x(30.0), 27.0]);
     assert_eq!(
         browser.text("#selection"),
-        "60 samples, 60 ms, from 0 ns to 60 ms"
+        "60 samples, 60 M instructions, from 0 ns to 60 ms"
     );
     browser.click("#reset", BUTTON);
 
     browser.evaluate("const menu = document.querySelector('#process'); menu.selectedIndex = 2; menu.dispatchEvent(new Event('change'))");
     assert_eq!(browser.text("#process :checked"), format!("{MARKUP} (30)"));
-    assert_eq!(browser.text("#selection"), "25 samples, 25 ms");
+    assert_eq!(browser.text("#selection"), "25 samples, 25 M instructions");
 }
 
 #[test]
@@ -93,7 +93,10 @@ fn the_page_and_the_flame_graph_work_and_keep_names_as_text() {
     let images = "document.querySelectorAll('img').length";
     let recording = read(&example().finish());
     browser.open_page(&export(&recording, Format::Html));
-    assert_eq!(browser.text("#selection"), "100 samples, 100 ms");
+    assert_eq!(
+        browser.text("#selection"),
+        "100 samples, 100 M instructions"
+    );
     zoom_and_search(&mut browser);
     choose_threads_and_times(&mut browser);
     assert_eq!(browser.evaluate(images), 0);

@@ -216,7 +216,7 @@ fn annotate_puts_samples_on_their_instruction_and_labels_jumps() {
         .collect();
     assert_eq!(lines[1], "profile-1000: 15 samples, 15.00% of the profile");
     assert_eq!(
-        lines[3..],
+        lines[4..],
         [
             "0 xor eax, eax",
             "100.00% 2 L1: inc eax",

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use profile::{
-    Accounting, DebugRoots, Event, Header, Host, Mark, MarkKind, Mode, ModuleId, ModuleSource,
-    NewFrame, NewSample, NewThread, Outcome, Provenance, Recorder, Recording, TaskId, Unit,
+    Accounting, Clock, DebugRoots, Event, Header, Host, Mark, MarkKind, Mode, ModuleId,
+    ModuleSource, NewFrame, NewSample, NewThread, Outcome, Provenance, Recorder, Recording, TaskId,
+    Unit,
 };
 
 pub const MS: u64 = 1_000_000;
@@ -44,12 +45,22 @@ pub struct Builder {
     pub recorder: Recorder<Vec<u8>>,
     pub next: NewSample<'static>,
     pub missed_ticks: u64,
+    pub host_ticks: u64,
     functions: Vec<(String, ModuleId)>,
 }
 
 impl Builder {
     pub fn new(header: &Header) -> Self {
-        let mut recorder = Recorder::create(Vec::new(), header, DebugRoots::default()).unwrap();
+        Self::on(Recorder::create(Vec::new(), header, DebugRoots::default()).unwrap())
+    }
+
+    pub fn with_clock(header: &Header, clock: Clock) -> Self {
+        Self::on(
+            Recorder::create_with_clock(Vec::new(), header, clock, DebugRoots::default()).unwrap(),
+        )
+    }
+
+    fn on(mut recorder: Recorder<Vec<u8>>) -> Self {
         recorder.start(START_NS);
         let task = TaskId { pid: 10, tid: 10 };
         let next = NewSample {
@@ -73,6 +84,7 @@ impl Builder {
             recorder,
             next,
             missed_ticks: 0,
+            host_ticks: 0,
             functions: Vec::new(),
         }
     }
@@ -182,7 +194,8 @@ impl Builder {
             ..Accounting::default()
         };
         accounting.pauses.add(4000, 10);
-        self.recorder.accounting(&accounting);
+        self.recorder
+            .accounting_with_host_ticks(&accounting, self.host_ticks);
         self.recorder
             .finish(Outcome {
                 duration_ns: self.next.time_ns - START_NS,

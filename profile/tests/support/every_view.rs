@@ -53,6 +53,7 @@ pub fn of_recording(file: &[u8], baseline: &Recording) {
     }
     for format in FORMATS {
         format.write(&recording, &mut sink()).unwrap();
+        drop(format.unstated_notes(&recording));
     }
     if let Ok(annotation) = Annotation::new(&recording, "leaf") {
         annotation

@@ -80,7 +80,8 @@ fn data(recording: &Recording) -> io::Result<Value> {
     });
     let events = recording.sampled_events().into_iter().map(|id| {
         let event = recording.event(id);
-        json!({"id": id, "name": printable(&event.name), "unit": event.unit})
+        let (measure, notes) = (recording.measure(id), recording.notes(&[id]).lines());
+        json!({"id": id, "name": printable(&event.name), "measure": measure, "notes": notes})
     });
     let unfinished = if recording.is_finished() {
         ""
@@ -89,7 +90,8 @@ fn data(recording: &Recording) -> io::Result<Value> {
     };
     Ok(json!({
         "command": command_line(&header.command),
-        "facts": format!("Linux {} · {}{unfinished}", printable(&header.kernel), header.host.describe()),
+        "facts": format!("Linux {} · {}{unfinished}", printable(&header.kernel), recording.describe_host()),
+        "timeNote": recording.clock.time_note(),
         "duration": recording.duration_ns().max(samples.last().map_or(0, |sample| sample.time_ns)).saturating_add(1),
         "events": events.collect::<Vec<_>>(),
         "symbols": symbols.collect::<Vec<_>>(),

@@ -3,6 +3,7 @@
 
 const MOST_ROWS = 500;
 const element = id => document.getElementById(id);
+const showCount = count => scaled(count, ['', ' k', ' M', ' G']);
 const counted = (count, noun) => `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
 class Page {
@@ -20,6 +21,8 @@ class Page {
     document.title = `vmprof ${profile.command}`;
     element('command').textContent = profile.command;
     element('facts').textContent = profile.facts;
+    element('time-note').textContent = profile.timeNote;
+    element('time-note').hidden = !profile.timeNote;
     element('event').replaceChildren(...profile.events.map(event => new Option(event.name)));
     element('event').hidden = profile.events.length < 2;
     this.listenToControls();
@@ -28,8 +31,14 @@ class Page {
     this.chooseEvent(profile.events[0]);
   }
 
-  show(weight) {
-    return this.event.unit === 'nanoseconds' ? showTime(weight) : scaled(weight, ['', ' k', ' M', ' G']);
+  /** `waiting` is the part of `weight` that was spent asleep or idle, and so is no instructions. */
+  show(weight, waiting) {
+    if (this.event.measure === 'time') return showTime(weight);
+    if (this.event.measure === 'count') return showCount(weight);
+    const parts = [];
+    if (weight > waiting || waiting === 0) parts.push(`${showCount(weight - waiting)} instructions`);
+    if (waiting > 0) parts.push(`${showTime(waiting)} asleep or idle`);
+    return parts.join(' + ');
   }
 
   share(weight) {
@@ -41,6 +50,7 @@ class Page {
     const weights = new Float64Array(threads.length);
     sampleThread.forEach((thread, i) => sampleEvent[i] === event.id && (weights[thread] += sampleWeight[i]));
     this.event = event;
+    element('notes').textContent = event.notes.join('\n');
     this.busiest = [...threads.keys()].filter(thread => weights[thread] > 0).sort((a, b) => weights[b] - weights[a]);
     this.fillMenu('process', 'All processes', [...new Set(this.busiest.map(id => threads[id].process))], name => name);
     this.chooseProcess(null);
@@ -71,7 +81,7 @@ class Page {
     for (const thread of this.thread === null ? this.offered : [this.thread]) keeps[thread] = 1;
     this.sums = new Sums(this.profile, this.event.id, keeps, range ?? [0, Infinity]);
     const when = range ? `, from ${showTime(range[0])} to ${showTime(range[1])}` : '';
-    element('selection').value = `${counted(this.sums.samples, 'sample')}, ${this.show(this.sums.weight)}${when}`;
+    element('selection').value = `${counted(this.sums.samples, 'sample')}, ${this.show(this.sums.weight, this.sums.waiting)}${when}`;
     this.chooseTab(this.tab);
   }
 
@@ -80,7 +90,7 @@ class Page {
     const trail = [];
     for (let box = tab === this.tab && this.focus; box?.parent; box = box.parent) trail.unshift(box.symbol);
     this.tab = tab;
-    this.focus = tab === 'inverted' ? CalleeBox.root(this.sums) : new CallerBox(this.sums, null, null, this.sums.weight);
+    this.focus = tab === 'inverted' ? CalleeBox.root(this.sums) : CallerBox.root(this.sums);
     for (const symbol of trail) {
       const child = this.focus.children.find(box => box.symbol === symbol);
       if (!child) break;
@@ -114,12 +124,13 @@ class Page {
     const rows = (this.sums.rows ??= this.sums.functions()).filter(row => this.matches?.[row.symbol] ?? true);
     rows.sort((a, b) => b[this.order] - a[this.order] || b.total - a.total);
     element('rows').replaceChildren();
-    for (const { symbol, own, total } of rows.slice(0, MOST_ROWS)) {
+    for (const { symbol, own, total, ownWaiting, totalWaiting } of rows.slice(0, MOST_ROWS)) {
       const { name, module, kernel } = this.profile.symbols[symbol];
       const line = element('rows').insertRow();
       line.classList.toggle('in-kernel', kernel);
       line.title = name;
-      for (const text of [this.share(own), own ? this.show(own) : '', this.share(total), this.show(total), name, module]) {
+      const costs = [this.share(own), own ? this.show(own, ownWaiting) : '', this.share(total), this.show(total, totalWaiting)];
+      for (const text of [...costs, name, module]) {
         line.insertCell().textContent = text;
       }
       line.onclick = () => {
@@ -187,7 +198,7 @@ class Page {
       const box = this.flame.boxAt(event);
       const symbol = this.profile.symbols[box?.symbol];
       const title = symbol ? `${symbol.name}\n${symbol.module}` : 'All selected samples';
-      this.tip(event, box && `${title}\n${this.share(box.weight)}, ${this.show(box.weight)}`);
+      this.tip(event, box && `${title}\n${this.share(box.weight)}, ${this.show(box.weight, box.waiting)}`);
     };
     canvas.onmouseleave = event => this.tip(event, null);
   }

@@ -2,6 +2,8 @@
 // root, and a parent comes before its children.
 
 const ROOT = 0;
+/** The modes are user, kernel, idle and sleeping. */
+const FIRST_WAITING_MODE = 2;
 
 async function inflate(base64, ArrayType) {
   const text = atob(base64);
@@ -31,21 +33,30 @@ async function loadProfile(json) {
   return profile;
 }
 
-/** The weight at and beneath each path, for one event, some threads and a range of time. */
+/**
+ * The weight at and beneath each path, for one event, some threads and a range of time, and how
+ * much of each was spent asleep or idle.
+ */
 class Sums {
   constructor(profile, event, keepsThread, [from, to]) {
-    const { pathParent, samplePath, sampleTime, sampleEvent, sampleThread, sampleWeight } = profile;
+    const { pathParent, samplePath, sampleTime, sampleEvent, sampleThread, sampleMode, sampleWeight } = profile;
     const own = new Float64Array(pathParent.length);
+    const ownWaiting = new Float64Array(pathParent.length);
     let samples = 0;
     for (let i = 0; i < samplePath.length && sampleTime[i] < to; i++) {
       if (sampleTime[i] >= from && sampleEvent[i] === event && keepsThread[sampleThread[i]]) {
         own[samplePath[i]] += sampleWeight[i];
+        if (sampleMode[i] >= FIRST_WAITING_MODE) ownWaiting[samplePath[i]] += sampleWeight[i];
         samples++;
       }
     }
-    const total = own.slice();
-    for (let path = total.length - 1; path > ROOT; path--) total[pathParent[path]] += total[path];
-    Object.assign(this, { profile, own, total, samples, weight: total[ROOT] });
+    const [total, totalWaiting] = [own, ownWaiting].map(weights => {
+      const sums = weights.slice();
+      for (let path = sums.length - 1; path > ROOT; path--) sums[pathParent[path]] += sums[path];
+      return sums;
+    });
+    Object.assign(this, { profile, own, total, ownWaiting, totalWaiting, samples });
+    Object.assign(this, { weight: total[ROOT], waiting: totalWaiting[ROOT] });
   }
 
   /** The weight of the samples that have a matching symbol anywhere in their stack. */
@@ -63,12 +74,16 @@ class Sums {
   /** Self and total weight by symbol, with recursion counted once. */
   functions() {
     const { symbols, pathParent, pathSymbol, firstChild, nextSibling } = this.profile;
-    const rows = symbols.map((_, symbol) => ({ symbol, own: 0, total: 0, onStack: 0 }));
+    const rows = symbols.map((_, symbol) => ({ symbol, own: 0, total: 0, ownWaiting: 0, totalWaiting: 0, onStack: 0 }));
     let path = firstChild[ROOT];
     while (path !== ROOT) {
       const row = rows[pathSymbol[path]];
       row.own += this.own[path];
-      if (row.onStack++ === 0) row.total += this.total[path];
+      row.ownWaiting += this.ownWaiting[path];
+      if (row.onStack++ === 0) {
+        row.total += this.total[path];
+        row.totalWaiting += this.totalWaiting[path];
+      }
       if (firstChild[path] && this.total[path] > 0) {
         path = firstChild[path];
         continue;
@@ -87,8 +102,8 @@ class Sums {
 class Box {
   #children;
 
-  constructor(sums, parent, symbol, weight) {
-    Object.assign(this, { sums, parent, symbol, weight, depth: parent ? parent.depth + 1 : 0 });
+  constructor(sums, parent, symbol, weight, waiting) {
+    Object.assign(this, { sums, parent, symbol, weight, waiting, depth: parent ? parent.depth + 1 : 0 });
   }
 
   get children() {
@@ -100,12 +115,17 @@ class Box {
 class CallerBox extends Box {
   path = ROOT;
 
+  static root(sums) {
+    return new CallerBox(sums, null, null, sums.weight, sums.waiting);
+  }
+
   expand() {
-    const { profile: { firstChild, nextSibling, pathSymbol }, total } = this.sums;
+    const { profile: { firstChild, nextSibling, pathSymbol }, total, totalWaiting } = this.sums;
     const children = [];
     for (let path = firstChild[this.path]; path !== ROOT; path = nextSibling[path]) {
       if (total[path] > 0) {
-        children.push(Object.assign(new CallerBox(this.sums, this, pathSymbol[path], total[path]), { path }));
+        const child = new CallerBox(this.sums, this, pathSymbol[path], total[path], totalWaiting[path]);
+        children.push(Object.assign(child, { path }));
       }
     }
     return children;
@@ -119,20 +139,21 @@ class CalleeBox extends Box {
   callers = [];
 
   static root(sums) {
-    const root = new CalleeBox(sums, null, null, sums.weight);
+    const root = new CalleeBox(sums, null, null, sums.weight, sums.waiting);
     sums.own.forEach((weight, path) => weight > 0 && root.leaves.push(path));
     root.callers = root.leaves;
     return root;
   }
 
   expand() {
-    const { profile: { pathParent, pathSymbol }, own } = this.sums;
+    const { profile: { pathParent, pathSymbol }, own, ownWaiting } = this.sums;
     const children = new Map();
     this.callers.forEach((path, i) => {
       if (path === ROOT) return;
       let child = children.get(pathSymbol[path]);
-      if (!child) children.set(pathSymbol[path], (child = new CalleeBox(this.sums, this, pathSymbol[path], 0)));
+      if (!child) children.set(pathSymbol[path], (child = new CalleeBox(this.sums, this, pathSymbol[path], 0, 0)));
       child.weight += own[this.leaves[i]];
+      child.waiting += ownWaiting[this.leaves[i]];
       child.leaves.push(this.leaves[i]);
       child.callers.push(pathParent[path]);
     });

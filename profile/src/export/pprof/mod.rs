@@ -10,7 +10,8 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Cost;
-use crate::format::facts::Unit;
+use crate::analysis::measure::Measure;
+use crate::format::facts::{Clock, Unit};
 use crate::read::{Call, Frame, Recording, Sample};
 use crate::text::{command_line, hex};
 
@@ -22,6 +23,8 @@ struct Builder<'a> {
     mappings: FxHashMap<u32, usize>,
     locations: FxHashMap<u32, u64>,
     functions: FxHashMap<(u32, Option<u32>), u64>,
+    /// By event, the sample type that counts its instructions.
+    instruction_types: FxHashMap<u16, usize>,
 }
 
 /// Whether a module is neither a shared library nor one such as `[kernel]`, which has no file.
@@ -126,6 +129,11 @@ impl Builder<'_> {
         ];
         let mut value = vec![0; self.profile.sample_type.len()];
         (value[0], value[1 + usize::from(like.event)]) = (cost.samples, cost.weight);
+        if let Some(&index) = self.instruction_types.get(&like.event)
+            && like.mode.is_running()
+        {
+            value[index] = cost.weight;
+        }
         proto::Sample {
             location_id: recording
                 .frames_of(like.stack)
@@ -162,6 +170,24 @@ impl Builder<'_> {
         }
     }
 
+    /// Each timer on the instruction clock gets a second type, which leaves out waiting. These
+    /// come last, so that the other types have the same indices on either clock.
+    fn add_instruction_types(&mut self) {
+        let events = (0..).zip(&self.recording.header.events);
+        for (id, event) in events.filter(|(_, event)| event.unit == Unit::Nanoseconds) {
+            // A counter may be called `instructions`.
+            let name = if self.instruction_types.is_empty() {
+                "emulated_instructions".to_owned()
+            } else {
+                format!("{}_instructions", event.name)
+            };
+            let value_type = self.value_type(&name, "count");
+            self.instruction_types
+                .insert(id, self.profile.sample_type.len());
+            self.profile.sample_type.push(value_type);
+        }
+    }
+
     /// The first timer gets the name that pprof's tools expect of time.
     fn sample_types(&mut self) {
         let header = &self.recording.header;
@@ -176,9 +202,15 @@ impl Builder<'_> {
             };
             self.profile.sample_type.push(value_type);
         }
+        if self.recording.clock == Clock::Instructions {
+            self.add_instruction_types();
+        }
         let first = self.recording.sampled_events()[0];
         let cost = Cost::of(self.recording.samples_of(first));
-        let main_type = self.profile.sample_type[1 + usize::from(first)];
+        let main_type = self.profile.sample_type[match self.recording.measure(first) {
+            Measure::Instructions => self.instruction_types[&first],
+            _ => 1 + usize::from(first),
+        }];
         self.profile.default_sample_type = main_type.name;
         self.profile.period_type = Some(main_type);
         self.profile.period = cost.weight / cost.samples.max(1);
@@ -187,7 +219,7 @@ impl Builder<'_> {
 
 pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
     let header = &recording.header;
-    let (profile, strings, mappings, locations, functions) = Default::default();
+    let (profile, strings, mappings, locations, functions, instruction_types) = Default::default();
     let mut builder = Builder {
         recording,
         profile,
@@ -195,6 +227,7 @@ pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<(
         mappings,
         locations,
         functions,
+        instruction_types,
     };
     builder.string("");
     builder.sample_types();
@@ -203,9 +236,12 @@ pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<(
     let comment = format!(
         "vmprof: {} ({})",
         command_line(&header.command),
-        header.host.describe()
+        recording.describe_host()
     );
-    builder.profile.comment = vec![builder.string(&comment)];
+    let notes = recording.notes(&recording.sampled_events()).lines();
+    builder.profile.comment = ([comment].iter().chain(&notes))
+        .map(|line| builder.string(line))
+        .collect();
 
     let mut merged = BTreeMap::new();
     for sample in &recording.samples {
