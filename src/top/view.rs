@@ -1,7 +1,9 @@
 //! What `top` draws.
 
-use profile::text::{command_line, fit, printable};
-use profile::{Header, Recent, Subject, Tally};
+use std::io::Read;
+
+use profile::text::{command_line, fit, printable, wrap};
+use profile::{Clock, Header, Live, Notes, Recent, Subject, Tally};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Modifier, Style};
@@ -13,9 +15,24 @@ use super::WINDOW;
 /// The profile so far.
 #[derive(Default)]
 pub(super) struct Snapshot {
-    pub header: Header,
-    pub tally: Tally,
-    pub events: Vec<Recent>,
+    header: Header,
+    clock: Clock,
+    tally: Tally,
+    events: Vec<Recent>,
+    /// For each of the events.
+    notes: Vec<Notes>,
+}
+
+impl Snapshot {
+    pub fn of(live: &Live<impl Read>) -> Self {
+        Self {
+            header: live.header().clone(),
+            clock: live.clock(),
+            tally: live.tally(),
+            events: live.recent(),
+            notes: live.notes(),
+        }
+    }
 }
 
 /// What the user has chosen, and what there is to show.
@@ -80,8 +97,9 @@ impl View {
             rows(self.output.len() + 1).min(height / 6)
         };
         let thread_rows = rows(recent.threads.len() + 2).min(height / 4);
+        let heading_lines = self.heading(frame.area().width);
         let heights = [
-            Constraint::Length(3),
+            Constraint::Length(rows(heading_lines.len())),
             Constraint::Fill(1),
             Constraint::Length(thread_rows),
             Constraint::Length(output_rows),
@@ -90,7 +108,7 @@ impl View {
         let [heading, functions, threads, output, keys] =
             Layout::vertical(heights).areas(frame.area());
 
-        frame.render_widget(Paragraph::new(self.heading()), heading);
+        frame.render_widget(Paragraph::new(heading_lines), heading);
         let title = format!(
             "Functions, by {}",
             if self.by_total { "total" } else { "self" }
@@ -126,8 +144,14 @@ impl View {
         frame.render_widget(Span::styled(help, DIM), keys);
     }
 
-    fn heading(&self) -> Vec<Line<'_>> {
-        let Snapshot { header, tally, .. } = &self.snapshot;
+    fn heading(&self, width: u16) -> Vec<Line<'_>> {
+        let Snapshot {
+            header,
+            clock,
+            tally,
+            notes,
+            ..
+        } = &self.snapshot;
         let state = match () {
             () if self.stopping => "stopping",
             () if self.frozen => "frozen",
@@ -138,20 +162,31 @@ impl View {
             .events
             .get(self.event)
             .map_or("", |event| &event.name);
-        vec![
+        let pace = match clock {
+            Clock::Wall => "",
+            Clock::Instructions => " at 1 ns an instruction",
+        };
+        let mut lines = vec![
             Line::from(vec![
                 Span::styled(format!("vmprof top ({state})  "), BOLD),
                 command_line(&header.command).into(),
             ]),
             format!(
-                "{}, last {} s; {}",
+                "{}, last {} s{pace}; {}",
                 printable(event),
                 WINDOW.as_secs(),
-                header.host.describe()
+                header.host.describe_with(*clock)
             )
             .into(),
             format!("Samples: {tally}").into(),
-        ]
+        ];
+        let notes = notes.get(self.event).into_iter().flat_map(Notes::lines);
+        lines.extend(
+            notes
+                .flat_map(|note| wrap(&note, width.into()))
+                .map(Line::raw),
+        );
+        lines
     }
 
     fn tint(&self, kernel: bool) -> Style {
@@ -263,10 +298,68 @@ impl View {
 
 #[cfg(test)]
 mod tests {
+    use profile::{Accounting, DebugRoots, Event, Host, Outcome, Recorder};
     use ratatui::Terminal;
     use ratatui::backend::TestBackend;
 
     use super::*;
+
+    /// The heading on 80 columns, for a run that took 90 ticks.
+    fn heading(clock: Clock, missed_ticks: u64) -> Vec<String> {
+        let header = Header {
+            host: Host::Emulated,
+            events: vec![Event {
+                name: "profile-997".into(),
+                ..Event::default()
+            }],
+            ..Header::default()
+        };
+        let mut recorder =
+            Recorder::create_with_clock(Vec::new(), &header, clock, DebugRoots::default()).unwrap();
+        recorder.accounting(&Accounting {
+            taken: 90,
+            idle: 90,
+            missed_ticks,
+            ..Accounting::default()
+        });
+        let file = recorder.finish(Outcome::default()).unwrap();
+        let mut live = Live::start(&file[..], WINDOW).unwrap();
+        while live.advance() {}
+        let mut view = View {
+            snapshot: Snapshot::of(&live),
+            ..View::new()
+        };
+        let mut terminal = Terminal::new(TestBackend::new(80, 24)).unwrap();
+        terminal.draw(|frame| view.draw(frame)).unwrap();
+        let rows = terminal.backend().buffer().content.chunks(80);
+        rows.map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>())
+            .take_while(|row| !row.starts_with("Functions"))
+            .map(|row| row.trim_end().to_owned())
+            .collect()
+    }
+
+    #[test]
+    fn the_heading_names_instructions_and_missed_ticks() {
+        const SAMPLES: &str = "Samples: 90 taken = 0 written + 90 idle + 0 filtered + 0 lost";
+        assert_eq!(
+            heading(Clock::Wall, 10)[1..],
+            [
+                "profile-997, last 10 s; emulated host, so times are emulated",
+                SAMPLES
+            ]
+        );
+        assert_eq!(
+            heading(Clock::Instructions, 30)[1..],
+            [
+                "profile-997, last 10 s at 1 ns an instruction; emulated host, instruction clock",
+                SAMPLES,
+                "Costs are instructions, not time: cache misses, slow instructions and host I/O",
+                "do not show.",
+                "Warning: the run missed 25.0% of its ticks, so shares may be skewed and totals",
+                "are too low; lower -F.",
+            ]
+        );
+    }
 
     #[test]
     fn no_samples_fit_any_terminal() {
