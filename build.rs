@@ -7,7 +7,7 @@ use std::process::Command;
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 const FLAGS: [&str; 2] = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
-const SOURCES: [&str; 5] = ["agent", "engine", "guest-walker", "pmu", "vmm"];
+const SOURCES: [&str; 6] = ["agent", "emulated-host/init", "engine", "guest-walker", "pmu", "vmm"];
 
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
@@ -39,7 +39,7 @@ fn main() {
             "--target",
             TARGET,
         ])
-        .args(["--package=agent", "--package=engine"])
+        .args(["--package=agent", "--package=emulated-init"])
         .env("CARGO_TARGET_DIR", &target_dir)
         .env("CARGO_BUILD_BUILD_DIR", &target_dir)
         .env("CARGO_ENCODED_RUSTFLAGS", FLAGS.join("\x1f"))

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use vmm::virtio::{Channel, ChannelPeer, Transport};
+use vmm::virtio::{Block, Channel, ChannelPeer, Transport};
 use vmm::{End, Running, SerialPort};
 
 use crate::counters::Counters;
 use crate::devices::{AgentPort, ConsoleOutput};
 use crate::link::{Link, Refused};
-use crate::protocol::{Call, Ending, Orders, Progress, Samples};
+use crate::protocol::{Call, Ending, Job, Orders, Progress, Samples};
 use crate::sampling::{Batch, KernelCodeCapture, Shared, SleeperSampler, Tracer};
 
 /// Where the user's input goes.
@@ -24,6 +24,7 @@ pub struct Control<'a> {
     pub counters: &'a Counters,
     pub console: ConsoleOutput,
     pub input: Input,
+    pub disks: &'a [Arc<Transport<Block>>],
     pub poll_ns: u64,
     pub tracer: Option<Tracer<'a>>,
     pub sleepers: Option<SleeperSampler>,
@@ -33,6 +34,20 @@ pub struct Control<'a> {
 }
 
 impl Control<'_> {
+    /// Fetches all that belongs to this run, and then its first orders.
+    pub fn take_job(&mut self) -> Result<Orders, Refused> {
+        let job: Job = self.link.ask(Call::Job, &[])?;
+        for (disk, &bytes) in self.disks.iter().zip(&job.disk_bytes) {
+            disk.set_size(bytes);
+        }
+        let has_agent = matches!(self.input, Input::Agent(_));
+        self.sleepers = (job.sampling.sleepers)
+            .map(|timer| SleeperSampler::new(timer, job.sampling.seed, has_agent));
+        self.shared.job.get_or_init(|| job);
+        self.shared.orders.forget();
+        self.poll()
+    }
+
     /// Returns when the machine ends, or the front end says to end it.
     pub fn supervise(&mut self, machine: &Running) -> Result<Ending, Refused> {
         let mut dumps = 0;
@@ -50,7 +65,11 @@ impl Control<'_> {
             if let (Some(sleepers), Some(tracer)) = (&mut self.sleepers, &mut self.tracer) {
                 sleepers.sweep(tracer, &mut self.spare);
             }
-            let orders = self.poll()?;
+            let mut orders = self.poll()?;
+            if orders.agent_waits && !orders.stop && self.shared.job.get().is_none() {
+                self.link.tell(Call::Booted, &[]);
+                orders = self.take_job()?;
+            }
             if std::mem::replace(&mut dumps, orders.dumps) != orders.dumps
                 && let Some(tracer) = &mut self.tracer
             {
@@ -87,8 +106,11 @@ impl Control<'_> {
             self.send_spare(&mut progress);
         }
         self.console.send(1);
-        for notice in self.counters.take_notices() {
-            self.link.tell(Call::Notice(notice), &[]);
+        // Those of the boot are kept for whoever has the job.
+        if self.shared.job.get().is_some() {
+            for notice in self.counters.take_notices() {
+                self.link.tell(Call::Notice(notice), &[]);
+            }
         }
         progress.totals = self.counters.totals();
         progress.time_ns = self.shared.clock.now_ns();

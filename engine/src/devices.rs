@@ -53,25 +53,30 @@ impl Write for ConsoleOutput {
 
 pub struct HostFiles {
     pub link: Link,
+    pub clock: Clock,
     pub share: Share,
 }
 
 impl FuseServer for HostFiles {
     fn handle(&mut self, request: &[u8], reply: &mut dyn FnMut(&[u8])) {
+        let call = Call::Fuse {
+            share: self.share,
+            time_ns: self.clock.now_ns(),
+        };
         // The file server states its errors in FUSE; a refusal means that the run is over.
-        let _ = self.link.0.call(Call::Fuse(self.share), request, reply);
+        let _ = self.link.0.call(call, request, reply);
     }
 }
 
 pub struct HostDisk {
     pub link: Link,
     pub disk: usize,
-    pub bytes: u64,
 }
 
 impl Disk for HostDisk {
     fn read(&mut self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        let mut reader = self.link.open(Blob::Disk(self.disk), self.bytes);
+        // The device has checked the access against the disk's size.
+        let mut reader = self.link.open(Blob::Disk(self.disk), u64::MAX);
         reader.seek(SeekFrom::Start(offset))?;
         reader.read_exact(into)
     }

@@ -3,6 +3,7 @@
 //! The engine has no input or output of its own. It asks a [`FrontEnd`] for everything and waits
 //! for each answer, whether the two share a process or the engine is inside the emulated host.
 
+mod adaptations;
 mod control;
 pub mod counters;
 mod devices;
@@ -13,11 +14,11 @@ mod orders;
 pub mod protocol;
 mod run;
 mod sampling;
-mod stale_int3;
-pub mod window;
 
+pub use adaptations::{Adaptations, PortHook};
 pub use link::{FrontEnd, Refused};
 pub use run::run;
+pub use sampling::{CpuState, Ram};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -4,16 +4,17 @@ use vmm::{
     BoxedError, ExitReason, GeneralProtection, KickTimer, MonotonicTime, StoppedVcpu, VcpuObserver,
 };
 
+use crate::PortHook;
 use crate::counters::VcpuCounters;
 use crate::sampling::{Firing, Shared, Ticker, Tracer};
-use crate::stale_int3::Int3Rescue;
 
 pub struct Observer<'a> {
     cpu: u8,
     shared: &'a Shared,
     counters: VcpuCounters<'a>,
-    rescue: Option<&'a Int3Rescue>,
+    port_hook: Option<&'a dyn PortHook>,
     stopped_at_port: bool,
+    has_job: bool,
     tracer: Option<Tracer<'a>>,
     /// Whether this is one of the vCPUs to sample.
     sampled: bool,
@@ -34,14 +35,40 @@ impl<'a> Observer<'a> {
         cpu: u8,
         shared: &'a Shared,
         counters: VcpuCounters<'a>,
-        rescue: Option<&'a Int3Rescue>,
+        port_hook: Option<&'a dyn PortHook>,
     ) -> vmm::Result<Self> {
-        let sampling = &shared.sampling;
-        let sampled = sampling.cpus.contains(&cpu);
-        let tickers = (sampling.timers.iter())
+        Ok(Self {
+            cpu,
+            shared,
+            counters,
+            port_hook,
+            stopped_at_port: false,
+            has_job: false,
+            tracer: Tracer::new(shared),
+            sampled: false,
+            tickers: Vec::new(),
+            firings: Vec::new(),
+            measuring: false,
+            timer: KickTimer::new()?,
+            timer_set_for: None,
+            sampled_at_ns: None,
+            undisturbed_until_ns: 0,
+            dumps_answered: 0,
+        })
+    }
+
+    /// Sets up this vCPU's timers and counters, once there is a job.
+    fn take_job(&mut self) -> Result<(), BoxedError> {
+        let Some(job) = self.shared.job.get().filter(|_| !self.has_job) else {
+            return Ok(());
+        };
+        let (sampling, cpu) = (&job.sampling, self.cpu);
+        self.has_job = true;
+        self.sampled = sampling.cpus.contains(&cpu);
+        self.tickers = (sampling.timers.iter())
             .filter(|timer| {
                 if timer.every_vcpu {
-                    sampled
+                    self.sampled
                 } else {
                     sampling.cpus.first() == Some(&cpu)
                 }
@@ -53,23 +80,32 @@ impl<'a> Observer<'a> {
                 )
             })
             .collect();
-        Ok(Self {
-            cpu,
-            shared,
-            counters,
-            rescue,
-            stopped_at_port: false,
-            tracer: Tracer::new(shared),
-            sampled,
-            tickers,
-            firings: Vec::new(),
-            measuring: false,
-            timer: KickTimer::new()?,
-            timer_set_for: None,
-            sampled_at_ns: None,
-            undisturbed_until_ns: 0,
-            dumps_answered: 0,
-        })
+        self.tracer.iter_mut().for_each(Tracer::reserve_frames);
+        Ok(self.counters.open(&job.counters)?)
+    }
+
+    /// Drops the ticks that came due while the vCPU was stopped, where that is the host's own time.
+    fn skip_the_hosts_ticks(&mut self) {
+        if !self.measuring || self.shared.sampling().longest_stop_ns.is_none() {
+            return;
+        }
+        let now_ns = self.shared.clock.now_ns();
+        for firing in (self.tickers.iter_mut()).filter_map(|ticker| ticker.fire(now_ns)) {
+            let mut batch = self.shared.rings[usize::from(self.cpu)].filling();
+            batch.tally.host_ticks += 1 + firing.missed;
+        }
+    }
+
+    fn fire_tickers(&mut self, now_ns: u64) {
+        let longest_stop_ns = self.shared.sampling().longest_stop_ns;
+        let undisturbed_since_ns = now_ns.saturating_sub(self.undisturbed_until_ns);
+        for firing in (self.tickers.iter_mut()).filter_map(|ticker| ticker.fire(now_ns)) {
+            let stop_ns = firing.late_ns.min(undisturbed_since_ns);
+            self.firings.push(Firing {
+                found_the_host: longest_stop_ns.is_some_and(|longest_ns| stop_ns > longest_ns),
+                ..firing
+            });
+        }
     }
 
     /// Starts or stops measuring as ordered. Returns when to start, if that is yet to come.
@@ -105,23 +141,20 @@ impl<'a> Observer<'a> {
 
 impl VcpuObserver for Observer<'_> {
     fn entering(&mut self, vcpu: &mut StoppedVcpu) -> Result<(), BoxedError> {
-        let Shared {
-            clock,
-            rings,
-            sampling,
-            ..
-        } = self.shared;
-        if let Some(rescue) = self.rescue.filter(|_| self.stopped_at_port) {
-            rescue.after_port_access(vcpu);
+        let Shared { clock, rings, .. } = self.shared;
+        if let Some(hook) = self.port_hook.filter(|_| self.stopped_at_port) {
+            hook.after_port_access(vcpu);
         }
+        self.take_job()?;
         let start_ns = self.obey_orders();
         if let Some(sampled_at_ns) = self.sampled_at_ns.take() {
             let now_ns = clock.now_ns();
             rings[usize::from(self.cpu)]
                 .filling()
                 .push_pause(now_ns - sampled_at_ns);
-            self.undisturbed_until_ns = now_ns + sampling.min_run_ns;
+            self.undisturbed_until_ns = now_ns + self.shared.sampling().min_run_ns;
         }
+        self.skip_the_hosts_ticks();
         self.counters.entering(vcpu)?;
 
         let own = start_ns
@@ -145,6 +178,7 @@ impl VcpuObserver for Observer<'_> {
         // A timer that has fired must be set again, even for the same deadline.
         self.timer_set_for
             .take_if(|deadline| *deadline <= self.shared.clock.at(now_ns));
+        self.take_job()?;
         self.obey_orders();
         self.counters.kicked(vcpu)?;
 
@@ -152,11 +186,7 @@ impl VcpuObserver for Observer<'_> {
         self.firings
             .extend(std::iter::from_fn(|| self.counters.next_overflow()));
         if self.measuring {
-            self.firings.extend(
-                self.tickers
-                    .iter_mut()
-                    .filter_map(|ticker| ticker.fire(now_ns)),
-            );
+            self.fire_tickers(now_ns);
         }
         let Some(tracer) = &mut self.tracer else {
             return Ok(());

@@ -62,6 +62,11 @@ impl StandingOrders {
         *newest
     }
 
+    /// The front end that hands over the job may not be the one that saw the boot.
+    pub fn forget(&self) {
+        *lock(&self.newest) = Orders::default();
+    }
+
     pub fn measure_from_ns(&self) -> Option<u64> {
         Some(self.measure_from_ns.load(Relaxed)).filter(|&from| from != NEVER)
     }

@@ -1,12 +1,13 @@
 //! Builds the machine that the front end asks for, and runs it to its end.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use guest_walker::{GuestKernel, KernelTables};
 use vmm::virtio::{Block, Channel, FileSystem, Transport};
 use vmm::{BootImage, KernelFormat, Machine};
 
+use crate::Adaptations;
 use crate::control::{Control, Input};
 use crate::counters::Counters;
 use crate::devices::{AgentPort, ConsoleOutput, HostDisk, HostFiles};
@@ -15,22 +16,20 @@ use crate::link::{FrontEnd, Link};
 use crate::observer::Observer;
 use crate::orders::{Clock, StandingOrders};
 use crate::protocol::{Blob, Call, Ending, Share, Spec};
-use crate::sampling::{
-    Batch, CodeRegister, Dump, KernelCodeCapture, Ram, Ring, Shared, SleeperSampler, Tracer,
-};
-use crate::stale_int3::Int3Rescue;
+use crate::sampling::{Batch, CodeRegister, Dump, KernelCodeCapture, Ram, Ring, Shared, Tracer};
 
 /// Runs one guest. Every outcome, failure included, goes to `front_end` as its last call.
-pub fn run(front_end: Arc<dyn FrontEnd>) {
+pub fn run(front_end: Arc<dyn FrontEnd>, adaptations: Adaptations) {
     let link = Link(front_end);
-    let ending = run_guest(&link).unwrap_or_else(|error| Ending::Failed(error.to_string()));
+    let ending = run_guest(&link, adaptations).unwrap_or_else(|error| Ending::Failed(error.to_string()));
     link.tell(Call::Finished(ending), &[]);
 }
 
-fn run_guest(link: &Link) -> Result<Ending, Error> {
+fn run_guest(link: &Link, adaptations: Adaptations) -> Result<Ending, Error> {
     let spec: Spec = link.ask(Call::Spec, &[])?;
     let console = ConsoleOutput::new(link.clone());
     let mut machine = Machine::new(spec.vcpus, spec.memory_bytes, Box::new(console.clone()))?;
+    machine.preset_xcr0(adaptations.preset_xcr0);
     machine.load_linux(BootImage {
         format: if spec.self_unpacking_kernel {
             KernelFormat::BzImage
@@ -42,12 +41,11 @@ fn run_guest(link: &Link) -> Result<Ending, Error> {
         command_line: &spec.command_line,
     })?;
     let kernel = guest_kernel(link, &spec)?;
-    let counters = Counters::attach(&mut machine, spec.vcpus, &spec.counters, kernel.clone());
-    let rescue = (kernel.clone())
-        .filter(|_| spec.vcpus > 1 && vmm::cpu_is_qemus())
-        .and_then(|kernel| Int3Rescue::new(machine.ram().clone(), kernel));
+    let counters = Counters::attach(&mut machine, spec.vcpus, &spec.pmu, kernel.clone());
+    let port_hook = (adaptations.port_hook.zip(kernel.clone()))
+        .and_then(|(new_hook, kernel)| new_hook(machine.ram().clone(), kernel));
     let shared = Shared {
-        sampling: spec.sampling.clone(),
+        job: OnceLock::new(),
         clock: Clock::start(),
         orders: Arc::new(StandingOrders::new(machine.running())),
         ram: Ram(machine.ram().clone()),
@@ -56,46 +54,41 @@ fn run_guest(link: &Link) -> Result<Ending, Error> {
         rings: (0..spec.vcpus).map(|_| Ring::default()).collect(),
         dump: Dump::default(),
     };
-    let sleepers = spec.sampling.sleepers;
-    let mut control = Control {
-        link,
-        shared: &shared,
-        counters: &counters,
-        console,
-        input: attach_input(&mut machine, link, &spec, &shared)?,
-        poll_ns: spec.poll_ns,
-        tracer: Tracer::new(&shared),
-        sleepers: sleepers.map(|timer| SleeperSampler::new(timer, spec.sampling.seed, spec.agent)),
-        kernel_code: KernelCodeCapture::default(),
-        spare: Batch::default(),
-    };
+    let input = attach_input(&mut machine, link, &spec, &shared)?;
 
     thread::scope(|scope| {
         let mut disks = PluggedDisks(Vec::new());
-        for (disk, &bytes) in spec.disk_bytes.iter().enumerate() {
-            let (block, worker) = Block::new(bytes);
+        for disk in 0..spec.disks {
+            // Its size comes with the job.
+            let (block, worker) = Block::new(0);
             let device = machine.attach(block)?;
             disks.0.push(device.clone());
-            scope.spawn(move || {
-                worker.run(
-                    &device,
-                    &mut HostDisk {
-                        link: link.clone(),
-                        disk,
-                        bytes,
-                    },
-                )
-            });
+            let link = link.clone();
+            scope.spawn(move || worker.run(&device, &mut HostDisk { link, disk }));
         }
-        // A boot profile needs its orders before the first instruction.
-        control.poll()?;
+        let mut control = Control {
+            link,
+            shared: &shared,
+            counters: &counters,
+            console,
+            input,
+            disks: &disks.0,
+            poll_ns: spec.poll_ns,
+            tracer: Tracer::new(&shared),
+            sleepers: None,
+            kernel_code: KernelCodeCapture::default(),
+            spare: Batch::default(),
+        };
+        if spec.job_at_boot {
+            control.take_job()?;
+        }
         let ending = machine.run(
             |cpu, vcpu| {
                 Ok(Observer::new(
                     cpu,
                     &shared,
                     counters.vcpu(cpu, vcpu)?,
-                    rescue.as_ref(),
+                    port_hook.as_deref(),
                 )?)
             },
             |running| control.supervise(running),
@@ -140,6 +133,7 @@ fn attach_input(
             share.tag(),
             HostFiles {
                 link: link.clone(),
+                clock: shared.clock,
                 share,
             },
         ))?;

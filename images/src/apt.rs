@@ -13,7 +13,7 @@ use nix::sys::{prctl, signal::Signal};
 use crate::error::{During, Error};
 use crate::package::Catalogue;
 
-const POLL: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(5);
 
 pub(crate) struct Apt {
     /// A configuration file that replaces the system's sources and lists.
@@ -68,6 +68,19 @@ impl Apt {
         let search = ["search", "--names-only", "--full", pattern];
         let records = self.run("apt-cache", &search, Path::new("/"), || ())?;
         Ok(Catalogue::parse(&records))
+    }
+
+    /// The name and size of `package` and of all that it needs. Only private lists, which count
+    /// nothing as installed, give them all.
+    pub(crate) fn with_dependencies(&self, package: &str) -> Result<Vec<(String, u64)>, Error> {
+        let query = ["install", "-qq", "--no-install-recommends", "--print-uris", package];
+        let text = self.run("apt-get", &query, Path::new("/"), || ())?;
+        let parse = |line: &str| {
+            let mut words = line.split(' ').skip(1);
+            let (name, _) = words.next()?.split_once('_')?;
+            Some((name.to_owned(), words.next()?.parse().ok()?))
+        };
+        Ok(text.lines().filter_map(parse).collect())
     }
 
     /// The suite and address of each configured source.
@@ -163,8 +176,8 @@ fn read_back(file: &mut fs::File) -> io::Result<String> {
 }
 
 /// A bar on a terminal, and one line in a log.
-pub(crate) fn download_progress(release: &str, bytes: u64) -> ProgressBar {
-    let message = format!("vmprof: fetching kernel {release}");
+pub(crate) fn download_progress(what: &str, bytes: u64) -> ProgressBar {
+    let message = format!("vmprof: fetching {what}");
     if !io::stderr().is_terminal() {
         eprintln!("{message} ({} MiB)", bytes.div_ceil(1 << 20));
     }

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{During, Error};
 
-const DAY: Duration = Duration::from_secs(86_400);
+pub(crate) const DAY: Duration = Duration::from_secs(86_400);
 /// Each rebuild of a user's kernel leaves derived files behind, so unused ones expire.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(14 * 86_400);
 
@@ -83,6 +83,20 @@ impl Cache {
         Ok(path)
     }
 
+    /// Removes the kernels, QEMU and all that was derived from files. It waits for any fetch.
+    pub fn clear(&self) -> Result<(), Error> {
+        let _lock = self.lock(crate::store::LOCK, || ())?;
+        // Moved first, so that nothing is ever seen half removed.
+        let doomed = self.staging(crate::store::LOCK)?;
+        for name in ["names", "kernels", "qemu", "derived"] {
+            let folder = self.dir.join(name);
+            if folder.exists() {
+                fs::rename(folder, doomed.path().join(name)).writing_cache(&self.dir)?;
+            }
+        }
+        doomed.close().writing_cache(&self.dir)
+    }
+
     /// Held until the file is dropped or its process dies.
     pub(crate) fn lock(&self, name: &str, on_wait: impl FnOnce()) -> Result<File, Error> {
         let acquire = || {
@@ -151,7 +165,7 @@ fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.sync_data()
 }
 
-fn age(path: &Path) -> Option<Duration> {
+pub(crate) fn age(path: &Path) -> Option<Duration> {
     let modified = fs::metadata(path).and_then(|meta| meta.modified()).ok()?;
     Some(modified.elapsed().unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! Why a kernel could not be had. Each message is one line that names the cause and the fix.
+//! Why a kernel or QEMU could not be had. Each message is one line that names the cause and the fix.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -54,6 +54,10 @@ pub enum Error {
         program: &'static str,
         message: String,
     },
+    #[error("QEMU cannot be fetched: {0}")]
+    Qemu(String),
+    #[error("QEMU cannot be fetched without apt")]
+    NoAptForQemu,
 }
 
 fn offer(available: &[String]) -> String {

@@ -8,7 +8,7 @@ use memmap2::Mmap;
 use crate::config::REQUIREMENTS;
 use crate::error::{During, Error};
 use crate::modules::ModuleIndex;
-use crate::{Cache, Driver, KernelConfig, KernelSpec, Requirement, Vmlinux};
+use crate::{Cache, Driver, KernelConfig, KernelSpec, Requirement, Series, Vmlinux};
 
 #[derive(Clone, Debug)]
 pub struct Kernel {
@@ -41,7 +41,7 @@ impl Cache {
 
     /// The kernel under the guest when KVM is emulated. It has `kvm_amd` as a module.
     pub fn emulated_host_kernel(&self) -> Result<Kernel, Error> {
-        self.kernel(&KernelSpec::Default, None)
+        self.kernel(&KernelSpec::Series(Series::EMULATED_HOST), None)
     }
 }
 

@@ -1,4 +1,5 @@
-//! What gets booted: finding, fetching and unpacking kernels, their modules, and the initramfs.
+//! What gets booted: finding, fetching and unpacking kernels, their modules and QEMU, and the
+//! initramfs.
 
 mod apt;
 mod archive;
@@ -13,6 +14,7 @@ mod kernel;
 mod local;
 mod modules;
 mod package;
+mod qemu;
 mod spec;
 mod store;
 mod vmlinux;
@@ -23,6 +25,7 @@ pub use error::Error;
 pub use initramfs::Initramfs;
 pub use kernel::Kernel;
 pub use modules::{Driver, Module};
+pub use qemu::StoredQemu;
 pub use spec::{KernelSpec, Series};
 pub use store::StoredKernel;
 pub use vmlinux::{ImageError, Vmlinux};

@@ -32,6 +32,13 @@ impl Series {
         minor: 12,
     };
 
+    /// What the emulated host runs, whatever the guest does. Only a series on which its `kvm_amd` has
+    /// been patched and tested may stand here.
+    pub const EMULATED_HOST: Self = Self {
+        major: 6,
+        minor: 12,
+    };
+
     /// The series that a version or release begins with.
     pub fn of(release: &str) -> Option<Self> {
         let (major, rest) = release.split_once('.')?;

@@ -10,7 +10,7 @@ use crate::local::{host_kernel, image_under, installed_under};
 use crate::package::{Choice, numbers};
 use crate::{Cache, KernelSpec, archive, depmod};
 
-const LOCK: &str = "fetch";
+pub(crate) const LOCK: &str = "fetch";
 const VERSION_FILE: &str = "package-version";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -151,7 +151,8 @@ fn unpack(apt: &Apt, choice: &Choice, scratch: &Path) -> Result<PathBuf, Error> 
     let release = &choice.release;
     let (packaged, root) = (scratch.join("packaged"), scratch.join("root"));
     let packages = choice.packages.iter();
-    let progress = download_progress(release, packages.clone().map(|it| it.size).sum());
+    let bytes = packages.clone().map(|it| it.size).sum();
+    let progress = download_progress(&format!("kernel {release}"), bytes);
     let pinned: Vec<_> = packages
         .map(|package| format!("{}={}", package.name, package.version))
         .collect();
@@ -181,7 +182,7 @@ fn unpack(apt: &Apt, choice: &Choice, scratch: &Path) -> Result<PathBuf, Error> 
     Ok(root)
 }
 
-fn file_names(dir: &Path) -> Vec<String> {
+pub(crate) fn file_names(dir: &Path) -> Vec<String> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries
         .filter_map(|entry| entry.file_name().into_string().ok())

@@ -65,18 +65,26 @@ pub struct VcpuPmu {
 impl VcpuPmu {
     /// `model` is the PMU that the guest sees, and `requests` are vmprof's own counters.
     pub fn new(platform: Platform, model: Option<Model>, requests: &[Request]) -> io::Result<Self> {
-        let mut notices = Notices::default();
-        let open = |request: &Request| HostCounter::open(*request, &platform, &mut notices);
-        Ok(Self {
-            host: requests.iter().map(open).collect::<io::Result<_>>()?,
+        let mut pmu = Self {
+            host: Vec::new(),
             guest: model.map(GuestPmu::new),
             measuring: false,
             needs: Needs::default(),
             rings: RingEstimator::new(platform.paced(LOOK_INTERVAL_NS)),
             shortest_run_ns: platform.paced(SHORTEST_RUN_NS),
             platform,
-            notices,
-        })
+            notices: Notices::default(),
+        };
+        pmu.add_requests(requests).map(|()| pmu)
+    }
+
+    /// Opens more of vmprof's own counters, numbered after those that it has.
+    pub fn add_requests(&mut self, requests: &[Request]) -> io::Result<()> {
+        for &request in requests {
+            let counter = HostCounter::open(request, &self.platform, &mut self.notices)?;
+            self.host.push(counter);
+        }
+        Ok(())
     }
 
     /// Readies the counters for a run, vmprof's own only if `measuring`. The caller must stop the

@@ -9,6 +9,7 @@ use fuse_backend_rs::abi::fuse_abi::Attr;
 use nix::unistd::{getegid, geteuid};
 
 use super::Options;
+use super::lagging_time::LaggingTime;
 use super::nodes::NodeId;
 use super::tree::Identity;
 
@@ -34,6 +35,7 @@ pub struct Attributes {
     /// Owners that the guest gave and the host would not let us set.
     pretended_owners: HashMap<Identity, Owner>,
     fixed_time: Option<FixedTime>,
+    pub lagging_time: Option<LaggingTime>,
 }
 
 /// Timestamps for a deterministic run.
@@ -63,6 +65,7 @@ impl Attributes {
             writable_owner: options.writable_owner,
             pretended_owners: HashMap::new(),
             fixed_time,
+            lagging_time: None,
         }
     }
 
@@ -126,12 +129,20 @@ impl Attributes {
             fixed.now += LOGICAL_TICK;
             fixed.modified.insert(identity, time.unwrap_or(fixed.now));
         }
+        match (&mut self.lagging_time, time) {
+            (Some(lagging), None) => lagging.modified(identity),
+            (Some(lagging), Some(_)) => lagging.forget(identity),
+            (None, _) => {}
+        }
     }
 
     pub fn deleted(&mut self, identity: Identity) {
         self.pretended_owners.remove(&identity);
         if let Some(fixed) = &mut self.fixed_time {
             fixed.modified.remove(&identity);
+        }
+        if let Some(lagging) = &mut self.lagging_time {
+            lagging.forget(identity);
         }
     }
 
@@ -159,6 +170,9 @@ impl Attributes {
         };
         if let Some(fixed) = &self.fixed_time {
             fixed.apply(&mut attr, metadata);
+        }
+        if let Some(lagging) = &self.lagging_time {
+            lagging.apply(&mut attr, metadata);
         }
         attr
     }

@@ -11,6 +11,7 @@
 mod attributes;
 mod descriptors;
 mod dispatch;
+mod lagging_time;
 mod listing;
 mod nodes;
 mod reading;
@@ -32,6 +33,7 @@ use sha2::{Digest, Sha256};
 use attributes::Attributes;
 pub use attributes::Owner;
 use descriptors::Descriptors;
+use lagging_time::LaggingTime;
 use listing::Listings;
 use nodes::{NodeId, Nodes};
 use tree::{PseudoFileSystems, Tree};
@@ -112,6 +114,25 @@ impl FileServer {
     /// first reads a regular file. The guest waits meanwhile.
     pub fn on_first_read(&mut self, callback: impl Fn(u64, File, PathBuf) + Send + Sync + 'static) {
         self.on_first_read = Some(Box::new(callback));
+    }
+
+    /// Dates the guest's changes by the guest's clock, which falls behind the host's.
+    pub fn follow_lagging_clock(&mut self) {
+        self.state().attributes.lagging_time = Some(LaggingTime::default());
+    }
+
+    /// The guest has just been given the host's date, at this time on the engine's clock.
+    pub fn guest_clock_is_set(&self, engine_ns: u64) {
+        if let Some(time) = &mut self.state().attributes.lagging_time {
+            time.synchronise(engine_ns);
+        }
+    }
+
+    /// When the next request was made.
+    pub fn set_engine_time(&self, engine_ns: u64) {
+        if let Some(time) = &mut self.state().attributes.lagging_time {
+            time.engine_ns = engine_ns;
+        }
     }
 
     /// Replaces `reply` with the answer to `request`. It stays empty for a request that has no

@@ -5,10 +5,9 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
+use emulated_host::Service;
 use engine::protocol::Call;
 use engine::{FrontEnd, Refused};
-
-use super::Service;
 
 /// Why there is no hardware KVM.
 #[derive(Debug, thiserror::Error)]

@@ -1,27 +1,19 @@
 //! Where the engine runs: in this process on the host's KVM, or inside the emulated host.
 
-mod emulated;
-mod injection;
 mod kvm;
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
-pub use emulated::Emulator;
-use engine::Refused;
-use engine::protocol::Call;
-use images::emulated_host::Qemu;
+use emulated_host::{Clock, Emulator, Service, Snapshots, Start};
+use images::Cache;
 pub use kvm::{Unusable, probe_kvm};
 
-/// The front end, as the engine's calls reach it.
-pub trait Service: Send + Sync {
-    /// Appends the answer to `answer`, which starts empty.
-    fn answer(&self, call: Call, payload: &[u8], answer: &mut Vec<u8>) -> Result<(), Refused>;
+use crate::options::{VmOptions, units};
 
-    /// Whether the run is to be abandoned without waiting for the engine.
-    fn is_abandoned(&self) -> bool;
-}
+const LIMIT_VARIABLE: &str = "VMPROF_SNAPSHOT_LIMIT";
+const DEFAULT_LIMIT: &str = "4G";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum HostChoice {
@@ -34,30 +26,39 @@ pub enum HostChoice {
     Emulated,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum ClockChoice {
+    /// A nanosecond is an instruction, whatever the load on this machine
+    Instructions,
+    /// Real time, most of which the emulator takes
+    Wall,
+}
+
 /// The decision, made before anything slow such as fetching a kernel.
 pub enum HostKind {
     Kvm,
-    Emulated { qemu: Qemu, why: Option<Unusable> },
+    Emulated { clock: Clock, why: Option<Unusable> },
 }
 
 impl HostKind {
-    /// After CMPXCHG16B, QEMU 7 can leave part of a pointer in the flags. The kernel's allocator uses
-    /// it so often that an exit would sooner or later save those, and crash the guest.
-    pub fn guest_kernel_arguments(&self) -> Option<&'static str> {
-        let Self::Emulated { qemu, .. } = self else {
-            return None;
-        };
-        let major: u32 = qemu.version()?.split('.').next()?.parse().ok()?;
-        (major < 8).then_some("clearcpuid=cx16")
-    }
-
-    pub fn choose(choice: HostChoice, deterministic: bool) -> Result<Self> {
-        let why = match (choice, deterministic) {
-            (HostChoice::Kvm, true) => {
-                bail!("--deterministic runs on the emulated host; leave out `--host kvm`")
+    pub fn choose(vm: &VmOptions) -> Result<Self> {
+        let (clock, needs_emulation) = match (vm.deterministic, vm.clock) {
+            (true, Some(ClockChoice::Wall)) => {
+                bail!("--deterministic counts instructions; leave out `--clock wall`")
             }
-            (HostChoice::Emulated, _) | (HostChoice::Auto, true) => None,
-            (_, false) => match (probe_kvm(), choice) {
+            (true, _) => (Clock::Deterministic, Some("--deterministic")),
+            (_, Some(ClockChoice::Instructions)) => {
+                (Clock::Instructions, Some("--clock instructions"))
+            }
+            (_, Some(ClockChoice::Wall)) => (Clock::Wall, None),
+            (_, None) => (Clock::Instructions, None),
+        };
+        let why = match (vm.host, needs_emulation) {
+            (HostChoice::Kvm, Some(option)) => {
+                bail!("{option} runs on the emulated host; leave out `--host kvm`")
+            }
+            (HostChoice::Emulated, _) | (HostChoice::Auto, Some(_)) => None,
+            (_, None) => match (probe_kvm(), vm.host) {
                 (Ok(()), _) => return Ok(Self::Kvm),
                 (Err(why), HostChoice::Kvm) => {
                     bail!("{why}; {}, or use `--host emulated`", why.remedy())
@@ -65,28 +66,55 @@ impl HostKind {
                 (Err(why), _) => Some(why),
             },
         };
-        Ok(Self::Emulated {
-            qemu: Qemu::find()?,
-            why,
-        })
+        Ok(Self::Emulated { clock, why })
     }
+}
+
+/// The user's snapshots, and whether any may be kept.
+pub fn snapshots(cache: &Cache) -> Result<(Snapshots, bool)> {
+    let limit = std::env::var(LIMIT_VARIABLE).ok();
+    let limit = limit.as_deref().filter(|limit| !limit.is_empty());
+    let limit_bytes = units::size(limit.unwrap_or(DEFAULT_LIMIT))
+        .map_err(|fix| anyhow!("cannot use {LIMIT_VARIABLE}; {fix}"))?;
+    Ok((Snapshots::of(cache, limit_bytes), limit_bytes > 0))
 }
 
 /// A host that is ready to start.
 pub enum Host {
-    Kvm,
-    Emulated(Box<Emulator>),
+    Kvm { vcpus: u8 },
+    Emulated(Box<Emulator>, Start),
 }
 
 impl Host {
+    pub fn emulator(&self) -> Option<&Emulator> {
+        match self {
+            Self::Kvm { .. } => None,
+            Self::Emulated(emulator, _) => Some(emulator),
+        }
+    }
+
+    /// As a recording states them.
+    pub fn kind_and_clock(&self) -> (profile::Host, profile::Clock) {
+        match self.emulator().map(Emulator::clock) {
+            None => (profile::Host::Kvm, profile::Clock::Wall),
+            Some(Clock::Wall) => (profile::Host::Emulated, profile::Clock::Wall),
+            Some(Clock::Instructions) => (profile::Host::Emulated, profile::Clock::Instructions),
+            Some(Clock::Deterministic) => {
+                (profile::Host::Deterministic, profile::Clock::Instructions)
+            }
+        }
+    }
+
     /// Runs the engine against `service` until it has finished.
     pub fn run(&self, service: Arc<dyn Service>) -> Result<()> {
         match self {
-            Self::Kvm => {
-                engine::run(Arc::new(kvm::InProcess(service)));
+            Self::Kvm { vcpus } => {
+                service.show_step("booting");
+                let adaptations = emulated_host::adaptations_to_this_cpu(*vcpus);
+                engine::run(Arc::new(kvm::InProcess(service)), adaptations);
                 Ok(())
             }
-            Self::Emulated(emulator) => emulator.run(&*service),
+            Self::Emulated(emulator, start) => Ok(emulator.run(start, &*service)?),
         }
     }
 }

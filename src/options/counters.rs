@@ -1,7 +1,8 @@
 //! What the engine is to count, and from which sources.
 
 use anyhow::{Result, anyhow, bail};
-use engine::counters::{CounterSpec, GuestPmu};
+use emulated_host::Clock;
+use engine::counters::{GuestPmu, PmuSpec};
 use pmu::event::Counter;
 use pmu::model::Model;
 use pmu::{Source, Sources};
@@ -13,16 +14,12 @@ use crate::host::HostKind;
 const TEST_VARIABLE: &str = "VMPROF_TEST_PMU";
 
 impl VmOptions {
-    /// The guest's PMU and the host's sources, with no counter of vmprof's own yet.
-    pub fn counter_spec(&self) -> Result<CounterSpec> {
-        let is_emulated = !matches!(
-            HostKind::choose(self.host, self.deterministic)?,
-            HostKind::Kvm
-        );
-        let mut sources = if is_emulated {
-            Sources::emulated()
-        } else {
-            Sources::probe()
+    /// The guest's PMU and the host's sources.
+    pub fn pmu_spec(&self) -> Result<PmuSpec> {
+        let (mut sources, slow_exits) = match HostKind::choose(self)? {
+            HostKind::Kvm => (Sources::probe(), false),
+            // Counted in instructions, an emulated exit is as cheap as a real one.
+            HostKind::Emulated { clock, .. } => (Sources::emulated(), clock == Clock::Wall),
         };
         let mut guest_pmu = GuestPmu::OfHostsVendor;
         for word in std::env::var(TEST_VARIABLE)
@@ -39,18 +36,16 @@ impl VmOptions {
         if !self.offers_pmu() {
             guest_pmu = GuestPmu::Off;
         }
-        Ok(CounterSpec {
+        Ok(PmuSpec {
             sources,
-            // Counted in instructions, an emulated exit is as cheap as a real one.
-            slow_exits: is_emulated && !self.deterministic,
+            slow_exits,
             guest_pmu,
-            ..CounterSpec::default()
         })
     }
 }
 
 /// Refuses a counter that has no source, rather than report zero for it.
-pub fn source_of(counter: Counter, spec: &CounterSpec) -> Result<Source> {
+pub fn source_of(counter: Counter, spec: &PmuSpec) -> Result<Source> {
     let refusal = |why| anyhow!("cannot count {counter}: {why}; `vmprof list` shows what can be");
     spec.sources.of(counter).map_err(refusal)
 }

@@ -138,7 +138,7 @@ impl SamplingOptions {
                     every_vcpu: timer.scope == TimerScope::EveryVcpu,
                 }),
                 EventKind::Counter(counter) => {
-                    source_of(counter, &measurement.counters)?;
+                    source_of(counter, &measurement.pmu)?;
                     let request = Request {
                         counter,
                         rings: spec.rings,

@@ -11,7 +11,7 @@ use clap::{Args, value_parser};
 use images::KernelSpec;
 
 use super::units;
-use crate::host::HostChoice;
+use crate::host::{ClockChoice, HostChoice};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Guest")]
@@ -64,6 +64,14 @@ pub struct VmOptions {
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub host: HostChoice,
 
+    /// The emulated host's clock [default: instructions]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub clock: Option<ClockChoice>,
+
+    /// Boot the emulated host, and use no snapshot
+    #[arg(long)]
+    pub cold: bool,
+
     /// The same run every time: emulated, timed in instructions, with a fixed environment
     #[arg(long)]
     pub deterministic: bool,
@@ -72,11 +80,11 @@ pub struct VmOptions {
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub pmu: Option<bool>,
 
-    /// Stop the command after this long, print every stack, and exit with status 124
+    /// Stop the command after this much real time, print every stack, and exit with status 124
     #[arg(long, value_name = "T", value_parser = units::duration)]
     pub timeout: Option<Duration>,
 
-    /// Stop the command after this long, and exit with status 0
+    /// Stop the command after this long on the guest's clock, and exit with status 0
     #[arg(long, value_name = "T", value_parser = units::duration)]
     pub duration: Option<Duration>,
 

@@ -16,7 +16,6 @@ use profile::{
     TaskId, Unit,
 };
 
-use crate::host::Host;
 use crate::options::VmOptions;
 use crate::session::{Event, Listener, Outcome, Session, nanos};
 
@@ -24,13 +23,7 @@ use crate::session::{Event, Listener, Outcome, Session, nanos};
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 
 pub fn header(session: &Session, vm: &VmOptions, events: &[EventSpec]) -> Header {
-    let (host, emulator) = match &*session.host {
-        Host::Kvm => (profile::Host::Kvm, None),
-        Host::Emulated(emulator) if vm.deterministic => {
-            (profile::Host::Deterministic, Some(emulator))
-        }
-        Host::Emulated(emulator) => (profile::Host::Emulated, Some(emulator)),
-    };
+    let ((host, _), emulator) = (session.host.kind_and_clock(), session.host.emulator());
     let event = |spec: &EventSpec| {
         let (kind, unit) = match spec.kind {
             EventKind::Counter(asked) => match session.sources().measured(asked) {
@@ -57,9 +50,9 @@ pub fn header(session: &Session, vm: &VmOptions, events: &[EventSpec]) -> Header
         started_unix_ns: nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
         provenance: Provenance {
             vmprof: env!("CARGO_PKG_VERSION").into(),
-            qemu: emulator.and_then(|emulator| emulator.qemu.version().map(str::to_owned)),
+            qemu: emulator.map(|emulator| emulator.qemu().version().to_owned()),
             kernel_build_id: Some(session.kernel.build_id.clone()),
-            host_kernel: emulator.map(|emulator| emulator.kernel.release.clone()),
+            host_kernel: emulator.map(|emulator| emulator.kernel().release.clone()),
         },
     }
 }
@@ -72,14 +65,16 @@ pub struct Writer<W> {
     modules: Vec<ModuleId>,
     frames: Vec<NewFrame>,
     accounting: Accounting,
+    host_ticks: u64,
     started: bool,
     flushed: Instant,
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W, name: String, header: &Header, session: &Session) -> Result<Self> {
+        let (_, clock) = session.host.kind_and_clock();
         let mut recorder = saved(
-            Recorder::create(out, header, session.debug_roots.clone()),
+            Recorder::create_with_clock(out, header, clock, session.debug_roots.clone()),
             &name,
         )?;
         let started = session.measures_from_boot();
@@ -93,13 +88,14 @@ impl<W: Write> Writer<W> {
             modules,
             frames,
             accounting,
+            host_ticks: 0,
             started,
             flushed: Instant::now(),
         })
     }
 
     pub fn finish(mut self, outcome: &Outcome) -> Result<()> {
-        self.recorder.accounting(&self.accounting);
+        (self.recorder).accounting_with_host_ticks(&self.accounting, self.host_ticks);
         let outcome = profile::Outcome {
             exit_status: outcome.status.into(),
             duration_ns: outcome.duration_ns,
@@ -170,6 +166,7 @@ impl<W: Write> Writer<W> {
         totals.filtered += tally.filtered;
         totals.lost += tally.lost;
         totals.missed_ticks += tally.missed_ticks;
+        self.host_ticks += tally.host_ticks;
         totals.discarded_sleeping_walks += tally.discarded_sleeping_walks;
         for pause_ns in pauses_ns.into_iter().map(u64::from) {
             totals.paused_ns += pause_ns;
@@ -177,7 +174,7 @@ impl<W: Write> Writer<W> {
         }
         if self.started && self.flushed.elapsed() >= FLUSH_INTERVAL {
             self.flushed = Instant::now();
-            self.recorder.accounting(totals);
+            (self.recorder).accounting_with_host_ticks(totals, self.host_ticks);
             saved(self.recorder.flush(), &self.name)?;
         }
         Ok(())

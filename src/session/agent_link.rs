@@ -15,17 +15,22 @@ pub struct AgentLink {
     pub workload: Option<Workload>,
     /// Shown until the command first writes, so that the two never share a line.
     pub status_line: ProgressBar,
+    job: Option<ToAgent>,
+    /// Until the agent has taken its job it is sent nothing else, which could end up in a snapshot.
+    is_listening: bool,
     unsent: Vec<ToAgent>,
 }
 
 impl AgentLink {
-    pub fn new(workload: Workload, status_line: ProgressBar) -> Self {
+    pub fn new(workload: Workload, job: Option<ToAgent>, status_line: ProgressBar) -> Self {
         let (decoder, clock, unsent) = Default::default();
         Self {
             decoder,
             clock,
             workload: Some(workload),
             status_line,
+            is_listening: job.is_none(),
+            job,
             unsent,
         }
     }
@@ -37,14 +42,16 @@ impl AgentLink {
         while let Some(mut message) = self.decoder.pop().context("the guest's agent is garbled")? {
             self.clock.translate(&mut message, arrival_ns);
             match &message {
-                FromAgent::Clock { .. } => {}
+                FromAgent::Clock { .. } => self.is_listening = true,
                 FromAgent::Warning(text) => self.say(&printable(text)),
                 FromAgent::Output { .. } => {
                     self.status_line.finish_and_clear();
                     self.pass_to_workload(&message)?;
                 }
-                FromAgent::StdinWanted | FromAgent::BootTimeWanted { .. } => {
-                    self.pass_to_workload(&message)?
+                FromAgent::StdinWanted => self.pass_to_workload(&message)?,
+                FromAgent::BootTimeWanted { .. } => {
+                    self.pass_to_workload(&message)?;
+                    news.push(message);
                 }
                 _ => news.push(message),
             }
@@ -68,9 +75,13 @@ impl AgentLink {
         }
     }
 
+    pub fn send_job(&mut self) {
+        self.unsent.extend(self.job.take());
+    }
+
     pub fn has_input(&mut self) -> bool {
-        self.unsent
-            .extend(self.workload.iter().flat_map(Workload::pending));
+        let workload = self.workload.iter().filter(|_| self.is_listening);
+        self.unsent.extend(workload.flat_map(Workload::pending));
         !self.unsent.is_empty()
     }
 

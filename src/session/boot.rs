@@ -5,21 +5,21 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use agent::protocol::{AGENT_PATH, CONFIG_PATH, Config, INITRAMFS_DIR, Role, Root};
+use agent::protocol::{AGENT_PATH, CONFIG_PATH, Config, INITRAMFS_DIR, Origin, Role};
 use anyhow::{Context, Result, bail, ensure};
 use guest_walker::{KernelSymbols, KernelTables, TABLE_FORMAT};
-use images::{Cache, Initramfs, Kernel};
+use images::{Cache, Initramfs, Kernel, Module};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, ReadCache};
 use profile::ModuleSource;
 
 use crate::code::symbol_table;
 use crate::embedded;
-use crate::host::HostKind;
 use crate::options::VmOptions;
 
 /// 2020-01-01T00:00:00Z, at which every deterministic guest starts.
 pub const DETERMINISTIC_EPOCH: Duration = Duration::from_secs(1_577_836_800);
+pub const DISK_DRIVER: &str = "virtio_blk";
 const MIB: u64 = 1 << 20;
 /// What Debian's kernels need beside their image in order to start a small command.
 const WORKING_MEMORY: u64 = 40 * MIB;
@@ -33,6 +33,19 @@ pub struct Boot {
     pub command_line: String,
 }
 
+/// The date and the randomness with which this run's guest starts.
+pub fn origin(deterministic: bool) -> Result<Origin> {
+    let (mut wall_clock, mut random_seed) = (DETERMINISTIC_EPOCH, [0; 32]);
+    if !deterministic {
+        wall_clock = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        File::open("/dev/urandom")?.read_exact(&mut random_seed)?;
+    }
+    Ok(Origin {
+        wall_clock_ns: super::nanos(wall_clock),
+        random_seed,
+    })
+}
+
 impl Boot {
     /// `role` is `None` when the user's initrd needs nothing from vmprof.
     pub fn new(
@@ -40,11 +53,11 @@ impl Boot {
         kernel: &Kernel,
         role: Option<Role>,
         disks: bool,
-        host: &HostKind,
+        hosts_arguments: Option<&str>,
     ) -> Result<Self> {
-        let command_line = command_line(vm, role.is_some(), host)?;
+        let command_line = command_line(vm, role.is_some(), hosts_arguments)?;
         let mut initramfs = match role {
-            Some(role) => initramfs(kernel, role, disks, vm.deterministic)?,
+            Some(role) => initramfs(vm, kernel, role, disks)?,
             None => Vec::new(),
         };
         if let Some(path) = &vm.initrd {
@@ -69,7 +82,7 @@ impl Boot {
     }
 }
 
-fn command_line(vm: &VmOptions, has_own_init: bool, host: &HostKind) -> Result<String> {
+fn command_line(vm: &VmOptions, has_own_init: bool, hosts_arguments: Option<&str>) -> Result<String> {
     let own_init = format!("rdinit={AGENT_PATH}");
     let arguments = [
         // A panic resets the machine at once, through the one port that is watched for it.
@@ -79,7 +92,7 @@ fn command_line(vm: &VmOptions, has_own_init: bool, host: &HostKind) -> Result<S
         // Each byte of the console costs two exits.
         vm.console.is_none().then_some("quiet"),
         has_own_init.then_some(own_init.as_str()),
-        host.guest_kernel_arguments(),
+        hosts_arguments,
         vm.deterministic
             .then_some("norandmaps randomize_kstack_offset=off"),
     ];
@@ -96,44 +109,33 @@ fn command_line(vm: &VmOptions, has_own_init: bool, host: &HostKind) -> Result<S
     Ok(line)
 }
 
-fn initramfs(kernel: &Kernel, role: Role, disks: bool, deterministic: bool) -> Result<Vec<u8>> {
+fn initramfs(vm: &VmOptions, kernel: &Kernel, mut role: Role, disks: bool) -> Result<Vec<u8>> {
     let mut drivers = vec!["virtio_mmio"];
-    drivers.extend(disks.then_some("virtio_blk"));
     match &role {
-        Role::Run(job) => {
-            let root = if matches!(job.root, Root::Disk { .. }) {
-                "ext4"
-            } else {
-                "overlay"
-            };
+        Role::Run { .. } => {
+            let root_is_image = vm.root.as_ref().is_some_and(|root| !root.is_dir());
+            let root = if root_is_image { "ext4" } else { "overlay" };
             drivers.extend(["virtio_console", "virtiofs", root]);
         }
         Role::DiskShim { .. } => drivers.push("ext4"),
-        Role::InitrdShim => {}
+        Role::InitrdShim { .. } => {}
     }
+    drivers.extend(disks.then_some(DISK_DRIVER));
     let mut archive = Initramfs::new();
     // Rust's runtime opens /dev/null in place of a console that the kernel could not give it.
     archive
         .file(AGENT_PATH, 0o755, embedded::AGENT)
         .char_device("/dev/null", 1, 3);
     let mut load_modules = Vec::new();
-    for module in kernel.modules_for(&drivers)? {
-        let path = format!("{INITRAMFS_DIR}/{}.ko", module.name);
-        archive.file(&path, 0o644, &module.bytes);
-        load_modules.push(path);
+    for Module { name, bytes } in kernel.modules_for(&drivers)? {
+        let path = format!("{INITRAMFS_DIR}/{name}.ko");
+        archive.file(&path, 0o644, &bytes);
+        match &mut role {
+            Role::Run { job_modules } if name == DISK_DRIVER => job_modules.push(path),
+            _ => load_modules.push(path),
+        }
     }
-
-    let (mut wall_clock, mut random_seed) = (DETERMINISTIC_EPOCH, [0; 32]);
-    if !deterministic {
-        wall_clock = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        File::open("/dev/urandom")?.read_exact(&mut random_seed)?;
-    }
-    let config = Config {
-        load_modules,
-        wall_clock_ns: super::nanos(wall_clock),
-        random_seed,
-        role,
-    };
+    let config = Config { load_modules, role };
     archive.file(CONFIG_PATH, 0o600, &config.to_bytes());
     Ok(archive.finish())
 }

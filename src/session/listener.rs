@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use agent::protocol::{FromAgent, Reports};
 use anyhow::Result;
-use engine::counters::CounterSpec;
+use engine::counters::{CounterSpec, PmuSpec};
 use engine::protocol::{Progress, Sampling};
 
 use crate::code::Module;
@@ -16,6 +16,7 @@ use crate::workload::Capture;
 #[derive(Clone, Default)]
 pub struct Measurement {
     pub sampling: Option<Sampling>,
+    pub pmu: PmuSpec,
     pub counters: CounterSpec,
     pub reports: Reports,
     pub from_boot: bool,
@@ -32,7 +33,7 @@ impl Measurement {
     /// Measures nothing, but lets the guest do so.
     pub fn nothing(vm: &VmOptions) -> Result<Self> {
         Ok(Self {
-            counters: vm.counter_spec()?,
+            pmu: vm.pmu_spec()?,
             ..Self::default()
         })
     }

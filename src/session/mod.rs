@@ -10,6 +10,7 @@ mod postmortem;
 mod prepare;
 mod queue;
 mod service;
+mod start;
 mod supervisor;
 
 use std::sync::Arc;
@@ -60,11 +61,11 @@ pub struct Session {
 
 impl Session {
     pub fn sources(&self) -> &pmu::Sources {
-        &self.front_end.spec.counters.sources
+        &self.front_end.spec.pmu.sources
     }
 
     pub fn sampling(&self) -> &Sampling {
-        &self.front_end.spec.sampling
+        &self.front_end.job.sampling
     }
 
     /// Otherwise measuring starts with the command.
@@ -181,6 +182,7 @@ impl Session {
                 .and_then(|files| files.inputs_digest());
             Sha256::new_with_prefix(&front_end.boot.initramfs)
                 .chain_update(&front_end.boot.command_line)
+                .chain_update(front_end.job_digest)
                 .chain_update(lock(disks).clone().finalize())
                 .chain_update(files.unwrap_or_default())
                 .chain_update(stdin_digest.unwrap_or_default())

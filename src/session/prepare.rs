@@ -2,27 +2,31 @@
 
 use std::fs::{self, File};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use agent::protocol::Role;
+use agent::protocol::{Origin, Role, ToAgent};
 use anyhow::{Context, Result, bail, ensure};
-use engine::protocol::{Sampling, Spec};
+use emulated_host::{Clock, Emulator};
+use engine::protocol::{Job, Sampling, Spec};
 use guest_walker::KernelTables;
-use images::{Cache, Kernel};
+use images::{Cache, Driver, Kernel};
 use indicatif::{ProgressBar, ProgressStyle};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use profile::DebugRoots;
+use sha2::{Digest, Sha256};
 
 use super::agent_link::AgentLink;
-use super::boot::{Boot, DETERMINISTIC_EPOCH, KernelFiles};
+use super::boot::{self, Boot, DETERMINISTIC_EPOCH, DISK_DRIVER, KernelFiles};
 use super::console::Console;
 use super::disk::Disk;
 use super::queue::queue;
 use super::service::FrontEnd;
 use super::supervisor::{Schedule, Supervisor};
-use super::{Measurement, Session, nanos};
+use super::{Measurement, Session, nanos, start};
 use crate::code::{Catalog, NAMELESS, Places, Symfs, Tables};
+use crate::embedded;
 use crate::files::{Deterministic, FileServer};
-use crate::host::{Emulator, Host, HostKind};
+use crate::host::{Host, HostKind};
 use crate::options::{DiskOption, VmOptions};
 use crate::workload::{self, Plan, Request, RootChoice, Workload};
 
@@ -33,12 +37,11 @@ const POLL_NS: u64 = 10_000_000;
 const DETERMINISTIC_POLL_NS: u64 = 50_000_000;
 /// Comfortably more than it takes to get back into the guest.
 const MIN_RUN_NS: u64 = 20_000;
-const EMULATED_MIN_RUN_NS: u64 = 100_000;
 
 impl Session {
     pub fn prepare(vm: &VmOptions, measurement: Measurement) -> Result<Self> {
         let disk_options = check_combinations(vm)?;
-        let host_kind = HostKind::choose(vm.host, vm.deterministic)?;
+        let host_kind = HostKind::choose(vm)?;
         let vm = &limit_guest_sample_rate(vm, &measurement);
         let cache = Cache::open()?;
         let disks = disk_options
@@ -56,13 +59,14 @@ impl Session {
         let plan = (!vm.no_agent)
             .then(|| plan(vm, &measurement, &kernel))
             .transpose()?;
-        let role = match &plan {
-            Some(plan) => Some(Role::Run(Box::new(plan.job.clone()))),
-            None => shim(vm),
-        };
-        let boot = Boot::new(vm, &kernel, role, !disks.is_empty(), &host_kind)?;
-
         let mut notices = Vec::new();
+        let emulator = emulator(host_kind, vm, &cache, &mut notices)?;
+        let clock = emulator.as_ref().map(Emulator::clock);
+        let origin = boot::origin(vm.deterministic)?;
+        let hosts_arguments = emulator.as_ref().and_then(Emulator::guest_kernel_arguments);
+        let role = role(vm, origin);
+        let boot = Boot::new(vm, &kernel, role, !disks.is_empty(), hosts_arguments)?;
+
         let kernel_files = match KernelFiles::get(&cache, &kernel) {
             Ok(files) => Some(files),
             Err(error) if measurement.sampling.is_some() => return Err(error),
@@ -79,7 +83,6 @@ impl Session {
             .as_ref()
             .map(|files| File::open(&files.tables))
             .transpose()?;
-        let host = start_host(host_kind, vm, &cache, &mut notices)?;
 
         allow_many_open_files();
         // The host's debug files serve any guest, since they are matched by build id.
@@ -94,7 +97,7 @@ impl Session {
         let tables = Tables::new(cache.clone(), debug_roots.clone())?;
         let files = plan
             .as_ref()
-            .map(|plan| file_server(plan, &measurement, &tables))
+            .map(|plan| file_server(plan, &measurement, &tables, clock))
             .transpose()?;
         let folders = plan.iter().flat_map(|plan| &plan.files.writable);
         let places = Places {
@@ -115,20 +118,39 @@ impl Session {
             kernel_bytes: size(&boot.kernel)?,
             initramfs_bytes: boot.initramfs.len() as u64,
             kernel_tables_bytes: kernel_tables.as_ref().map_or(Ok(0), size)?,
-            disk_bytes: disks.iter().map(Disk::bytes).collect(),
+            disks: disks.len(),
             agent: !vm.no_agent,
+            // A driver that is built in reads the disks while the kernel boots.
+            job_at_boot: vm.no_agent
+                || measurement.from_boot
+                || !disks.is_empty() && kernel.driver(DISK_DRIVER) == Driver::BuiltIn,
             poll_ns: if vm.deterministic {
                 DETERMINISTIC_POLL_NS
             } else {
                 POLL_NS
             },
-            sampling: sampling(vm, &measurement, &host),
+            pmu: measurement.pmu.clone(),
+        };
+        let job = Job {
+            disk_bytes: disks.iter().map(Disk::bytes).collect(),
+            sampling: sampling(vm, &measurement, clock),
             counters: measurement.counters.clone(),
         };
-        let agent = agent_link(vm, &measurement, plan.as_ref())?;
+        let host = match emulator {
+            Some(emulator) => Host::Emulated(
+                Box::new(emulator),
+                start::choose(vm, &cache, &kernel, &boot, &spec)?,
+            ),
+            None => Host::Kvm { vcpus: vm.vcpus },
+        };
+        let agents_job = plan.as_ref().map(|plan| &plan.job);
+        let agent = agent_link(vm, &measurement, agents_job, origin)?;
         let (sender, events) = queue(vm.deterministic);
         let front_end = FrontEnd {
             spec,
+            job,
+            job_digest: Sha256::digest(postcard::to_stdvec(&agents_job)?).into(),
+            prepared: Instant::now(),
             boot,
             kernel_tables,
             disks: disks.into_iter().map(Mutex::new).collect(),
@@ -160,7 +182,7 @@ impl Session {
 /// profile little but its own handler. perf lowers its default to this limit by itself.
 fn limit_guest_sample_rate(vm: &VmOptions, measurement: &Measurement) -> VmOptions {
     let mut vm = vm.clone();
-    if measurement.counters.slow_exits && vm.offers_pmu() {
+    if measurement.pmu.slow_exits && vm.offers_pmu() {
         // First, so that the user's own arguments override it.
         vm.append
             .insert(0, "sysctl.kernel.perf_event_max_sample_rate=1000".into());
@@ -170,10 +192,6 @@ fn limit_guest_sample_rate(vm: &VmOptions, measurement: &Measurement) -> VmOptio
 
 /// Returns the disks, of which a root image is the last.
 fn check_combinations(vm: &VmOptions) -> Result<Vec<DiskOption>> {
-    ensure!(
-        !vm.deterministic || vm.vcpus == 1,
-        "--deterministic runs one vCPU, since several would share one instruction clock; leave out --vcpus"
-    );
     ensure!(
         vm.initrd.is_none() || vm.no_agent,
         "--initrd boots your own init; add --no-agent"
@@ -217,12 +235,18 @@ fn root_device(vm: &VmOptions) -> String {
     format!("/dev/vd{}", ('a'..='z').nth(index).unwrap_or('z'))
 }
 
-/// What stands in front of the user's own init: nothing, unless disks need their modules.
-fn shim(vm: &VmOptions) -> Option<Role> {
-    match vm.initrd {
-        Some(_) => (!vm.disk.is_empty() || vm.root.is_some()).then_some(Role::InitrdShim),
-        None => Some(Role::DiskShim {
+/// In front of the user's own init stands nothing, unless disks need their modules.
+fn role(vm: &VmOptions, origin: Origin) -> Option<Role> {
+    match (vm.no_agent, &vm.initrd) {
+        (false, _) => Some(Role::Run {
+            job_modules: Vec::new(),
+        }),
+        (true, Some(_)) => {
+            (!vm.disk.is_empty() || vm.root.is_some()).then_some(Role::InitrdShim { origin })
+        }
+        (true, None) => Some(Role::DiskShim {
             device: root_device(vm),
+            origin,
         }),
     }
 }
@@ -262,31 +286,26 @@ fn plan(vm: &VmOptions, measurement: &Measurement, kernel: &Kernel) -> Result<Pl
     Ok(plan)
 }
 
-fn start_host(
+fn emulator(
     kind: HostKind,
     vm: &VmOptions,
     cache: &Cache,
     notices: &mut Vec<String>,
-) -> Result<Host> {
-    let HostKind::Emulated { qemu, why } = kind else {
-        return Ok(Host::Kvm);
+) -> Result<Option<Emulator>> {
+    let HostKind::Emulated { clock, why } = kind else {
+        return Ok(None);
+    };
+    let times = match clock {
+        Clock::Wall => "all times are emulated times",
+        _ => "its clock counts instructions, not seconds",
     };
     let notice = |why: crate::host::Unusable| {
-        format!(
-            "{why}, so the host is emulated and all times are emulated times; {}",
-            why.remedy()
-        )
+        format!("{why}, so the host is emulated and {times}; {}", why.remedy())
     };
-    notices.splice(..0, why.map(notice));
-    let emulator = Emulator::prepare(qemu, cache, vm.vcpus, vm.memory, vm.deterministic)?;
-    if emulator.may_repeat_interrupts && vm.deterministic {
-        notices.push(format!(
-            "warning: on kernel {} the emulated host may hang in a deterministic run; \
-             give --timeout, or use a machine where `vmprof image fetch` works",
-            emulator.kernel.release
-        ));
-    }
-    Ok(Host::Emulated(Box::new(emulator)))
+    notices.extend(why.map(notice));
+    let emulator = Emulator::prepare(cache, embedded::ENGINE, clock, vm.vcpus, vm.memory)?;
+    notices.extend(emulator.qemu().warning().map(|it| format!("warning: {it}")));
+    Ok(Some(emulator))
 }
 
 /// Each of the guest's programs stays open until its symbols have been read.
@@ -301,8 +320,12 @@ fn file_server(
     plan: &Plan,
     measurement: &Measurement,
     tables: &Arc<Tables>,
+    clock: Option<Clock>,
 ) -> Result<Arc<FileServer>> {
     let mut server = FileServer::new(plan.files.clone())?;
+    if clock == Some(Clock::Instructions) {
+        server.follow_lagging_clock();
+    }
     if measurement.sampling.is_some() {
         let (prebuild, writable) = (tables.prebuilder(), plan.files.writable.clone());
         server.on_first_read(move |_, file, path| {
@@ -317,14 +340,10 @@ fn file_server(
     Ok(Arc::new(server))
 }
 
-fn sampling(vm: &VmOptions, measurement: &Measurement, host: &Host) -> Sampling {
-    let emulated_in_real_time = matches!(host, Host::Emulated(_)) && !vm.deterministic;
+fn sampling(vm: &VmOptions, measurement: &Measurement, clock: Option<Clock>) -> Sampling {
     Sampling {
-        min_run_ns: if emulated_in_real_time {
-            EMULATED_MIN_RUN_NS
-        } else {
-            MIN_RUN_NS
-        },
+        min_run_ns: clock.map_or(MIN_RUN_NS, Clock::shortest_run_ns),
+        longest_stop_ns: clock.and_then(Clock::longest_stop_ns),
         seed: if vm.deterministic {
             0
         } else {
@@ -346,21 +365,23 @@ fn schedule(vm: &VmOptions, measurement: &Measurement) -> Schedule {
     }
 }
 
-fn agent_link(vm: &VmOptions, measurement: &Measurement, plan: Option<&Plan>) -> Result<AgentLink> {
+fn agent_link(vm: &VmOptions, measurement: &Measurement, job: Option<&agent::protocol::Job>, origin: Origin) -> Result<AgentLink> {
     let options = workload::Options {
-        stdio: plan.map(|plan| plan.job.stdio).unwrap_or_default(),
+        stdio: job.map(|job| job.stdio).unwrap_or_default(),
         deterministic: vm.deterministic,
         capture: measurement.capture.clone(),
     };
     let status_line = match measurement.capture {
         Some(_) => ProgressBar::hidden(),
-        None => ProgressBar::new_spinner().with_message("booting"),
+        None => ProgressBar::new_spinner().with_message("starting"),
     };
     status_line.set_style(ProgressStyle::with_template(
         "{spinner} vmprof: {msg} ({elapsed})",
     )?);
     // The engine polls, so nothing needs waking.
-    let mut link = AgentLink::new(Workload::start(&options, || {})?, status_line);
+    let workload = Workload::start(&options, || {})?;
+    let job = job.map(|job| ToAgent::Job(Box::new(job.clone()), origin));
+    let mut link = AgentLink::new(workload, job, status_line);
     if vm.no_agent {
         link.request_typing()?;
     }

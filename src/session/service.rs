@@ -6,11 +6,14 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
+use agent::protocol::FromAgent;
 use anyhow::{Context, Result, ensure};
+use emulated_host::Service;
 use engine::Refused;
-use engine::protocol::{Blob, CHUNK_BYTES, Call, Ending, Identity, Orders, Share, Spec};
+use engine::protocol::{Blob, CHUNK_BYTES, Call, Ending, Identity, Job, Orders, Share, Spec};
 use indicatif::ProgressBar;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -24,12 +27,15 @@ use super::queue::EventSender;
 use super::supervisor::Supervisor;
 use crate::code::Catalog;
 use crate::files::{self, FileServer};
-use crate::host::Service;
 use crate::lock;
 
 /// Each part has its own lock, so that one vCPU's disk does not hold up another's files.
 pub struct FrontEnd {
     pub spec: Spec,
+    pub job: Job,
+    /// A SHA-256 of what the agent is given.
+    pub job_digest: [u8; 32],
+    pub prepared: Instant,
     pub boot: Boot,
     pub kernel_tables: Option<File>,
     pub disks: Vec<Mutex<Disk>>,
@@ -77,6 +83,14 @@ impl Service for FrontEnd {
     fn is_abandoned(&self) -> bool {
         self.abandoned.load(Relaxed)
     }
+
+    fn say(&self, line: &str) {
+        lock(&self.agent).say(line);
+    }
+
+    fn show_step(&self, step: &'static str) {
+        self.status_line.set_message(step);
+    }
 }
 
 impl FrontEnd {
@@ -86,7 +100,18 @@ impl FrontEnd {
 
     fn try_answer(&self, call: Call, payload: &[u8], answer: &mut Vec<u8>) -> Result<()> {
         match call {
-            Call::Spec => reply(&self.spec, answer)?,
+            Call::Spec => {
+                lock(&self.supervisor).set_agent_waits(false);
+                reply(&self.spec, answer)?;
+            }
+            Call::Booted => {}
+            Call::Job => {
+                self.supervisor_at(0).job_is_taken();
+                if !self.spec.job_at_boot {
+                    lock(&self.agent).send_job();
+                }
+                reply(&self.job, answer)?;
+            }
             Call::Read {
                 blob,
                 offset,
@@ -102,15 +127,14 @@ impl FrontEnd {
             }
             Call::WriteDisk { disk, offset } => lock(self.disk(disk)?).write(offset, payload)?,
             Call::FlushDisk { disk } => lock(self.disk(disk)?).flush()?,
-            Call::Fuse(share) => {
+            Call::Fuse { share, time_ns } => {
                 let share = match share {
                     Share::Root => files::Share::Root,
                     Share::Writable => files::Share::Writable,
                 };
-                self.files
-                    .as_ref()
-                    .context("no files are shared")?
-                    .handle(share, payload, answer);
+                let files = self.files.as_ref().context("no files are shared")?;
+                files.set_engine_time(time_ns);
+                files.handle(share, payload, answer);
             }
             Call::Agent {
                 time_ns,
@@ -147,16 +171,27 @@ impl FrontEnd {
                 self.events.send(code, payload.len());
             }
             Call::Dump => *lock(&self.dump) = payload.to_vec(),
-            Call::Notice(text) => lock(&self.agent).say(&text),
+            Call::Notice(text) => self.say(&text),
             Call::Poll(progress) => {
                 self.polls.fetch_add(1, Relaxed);
-                lock(&self.supervisor).tick(progress.time_ns);
+                self.supervisor_at(progress.time_ns).tick(progress.time_ns);
                 self.events.send_progress(progress);
                 reply(&self.orders(), answer)?;
             }
             Call::Finished(ending) => *lock(&self.ending) = Some(ending),
         }
         Ok(())
+    }
+
+    /// The supervisor, which has been told the real time. `engine_ns` may have to stand in for it.
+    fn supervisor_at(&self, engine_ns: u64) -> MutexGuard<'_, Supervisor> {
+        let mut supervisor = lock(&self.supervisor);
+        supervisor.set_real_time(if self.is_deterministic() {
+            engine_ns
+        } else {
+            super::nanos(self.prepared.elapsed())
+        });
+        supervisor
     }
 
     fn disk(&self, index: usize) -> Result<&Mutex<Disk>> {
@@ -194,7 +229,14 @@ impl FrontEnd {
         let news = lock(&self.agent).receive(bytes, arrival_ns)?;
         let bytes_each = bytes.len() / news.len().max(1);
         for message in news {
-            agent_link::supervise(&message, &mut lock(&self.supervisor));
+            match message {
+                FromAgent::Waiting if self.spec.job_at_boot => lock(&self.agent).send_job(),
+                FromAgent::Waiting => lock(&self.supervisor).set_agent_waits(true),
+                FromAgent::BootTimeWanted { .. } => {
+                    (self.files.iter()).for_each(|files| files.guest_clock_is_set(arrival_ns));
+                }
+                _ => agent_link::supervise(&message, &mut self.supervisor_at(arrival_ns)),
+            }
             self.events.send(Event::Agent(message), bytes_each);
         }
         Ok(())

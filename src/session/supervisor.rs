@@ -1,8 +1,11 @@
-//! Decides, from the agent's news, signals and the engine's clock, when to measure and when to stop.
+//! Decides, from the agent's news, signals and two clocks, when to measure and when to stop.
+//!
+//! Measuring follows the engine's clock. Patience follows real time, which on a clock of instructions
+//! runs several times faster. In a deterministic run the engine's clock stands in for it.
 
 use agent::protocol::{STOP_GRACE_NS, ToAgent};
 use engine::protocol::Orders;
-use libc::{SIGINT, SIGQUIT};
+use libc::{SIGINT, SIGKILL, SIGQUIT};
 
 const SECOND_NS: u64 = 1_000_000_000;
 /// How long a boot may take: at most, and at least even with a shorter `--timeout`.
@@ -42,12 +45,16 @@ pub struct Supervisor {
     for_agent: Vec<ToAgent>,
     verdict: Option<Verdict>,
     now_ns: u64,
+    real_ns: u64,
     started_ns: Option<u64>,
+    started_real_ns: u64,
     ended_ns: Option<u64>,
     /// The signal that the command was last given, and when to stop waiting for it to obey.
     forwarded: Option<(i32, u64)>,
     /// The command is stopped only at the next tick, once any dump has been taken.
     stop_command: bool,
+    /// These two, like the limit of `forwarded`, are in real time.
+    kill_at_ns: Option<u64>,
     destroy_at_ns: Option<u64>,
 }
 
@@ -64,10 +71,13 @@ impl Supervisor {
             for_agent: Vec::new(),
             verdict: None,
             now_ns: 0,
+            real_ns: 0,
+            started_real_ns: 0,
             started_ns: (!schedule.has_agent).then_some(0),
             ended_ns: None,
             forwarded: None,
             stop_command: false,
+            kill_at_ns: None,
             destroy_at_ns: None,
         }
     }
@@ -78,6 +88,21 @@ impl Supervisor {
             has_input: !self.for_agent.is_empty(),
             ..self.orders
         }
+    }
+
+    pub fn set_agent_waits(&mut self, waits: bool) {
+        self.orders.agent_waits = waits;
+    }
+
+    /// Forgets the boot, which may have been another machine's or have been skipped.
+    pub fn job_is_taken(&mut self) {
+        (self.orders.sequence, self.now_ns) = (0, 0);
+        self.started_real_ns = self.real_ns;
+        self.set_agent_waits(false);
+    }
+
+    pub fn set_real_time(&mut self, real_ns: u64) {
+        self.real_ns = self.real_ns.max(real_ns);
     }
 
     pub fn take_messages(&mut self) -> Vec<ToAgent> {
@@ -114,6 +139,7 @@ impl Supervisor {
     pub fn started(&mut self, now_ns: u64, pid: u32) {
         if self.started_ns.is_none() {
             self.started_ns = Some(now_ns);
+            self.started_real_ns = self.real_ns;
             self.orders.command_pid = pid;
             self.set_paused(self.schedule.paused);
         }
@@ -136,7 +162,8 @@ impl Supervisor {
         self.conclude(Verdict::Exited(status));
         // The guest is alive, and its last output and writes take as long as they take.
         self.destroy_at_ns =
-            (self.verdict == Some(Verdict::TimedOut)).then_some(now_ns + SHUTDOWN_LIMIT_NS);
+            (self.verdict == Some(Verdict::TimedOut)).then_some(self.real_ns + SHUTDOWN_LIMIT_NS);
+        self.kill_at_ns = None;
     }
 
     /// Ends the guest at once.
@@ -173,7 +200,7 @@ impl Supervisor {
             let limit_ns = if signal == SIGINT {
                 u64::MAX
             } else {
-                self.now_ns + SHUTDOWN_LIMIT_NS
+                self.real_ns + SHUTDOWN_LIMIT_NS
             };
             self.forwarded = Some((signal, limit_ns));
             self.for_agent.push(ToAgent::Signal(signal));
@@ -190,7 +217,11 @@ impl Supervisor {
         if std::mem::take(&mut self.stop_command) {
             self.for_agent.push(ToAgent::Stop);
         }
-        if self.destroy_at_ns.is_some_and(|at_ns| now_ns >= at_ns) {
+        // The agent's own patience is on the guest's clock.
+        if self.kill_at_ns.take_if(|at_ns| self.real_ns >= *at_ns).is_some() {
+            self.for_agent.push(ToAgent::Signal(SIGKILL));
+        }
+        if self.destroy_at_ns.is_some_and(|at_ns| self.real_ns >= at_ns) {
             self.destroy();
         }
         if let Some(verdict) = self.overdue().filter(|_| self.verdict.is_none()) {
@@ -208,23 +239,23 @@ impl Supervisor {
         } = self.schedule;
         let Some(started_ns) = self.started_ns else {
             return match timeout_ns {
-                Some(limit_ns) if self.now_ns >= limit_ns.max(BOOT_ALLOWANCE_NS) => {
+                Some(limit_ns) if self.real_ns >= limit_ns.max(BOOT_ALLOWANCE_NS) => {
                     Some(Verdict::TimedOut)
                 }
-                _ => (self.now_ns >= BOOT_LIMIT_NS).then_some(Verdict::NeverBooted),
+                _ => (self.real_ns >= BOOT_LIMIT_NS).then_some(Verdict::NeverBooted),
             };
         };
-        let deadlines = [
-            duration_ns.map(|limit_ns| (started_ns + limit_ns, Verdict::Planned)),
-            timeout_ns.map(|limit_ns| (started_ns + limit_ns, Verdict::TimedOut)),
-            self.forwarded
-                .map(|(signal, limit_ns)| (limit_ns, Verdict::Signalled(signal))),
+        let overrun = |now_ns: u64, at_ns, verdict| Some((now_ns.checked_sub(at_ns)?, verdict));
+        let timeout_at_ns = timeout_ns.map(|limit_ns| self.started_real_ns + limit_ns);
+        let overruns = [
+            (self.forwarded)
+                .and_then(|(signal, at_ns)| overrun(self.real_ns, at_ns, Verdict::Signalled(signal))),
+            timeout_at_ns.and_then(|at_ns| overrun(self.real_ns, at_ns, Verdict::TimedOut)),
+            duration_ns
+                .and_then(|limit_ns| overrun(self.now_ns, started_ns + limit_ns, Verdict::Planned)),
         ];
-        let (at_ns, verdict) = deadlines
-            .into_iter()
-            .flatten()
-            .min_by_key(|(at_ns, _)| *at_ns)?;
-        (self.now_ns >= at_ns).then_some(verdict)
+        let longest = overruns.into_iter().flatten().max_by_key(|(by_ns, _)| *by_ns);
+        longest.map(|(_, verdict)| verdict)
     }
 
     /// Stops the command, so that its output and writes are kept, and then the guest.
@@ -232,7 +263,8 @@ impl Supervisor {
         self.conclude(verdict);
         if self.schedule.has_agent && self.has_started() {
             self.stop_command = true;
-            self.destroy_at_ns = Some(self.now_ns + STOP_LIMIT_NS);
+            self.kill_at_ns = Some(self.real_ns + STOP_GRACE_NS);
+            self.destroy_at_ns = Some(self.real_ns + STOP_LIMIT_NS);
         } else {
             self.destroy();
         }
@@ -252,12 +284,20 @@ mod tests {
 
     const START_NS: u64 = 5 * SECOND_NS;
 
+    impl Supervisor {
+        /// Both clocks agree.
+        fn pass_to(&mut self, now_ns: u64) {
+            self.set_real_time(now_ns);
+            self.tick(now_ns);
+        }
+    }
+
     fn running(schedule: Schedule) -> Supervisor {
         let mut supervisor = Supervisor::new(Schedule {
             has_agent: true,
             ..schedule
         });
-        supervisor.tick(START_NS);
+        supervisor.pass_to(START_NS);
         supervisor.started(START_NS, 80);
         supervisor
     }
@@ -285,19 +325,19 @@ mod tests {
             timeout_ns: Some(100),
             ..Schedule::default()
         });
-        supervisor.tick(START_NS + 99);
+        supervisor.pass_to(START_NS + 99);
         assert_eq!(supervisor.verdict(), None);
-        supervisor.tick(START_NS + 100);
+        supervisor.pass_to(START_NS + 100);
         assert_eq!(
             (supervisor.orders().dumps, supervisor.take_messages()),
             (1, vec![])
         );
-        supervisor.tick(START_NS + 101);
+        supervisor.pass_to(START_NS + 101);
         assert_eq!(
             (supervisor.orders().stop, supervisor.take_messages()),
             (false, vec![ToAgent::Stop])
         );
-        supervisor.tick(START_NS + 100 + STOP_LIMIT_NS);
+        supervisor.pass_to(START_NS + 100 + STOP_LIMIT_NS);
         assert!(supervisor.orders().stop);
         assert_eq!(supervisor.verdict(), Some(&Verdict::TimedOut));
     }
@@ -310,7 +350,7 @@ mod tests {
             ..Schedule::default()
         };
         let mut supervisor = running(schedule);
-        supervisor.tick(START_NS + 30);
+        supervisor.pass_to(START_NS + 30);
         supervisor.exited(START_NS + 40, 143);
         assert_eq!(
             (supervisor.orders().dumps, supervisor.verdict()),
@@ -319,16 +359,36 @@ mod tests {
     }
 
     #[test]
+    fn a_timeout_and_its_grace_count_real_time_and_a_duration_does_not() {
+        let mut supervisor = running(Schedule {
+            duration_ns: Some(100),
+            timeout_ns: Some(400),
+            ..Schedule::default()
+        });
+        let mut at = |real_ns, now_ns| {
+            supervisor.set_real_time(START_NS + real_ns);
+            supervisor.tick(START_NS + now_ns);
+            (supervisor.verdict().cloned(), supervisor.take_messages())
+        };
+        let timed_out = Some(Verdict::TimedOut);
+        assert_eq!(at(399, 50), (None, vec![]));
+        assert_eq!(at(400, 51), (timed_out.clone(), vec![]));
+        assert_eq!(at(401, 52), (timed_out.clone(), vec![ToAgent::Stop]));
+        let killed = (timed_out, vec![ToAgent::Signal(SIGKILL)]);
+        assert_eq!(at(400 + STOP_GRACE_NS, 53), killed);
+    }
+
+    #[test]
     fn each_ctrl_c_insists_more() {
         let mut supervisor = running(Schedule::default());
         supervisor.signal(SIGINT);
-        supervisor.tick(START_NS + BOOT_LIMIT_NS);
+        supervisor.pass_to(START_NS + BOOT_LIMIT_NS);
         assert_eq!(
             (supervisor.take_messages(), supervisor.verdict()),
             (vec![ToAgent::Signal(SIGINT)], None)
         );
         supervisor.signal(SIGINT);
-        supervisor.tick(START_NS + BOOT_LIMIT_NS + 1);
+        supervisor.pass_to(START_NS + BOOT_LIMIT_NS + 1);
         assert_eq!(
             (supervisor.take_messages(), supervisor.orders().stop),
             (vec![ToAgent::Stop], false)
@@ -343,7 +403,7 @@ mod tests {
             has_agent: true,
             ..Schedule::default()
         });
-        supervisor.tick(BOOT_LIMIT_NS);
+        supervisor.pass_to(BOOT_LIMIT_NS);
         assert!(matches!(
             supervisor.orders(),
             Orders {

@@ -83,15 +83,9 @@ pub fn cpu_is_qemus() -> bool {
     [hypervisor.ebx, hypervisor.ecx, hypervisor.edx].as_bytes() == b"TCGTCGTCGTCG"
 }
 
-/// Enables every XSAVE feature in advance if the host's CPU is QEMU's.
-///
-/// That CPU does not intercept XSETBV. KVM would go on restoring the reset value of XCR0 at each
-/// entry, and the guest would lose its vector registers.
-pub fn preset_xcr0_under_qemu(vcpu: &VcpuFd, cpuid: &Cpuid) -> Result<()> {
-    let Some(features) = cpuid
-        .leaf(XSAVE_LEAF, 0)
-        .filter(|leaf| cpu_is_qemus() && leaf.eax != 0)
-    else {
+/// Enables every XSAVE feature in advance.
+pub fn preset_xcr0(vcpu: &VcpuFd, cpuid: &Cpuid) -> Result<()> {
+    let Some(features) = cpuid.leaf(XSAVE_LEAF, 0).filter(|leaf| leaf.eax != 0) else {
         return Ok(());
     };
     let mut xcrs = kvm_xcrs {

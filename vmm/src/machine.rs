@@ -41,6 +41,7 @@ pub struct Machine {
     ram: GuestRam,
     cpuid: Cpuid,
     vcpus: u8,
+    presets_xcr0: bool,
     entry: GuestAddress,
     running: Arc<Running>,
 }
@@ -92,6 +93,7 @@ impl Machine {
             ram,
             cpuid,
             vcpus,
+            presets_xcr0: cpu_state::cpu_is_qemus(),
             entry: GuestAddress(0),
             running: Arc::default(),
         })
@@ -112,6 +114,12 @@ impl Machine {
 
     pub fn cpuid_mut(&mut self) -> &mut Cpuid {
         &mut self.cpuid
+    }
+
+    /// Whether vCPUs start with every XSAVE feature enabled, which a host that does not intercept
+    /// XSETBV needs. By default they do where [`crate::cpu_is_qemus`].
+    pub fn preset_xcr0(&mut self, preset: bool) {
+        self.presets_xcr0 = preset;
     }
 
     /// Sends the guest's reads and writes of these MSRs to the observers. KVM takes 16 ranges.
@@ -211,7 +219,9 @@ impl Machine {
             .map_err(|_| Error::MissingCapability("room for this processor's CPUID leaves"))?;
         fd.set_cpuid2(&leaves).during("KVM_SET_CPUID2")?;
         cpu_state::set_firmware_msrs(&fd, &self.cpuid)?;
-        cpu_state::preset_xcr0_under_qemu(&fd, &self.cpuid)?;
+        if self.presets_xcr0 {
+            cpu_state::preset_xcr0(&fd, &self.cpuid)?;
+        }
         if index == 0 {
             cpu_state::enter_long_mode(&fd, &self.ram, self.entry)?;
         }

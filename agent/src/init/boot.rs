@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 
-use agent::protocol::{CONFIG_PATH, Config, INITRAMFS_DIR, Role};
+use agent::protocol::{CONFIG_PATH, Config, INITRAMFS_DIR, Origin, Role};
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::kmod::{ModuleInitFlags, finit_module};
@@ -20,19 +20,26 @@ struct Entropy {
 }
 
 const RNDADDENTROPY: libc::Ioctl = libc::_IOW::<[libc::c_int; 2]>(b'R' as u32, 3);
+const RNDRESEEDCRNG: libc::Ioctl = libc::_IO(b'R' as u32, 7);
 
 pub fn start() -> Result<Role> {
     let config = Config::from_bytes(&fs::read(CONFIG_PATH).context(CONFIG_PATH)?)?;
-    // It holds the caller's environment, which is not for every user of the guest to read.
     fs::remove_file(CONFIG_PATH).context(CONFIG_PATH)?;
-    clock::set_wall_clock(config.wall_clock_ns)?;
-    credit_seed(config.random_seed).context("cannot seed the random generator")?;
-    for path in &config.load_modules {
+    load_modules(&config.load_modules)?;
+    Ok(config.role)
+}
+
+pub fn adopt(origin: Origin) -> Result<()> {
+    clock::set_wall_clock(origin.wall_clock_ns)?;
+    credit_seed(origin.random_seed).context("cannot seed the random generator")
+}
+
+pub fn load_modules(paths: &[String]) -> Result<()> {
+    paths.iter().try_for_each(|path| {
         load_module(path).with_context(|| {
             format!("the kernel refuses its module {path}; are the modules from the same build?")
-        })?;
-    }
-    Ok(config.role)
+        })
+    })
 }
 
 fn credit_seed(bytes: [u8; 32]) -> Result<()> {
@@ -47,6 +54,9 @@ fn credit_seed(bytes: [u8; 32]) -> Result<()> {
     };
     // SAFETY: the kernel reads the two integers, then the `length` bytes that follow them.
     Errno::result(unsafe { libc::ioctl(device.as_raw_fd(), RNDADDENTROPY, &raw const entropy) })?;
+    // A generator that is ready goes on with its old key, which every start from one snapshot shares.
+    // SAFETY: this request takes no argument.
+    Errno::result(unsafe { libc::ioctl(device.as_raw_fd(), RNDRESEEDCRNG) })?;
     Ok(())
 }
 

@@ -26,7 +26,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::ExitCode;
 
-use agent::protocol::{FromAgent, Job, Role};
+use agent::protocol::{FromAgent, Role};
 use anyhow::{Result, ensure};
 
 use port::Port;
@@ -55,18 +55,31 @@ fn init() -> Result<ExitCode> {
         "this is the init of a vmprof guest; run `vmprof` instead"
     );
     match boot::start()? {
-        Role::Run(job) => serve(&job),
-        Role::InitrdShim => shim::become_initrd_init(),
-        Role::DiskShim { device } => shim::become_disk_init(&device),
+        Role::Run { job_modules } => serve(&job_modules),
+        Role::InitrdShim { origin } => {
+            boot::adopt(origin)?;
+            shim::become_initrd_init()
+        }
+        Role::DiskShim { device, origin } => {
+            boot::adopt(origin)?;
+            shim::become_disk_init(&device)
+        }
     }
 }
 
-fn serve(job: &Job) -> Result<ExitCode> {
+fn serve(job_modules: &[String]) -> Result<ExitCode> {
+    // What needs no job comes first: a start from a snapshot finds it done.
     mounts::mount_devices()?;
-    // The kernel finds the port in the background meanwhile.
-    let root = mounts::enter_root(job);
+    mounts::mount_kernel_file_systems()?;
+    system::prepare_kernel()?;
     let mut port = Port::open()?;
-    let last = match root.and_then(|root| supervisor::run(job, root, &mut port)) {
+    let (job, origin) = port.await_job()?;
+    let mut run = || {
+        boot::adopt(origin)?;
+        boot::load_modules(job_modules)?;
+        supervisor::run(&job, mounts::enter_root(&job)?, &mut port)
+    };
+    let last = match run() {
         Ok(()) => FromAgent::Done,
         Err(error) => FromAgent::Failed {
             message: format!("{error:#}"),

@@ -88,17 +88,9 @@ pub fn mount_devices() -> Result<()> {
     mount_at("proc", "proc", "/proc", "")
 }
 
-/// Mounts the job's root, and makes it ours.
-pub fn enter_root(job: &Job) -> Result<Option<Scratch>> {
-    let scratch = match &job.root {
-        Root::Host | Root::Folder => Some(mount_overlay()?),
-        Root::Disk { device } => {
-            disks::mount_file_system(device, Path::new(NEW_ROOT), How::default())?;
-            None
-        }
-    };
+/// Mounts what lies under `/dev` and `/sys`.
+pub fn mount_kernel_file_systems() -> Result<()> {
     mount_from(INITRAMFS_DIR, Path::new(AGENT_DIR), MsFlags::MS_BIND)?;
-    switch_root(&["/dev", "/proc"])?;
     for (kind, target, options) in OPTIONAL {
         mount_at(kind, kind, target, options).ok();
     }
@@ -110,6 +102,24 @@ pub fn enter_root(job: &Job) -> Result<Option<Scratch>> {
     ] {
         symlink(format!("/proc/self/fd{target}"), format!("/dev/{name}"))?;
     }
+    Ok(())
+}
+
+/// Mounts the job's root, and makes it ours.
+pub fn enter_root(job: &Job) -> Result<Option<Scratch>> {
+    let scratch = match &job.root {
+        Root::Host | Root::Folder => Some(mount_overlay()?),
+        Root::Disk { device } => {
+            disks::mount_file_system(device, Path::new(NEW_ROOT), How::default())?;
+            None
+        }
+    };
+    let has_sysfs = Path::new("/sys/kernel").exists();
+    switch_root(if has_sysfs {
+        &["/dev", "/proc", "/sys"]
+    } else {
+        &["/dev", "/proc"]
+    })?;
     Ok(scratch)
 }
 

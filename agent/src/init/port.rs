@@ -6,8 +6,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
-use agent::protocol::{Decoder, FromAgent, ToAgent, encode};
-use anyhow::{Context, Result};
+use agent::protocol::{Decoder, FromAgent, Job, Origin, ToAgent, encode};
+use anyhow::{Context, Result, bail};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::clock::{self, MILLISECOND};
@@ -32,10 +32,23 @@ impl Port {
         )?;
         Ok(Self {
             device,
-            decoder: Decoder::default(),
+            decoder: Decoder::unlimited(),
             unsent: Vec::new(),
             send_by: None,
         })
+    }
+
+    /// The host sends nothing else until it hears from us again.
+    pub fn await_job(&mut self) -> Result<(Box<Job>, Origin)> {
+        self.send(&FromAgent::Waiting)?;
+        loop {
+            self.wait()?;
+            match self.receive()?.into_iter().next() {
+                Some(ToAgent::Job(job, origin)) => return Ok((job, origin)),
+                Some(_) => bail!("the host has sent no job"),
+                None => {}
+            }
+        }
     }
 
     /// Sends a message now, after any that wait.
@@ -108,7 +121,7 @@ impl Port {
         let mut piece = [0; 4096];
         loop {
             match self.device.read(&mut piece) {
-                Ok(0) => anyhow::bail!("the host has closed the port"),
+                Ok(0) => bail!("the host has closed the port"),
                 Ok(count) => self.decoder.push(&piece[..count]),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(messages),
                 Err(error) => return Err(error).context("cannot read from the host"),

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use agent::protocol::{FromAgent, Job, STOP_GRACE_NS, Stream, ToAgent};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigSet, Signal};
@@ -52,7 +52,6 @@ struct Supervisor<'a> {
 }
 
 pub fn run(job: &Job, scratch: Option<Scratch>, port: &mut Port) -> Result<()> {
-    system::take_priority();
     for _ in 0..CLOCK_SAMPLES {
         port.send(&FromAgent::Clock {
             monotonic_ns: clock::now(),
@@ -200,6 +199,7 @@ impl Supervisor<'_> {
     fn obey_host(&mut self) -> Result<()> {
         for message in self.port.receive()? {
             match message {
+                ToAgent::Job(..) => bail!("the host has sent a second job"),
                 ToAgent::BootTime { since_epoch_ns } => {
                     clock::set_wall_clock(since_epoch_ns + clock::now())?;
                     self.clock_is_set = true;

@@ -17,14 +17,19 @@ use crate::{marks, modprobe};
 /// systemd's limits, which is what programs are tested under.
 const OPEN_FILES: (u64, u64) = (1024, 524_288);
 
-pub fn prepare(job: &Job) -> Result<()> {
-    nix::unistd::sethostname(&job.hostname).context("cannot set the host name")?;
+/// The part that is the same for every job.
+pub fn prepare_kernel() -> Result<()> {
+    take_priority();
     setrlimit(Resource::RLIMIT_NOFILE, OPEN_FILES.0, OPEN_FILES.1)?;
     match raise_loopback() {
         // A kernel without networking has no loopback to miss.
-        Ok(()) | Err(Errno::EAFNOSUPPORT | Errno::ENOSYS) => {}
-        Err(errno) => return Err(errno).context("cannot bring the loopback interface up"),
+        Ok(()) | Err(Errno::EAFNOSUPPORT | Errno::ENOSYS) => Ok(()),
+        Err(errno) => Err(errno).context("cannot bring the loopback interface up"),
     }
+}
+
+pub fn prepare(job: &Job) -> Result<()> {
+    nix::unistd::sethostname(&job.hostname).context("cannot set the host name")?;
     if !Path::new("/tmp").exists() {
         fs::create_dir("/tmp")?;
         fs::set_permissions("/tmp", Permissions::from_mode(0o1777))?;
@@ -87,7 +92,7 @@ fn adapt_perf_to_the_virtual_pmu() {
 
 /// Lets the agent act on an event before the workload runs on, whatever the load. Its children go
 /// back to the normal policy.
-pub fn take_priority() {
+fn take_priority() {
     let priority = libc::sched_param { sched_priority: 1 };
     let policy = libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK;
     // SAFETY: the call reads one `sched_param`. If it fails, reports are only less prompt.

@@ -1,4 +1,4 @@
-//! What the agent is told before it starts, through a file in the initramfs.
+//! What the agent is told: how to boot, through a file in the initramfs, and then its job.
 
 use std::ffi::OsString;
 
@@ -28,11 +28,16 @@ pub const STANDARD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/b
 pub struct Config {
     /// Paths in the initramfs of uncompressed modules, in load order.
     pub load_modules: Vec<String>,
+    pub role: Role,
+}
+
+/// What makes one start of a guest differ from another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
     /// The wall clock, since the Unix epoch. The VM has no real-time clock.
     pub wall_clock_ns: u64,
     /// Credited to the kernel's generator. The VM has no random device.
     pub random_seed: [u8; 32],
-    pub role: Role,
 }
 
 impl Config {
@@ -48,13 +53,16 @@ impl Config {
 /// What the agent does once the modules are loaded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
-    /// Stay PID 1 and run a command.
-    Run(Box<Job>),
+    /// Stay PID 1, and wait for [`ToAgent::Job`](super::ToAgent::Job).
+    Run {
+        /// Modules to load only then: a disk's driver reads the disk.
+        job_modules: Vec<String>,
+    },
     /// Become the `/init` of the user's initrd, which shares the initramfs.
-    InitrdShim,
+    InitrdShim { origin: Origin },
     /// Mount this device as the root and become its init. `root=`, `rootfstype=`, `rootflags=`,
     /// `ro` and `init=` on the kernel's command line are honoured.
-    DiskShim { device: String },
+    DiskShim { device: String, origin: Origin },
 }
 
 /// A command and the system it runs in.
@@ -73,7 +81,7 @@ pub struct Job {
     pub has_modules: bool,
     /// The `--disk` devices, which the command's user may read and write.
     pub disks: Vec<Disk>,
-    /// Ask the host for the time, since [`Config::wall_clock_ns`] has aged during the boot.
+    /// Ask the host for the time, since [`Origin::wall_clock_ns`] has aged on its way.
     pub follow_host_clock: bool,
     pub stdio: Stdio,
     pub reports: Reports,

@@ -37,6 +37,7 @@ pub fn encode(message: &impl Serialize, stream: &mut Vec<u8>) {
 pub struct Decoder<Message> {
     buffer: Vec<u8>,
     consumed: usize,
+    limit: usize,
     message: PhantomData<fn() -> Message>,
 }
 
@@ -45,12 +46,21 @@ impl<Message> Default for Decoder<Message> {
         Self {
             buffer: Vec::new(),
             consumed: 0,
+            limit: MAX_MESSAGE,
             message: PhantomData,
         }
     }
 }
 
 impl<Message: DeserializeOwned> Decoder<Message> {
+    /// For a sender that is trusted.
+    pub fn unlimited() -> Self {
+        Self {
+            limit: usize::MAX,
+            ..Self::default()
+        }
+    }
+
     pub fn push(&mut self, piece: &[u8]) {
         self.buffer.drain(..self.consumed);
         self.consumed = 0;
@@ -64,7 +74,7 @@ impl<Message: DeserializeOwned> Decoder<Message> {
             return Ok(None);
         };
         let length = u32::from_le_bytes(*length) as usize;
-        if length > MAX_MESSAGE {
+        if length > self.limit {
             return Err(ProtocolError::TooLong(length));
         }
         let Some(body) = rest.get(..length) else {

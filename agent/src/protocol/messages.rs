@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 pub use serde_bytes::ByteBuf;
 
-use super::WindowSize;
+use super::{Job, Origin, WindowSize};
 
 /// Bytes of one stream that the agent may have sent beyond those that [`ToAgent::OutputWritten`]
 /// has acknowledged.
@@ -16,6 +16,8 @@ pub const STDIN_CHUNK: usize = 128 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FromAgent {
+    /// The first message. The agent has done all that it can without [`ToAgent::Job`].
+    Waiting,
     /// Stamped just before it is sent. A few come first, and one opens each batch of reports. The
     /// least delayed gives the offset between the two clocks.
     Clock {
@@ -76,6 +78,8 @@ pub enum FromAgent {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ToAgent {
+    /// The first message, and the only one that may be longer than [`super::MAX_MESSAGE`].
+    Job(Box<Job>, Origin),
     /// The host's wall clock when the guest's `CLOCK_MONOTONIC` was zero.
     BootTime {
         since_epoch_ns: u64,

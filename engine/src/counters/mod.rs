@@ -17,14 +17,19 @@ use self::offer::Offer;
 pub(crate) use self::vcpu::VcpuCounters;
 use crate::lock;
 
-/// The default offers no PMU and counts nothing.
+/// What counters run on, and the guest's own. The default offers it no PMU.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct CounterSpec {
+pub struct PmuSpec {
     pub sources: Sources,
     /// See [`pmu::Platform::slow_exits`].
     pub slow_exits: bool,
     pub guest_pmu: GuestPmu,
-    /// vmprof's own counters, each with the index of its event in the recording.
+}
+
+/// What vmprof counts itself. The default is nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CounterSpec {
+    /// Each with the index of its event in the recording.
     pub requests: Vec<(u16, Request)>,
     /// Report [`Reading`]s, at the cost of timing every exit.
     pub readings: Option<Readings>,
@@ -57,7 +62,7 @@ pub struct Totals {
 }
 
 pub(crate) struct Counters {
-    spec: CounterSpec,
+    spec: PmuSpec,
     offer: Option<Offer>,
     totals: Vec<Mutex<Totals>>,
     notices: Mutex<Notices>,
@@ -74,7 +79,7 @@ impl Counters {
     pub fn attach(
         machine: &mut Machine,
         vcpus: u8,
-        spec: &CounterSpec,
+        spec: &PmuSpec,
         kernel: Option<Arc<GuestKernel>>,
     ) -> Self {
         let mut counters = Self {

@@ -10,7 +10,7 @@ use pmu::Sources;
 use pmu::model::{Model, perfmon_leaf};
 use vmm::{Cpuid, Machine, StoppedVcpu, Vendor};
 
-use super::{CounterSpec, GuestPmu};
+use super::{GuestPmu, PmuSpec};
 use crate::sampling::{CpuState, Ram};
 
 const RDPMC: [u8; 2] = [0x0f, 0x33];
@@ -48,7 +48,7 @@ pub struct Offer {
 impl Offer {
     pub fn make(
         machine: &mut Machine,
-        spec: &CounterSpec,
+        spec: &PmuSpec,
         kernel: Option<Arc<GuestKernel>>,
     ) -> Result<Option<Self>, Withheld> {
         let model = match (spec.guest_pmu, machine.cpuid_mut().vendor()) {

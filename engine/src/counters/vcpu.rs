@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use nix::time::ClockId;
 use pmu::model::Fault;
-use pmu::{Platform, VcpuPmu};
+use pmu::{Platform, Request, VcpuPmu};
 use vmm::{
     BoxedError, ExitReason, GeneralProtection, MonotonicTime, StoppedVcpu, VcpuObserver, VcpuStats,
 };
 
 use super::accounts::{Accounts, Run};
-use super::{Counters, Reading};
+use super::{CounterSpec, Counters, Reading};
 use crate::lock;
 use crate::sampling::Firing;
 
@@ -19,6 +19,7 @@ pub struct VcpuCounters<'a> {
     shared: &'a Counters,
     cpu: u8,
     pmu: VcpuPmu,
+    requests: &'a [(u16, Request)],
     clock: RunClock,
     accounts: Option<Accounts>,
     measuring: bool,
@@ -43,25 +44,33 @@ impl<'a> VcpuCounters<'a> {
             slow_exits: spec.slow_exits,
         };
         let model = shared.offer.as_ref().map(|offer| offer.model);
-        let requests: Vec<_> = spec.requests.iter().map(|(_, request)| *request).collect();
-        let mut counters = Self {
+        Ok(Self {
             shared,
             cpu,
-            pmu: VcpuPmu::new(platform, model, &requests)?,
+            pmu: VcpuPmu::new(platform, model, &[])?,
+            requests: &[],
             clock: RunClock {
                 stats: vcpu.stats(),
                 ..RunClock::default()
             },
-            accounts: spec
-                .readings
-                .map(|readings| Accounts::new(readings.interval_ns)),
+            accounts: None,
             measuring: false,
             deadline: None,
             uncollected_ns: None,
             failure: None,
-        };
-        counters.pass_notices();
-        Ok(counters)
+        })
+    }
+
+    /// Opens vmprof's own counters.
+    pub fn open(&mut self, spec: &'a CounterSpec) -> io::Result<()> {
+        let requests: Vec<_> = spec.requests.iter().map(|(_, request)| *request).collect();
+        self.pmu.add_requests(&requests)?;
+        self.requests = &spec.requests;
+        self.accounts = (spec.readings).map(|readings| Accounts::new(readings.interval_ns));
+        // The halts of the boot are no part of the first reading.
+        self.clock.halted_ns()?;
+        self.pass_notices();
+        Ok(())
     }
 
     /// vmprof's own counters stand still unless it is measuring. The guest's do not.
@@ -77,13 +86,14 @@ impl<'a> VcpuCounters<'a> {
     pub fn next_overflow(&mut self) -> Option<Firing> {
         let overflow = self.pmu.next_overflow()?;
         self.pass_notices();
-        let (event, request) = self.shared.spec.requests[overflow.request];
+        let (event, request) = self.requests[overflow.request];
         Some(Firing {
             event,
             rings: request.rings,
             weight: overflow.weight,
             late_ns: overflow.late_ns,
             missed: overflow.missed,
+            found_the_host: false,
         })
     }
 

@@ -9,7 +9,7 @@ mod spec;
 use guest_walker::Symbol;
 pub use samples::{Mode, SampleFrame, SampleHeader, Samples};
 use serde::{Deserialize, Serialize};
-pub use spec::{Sampling, Spec, Target, TimerSpec};
+pub use spec::{Job, Sampling, Spec, Target, TimerSpec};
 
 use crate::counters::Totals;
 
@@ -21,6 +21,10 @@ pub const CHUNK_BYTES: usize = 2 << 20;
 pub enum Call {
     /// Answered by a [`Spec`].
     Spec,
+    /// Says that the guest is idle and its agent waits. [`Call::Job`] comes next.
+    Booted,
+    /// Answered by a [`Job`]. The engine forgets the [`Orders`] from before.
+    Job,
     /// Answered by exactly `length` bytes.
     Read {
         blob: Blob,
@@ -35,7 +39,10 @@ pub enum Call {
         disk: usize,
     },
     /// Carries a FUSE request, and is answered by its reply.
-    Fuse(Share),
+    Fuse {
+        share: Share,
+        time_ns: u64,
+    },
     /// Carries bytes from the agent. Answered by [`Orders`] followed by bytes for the agent.
     Agent {
         time_ns: u64,
@@ -101,6 +108,8 @@ impl Share {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Orders {
     pub sequence: u64,
+    /// The guest has booted, and has no use for time until it gets its job.
+    pub agent_waits: bool,
     /// When to start sampling and counting; `None` stops both.
     pub measure_from_ns: Option<u64>,
     pub command_pid: u32,
@@ -161,6 +170,8 @@ pub struct Tally {
     pub lost: u64,
     /// Ticks that passed while the vCPU was stopped or had no host CPU. They are not in `taken`.
     pub missed_ticks: u64,
+    /// Ticks that found the host at work. See [`Sampling::longest_stop_ns`]. They are not in `taken`.
+    pub host_ticks: u64,
     /// Walks of sleeping tasks that woke meanwhile. They are not in `taken`.
     pub discarded_sleeping_walks: u64,
 }
@@ -172,6 +183,7 @@ impl std::ops::AddAssign for Tally {
         self.filtered += more.filtered;
         self.lost += more.lost;
         self.missed_ticks += more.missed_ticks;
+        self.host_ticks += more.host_ticks;
         self.discarded_sleeping_walks += more.discarded_sleeping_walks;
     }
 }

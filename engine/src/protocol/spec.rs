@@ -1,10 +1,11 @@
-//! The machine that the front end asks for, and what to measure in it.
+//! The machine that the front end asks for, and the job that it then has for it.
 
 use pmu::event::Rings;
 use serde::{Deserialize, Serialize};
 
-use crate::counters::CounterSpec;
+use crate::counters::{CounterSpec, PmuSpec};
 
+/// All that a guest is booted with. Nothing in it belongs to one run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spec {
     pub vcpus: u8,
@@ -16,10 +17,19 @@ pub struct Spec {
     pub initramfs_bytes: u64,
     /// 0 for a kernel that cannot be walked.
     pub kernel_tables_bytes: u64,
-    pub disk_bytes: Vec<u64>,
+    pub disks: usize,
     /// Whether to attach the agent's port and the two file shares.
     pub agent: bool,
+    /// Take the [`Job`] before the guest's first instruction, not once its agent waits.
+    pub job_at_boot: bool,
     pub poll_ns: u64,
+    pub pmu: PmuSpec,
+}
+
+/// What belongs to one run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Job {
+    pub disk_bytes: Vec<u64>,
     pub sampling: Sampling,
     pub counters: CounterSpec,
 }
@@ -37,6 +47,9 @@ pub struct Sampling {
     pub sleepers: Option<TimerSpec>,
     /// How long a vCPU runs after one sample, at least, before the next.
     pub min_run_ns: u64,
+    /// On a clock that counts instructions, the most that it takes to stop a running guest. A tick
+    /// that is served later found the host at work, and is no sample of the guest.
+    pub longest_stop_ns: Option<u64>,
     /// Seeds the timers' phases.
     pub seed: u64,
 }

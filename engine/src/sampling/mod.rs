@@ -7,7 +7,7 @@ mod sleepers;
 mod ticker;
 mod tracer;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 pub use code::{CodeRegister, KernelCodeCapture};
 pub use dump::Dump;
@@ -18,11 +18,12 @@ pub use ticker::{Firing, Ticker};
 pub use tracer::{CpuState, Ram, Tracer};
 
 use crate::orders::{Clock, StandingOrders};
-use crate::protocol::Sampling;
+use crate::protocol::{Job, Sampling};
 
 /// What all threads of a run share.
 pub struct Shared {
-    pub sampling: Sampling,
+    /// Unset while the guest boots.
+    pub job: OnceLock<Job>,
     pub clock: Clock,
     pub orders: Arc<StandingOrders>,
     pub ram: Ram,
@@ -32,4 +33,12 @@ pub struct Shared {
     /// One for each vCPU.
     pub rings: Vec<Ring>,
     pub dump: Dump,
+}
+
+impl Shared {
+    /// Until there is a job, nothing is sampled.
+    pub fn sampling(&self) -> &Sampling {
+        static NOTHING: LazyLock<Sampling> = LazyLock::new(Sampling::default);
+        self.job.get().map_or(&NOTHING, |job| &job.sampling)
+    }
 }

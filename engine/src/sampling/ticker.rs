@@ -17,6 +17,8 @@ pub struct Firing {
     pub late_ns: u64,
     /// Earlier firings that came and went unserved.
     pub missed: u64,
+    /// It came due while the vCPU was not executing the guest's code.
+    pub found_the_host: bool,
 }
 
 /// Fires once in each interval, at a phase that takes a random walk.
@@ -76,6 +78,7 @@ impl Ticker {
             weight: interval_ns,
             late_ns,
             missed,
+            found_the_host: false,
         })
     }
 }
@@ -148,7 +151,8 @@ mod tests {
                 rings: Rings::Both,
                 weight: MS,
                 late_ns,
-                missed: 3
+                missed: 3,
+                found_the_host: false,
             })
         );
         assert_eq!((ticker.due_ns() - 1) / MS, 4);

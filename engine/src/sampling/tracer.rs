@@ -93,25 +93,25 @@ impl<'a> Tracer<'a> {
         Some(Self {
             shared,
             walker,
-            frames: Vec::with_capacity(shared.sampling.depth),
+            frames: Vec::new(),
         })
+    }
+
+    /// Spares the first deep stack an allocation.
+    pub fn reserve_frames(&mut self) {
+        self.frames.reserve(self.shared.sampling().depth);
     }
 
     pub(super) fn options(&self) -> Options {
         Options {
-            depth: self.shared.sampling.depth,
-            guest_user: self.shared.sampling.guest_user,
+            depth: self.shared.sampling().depth,
+            guest_user: self.shared.sampling().guest_user,
         }
     }
 
     pub(super) fn is_target(&mut self, task: Option<&Task>) -> bool {
-        let Shared {
-            sampling,
-            ram,
-            orders,
-            ..
-        } = self.shared;
-        match (sampling.target, task) {
+        let Shared { ram, orders, .. } = self.shared;
+        match (self.shared.sampling().target, task) {
             (Target::WholeGuest, _) => true,
             (_, None) => false,
             (Target::Workload, Some(task)) => self.walker.descends_from_init(ram, task),
@@ -134,24 +134,39 @@ impl<'a> Tracer<'a> {
             !state.registers.in_user_mode() && task.as_ref().is_none_or(|task| task.pid == 0);
         let halted = may_be_idle && vcpu.is_halted()?;
         let wanted = if halted {
-            self.shared.sampling.keep_idle
+            self.shared.sampling().keep_idle
         } else {
             self.is_target(task.as_ref())
         };
-        let end = wanted.then(|| self.walk(&state, self.options()));
+        // An idle vCPU is idle however long it takes to tell.
+        let is_the_guests = |firing: &Firing| halted || !firing.found_the_host;
+        let end = (wanted && firings.iter().any(is_the_guests))
+            .then(|| self.walk(&state, self.options()));
 
         let cpl = if state.registers.in_user_mode() { 3 } else { 0 };
         let mut batch = self.shared.rings[usize::from(cpu)].filling();
-        for &Firing {
-            event,
-            rings,
-            weight,
-            late_ns,
-            missed,
-        } in firings
-        {
+        for firing in firings {
+            let Firing {
+                event,
+                rings,
+                mut weight,
+                late_ns,
+                missed,
+                found_the_host,
+            } = *firing;
+            if !is_the_guests(firing) {
+                batch.tally.host_ticks += 1 + missed;
+                continue;
+            }
             batch.tally.taken += 1;
-            batch.tally.missed_ticks += missed;
+            if found_the_host {
+                // The clock leapt over them while the guest slept, so they would have said the same.
+                weight *= 1 + missed;
+                batch.tally.taken += missed;
+                batch.tally.idle += missed;
+            } else {
+                batch.tally.missed_ticks += missed;
+            }
             match end.filter(|_| rings.includes(cpl)) {
                 Some(end) => {
                     let header = state.header(cpu, task.as_ref(), halted);

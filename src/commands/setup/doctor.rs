@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use emulated_host::{Origin, Qemu};
 use guest_walker::KernelTables;
-use images::emulated_host::Qemu;
 use images::{Cache, Kernel, KernelSpec, Severity};
 use pmu::{NoSource, Sources};
 use serde::Serialize;
@@ -87,8 +87,9 @@ impl Checks {
 impl Doctor {
     pub fn run(&self) -> Result<ExitCode> {
         let mut checks = Checks::default();
-        let host = check_host(&mut checks);
-        match Cache::open() {
+        let cache = Cache::open();
+        let host = check_host(cache.as_ref().ok(), &mut checks);
+        match cache {
             Ok(cache) => self.check_cache(&cache, &mut checks),
             Err(error) => checks.problem("cache", Status::Failed, error),
         }
@@ -142,42 +143,25 @@ impl Doctor {
 }
 
 /// Returns what `--host auto` will choose.
-fn check_host(checks: &mut Checks) -> Option<&'static str> {
+fn check_host(cache: Option<&Cache>, checks: &mut Checks) -> Option<&'static str> {
     let kvm = probe_kvm();
     match &kvm {
         Ok(()) => checks.note("kvm", Status::Ok, "guests run on hardware"),
         Err(why) => {
             let message = format!(
-                "{why}, so guests are emulated and so are their times; {}",
+                "{why}, so guests are emulated and their clock counts instructions; {}",
                 why.remedy()
             );
             checks.problem("kvm", Status::Limited, message);
         }
     }
 
-    let qemu = Qemu::find()
-        .map_err(|error| error.to_string())
-        .and_then(|qemu| {
-            let path = qemu.path().display();
-            let version = qemu
-                .version()
-                .ok_or_else(|| format!("{path} does not run; reinstall QEMU"))?;
-            Ok(format!(
-                "QEMU {version} for the emulated host and --deterministic"
-            ))
-        });
-    match &qemu {
-        Ok(finding) => checks.note("qemu", Status::Ok, finding),
-        Err(why) => checks.problem(
-            "qemu",
-            if kvm.is_ok() {
-                Status::Limited
-            } else {
-                Status::Failed
-            },
-            why,
-        ),
-    }
+    let without_qemu = if kvm.is_ok() {
+        Status::Limited
+    } else {
+        Status::Failed
+    };
+    let has_qemu = cache.is_some_and(|cache| check_qemu(cache, without_qemu, checks));
 
     let sources = if kvm.is_ok() {
         Sources::probe()
@@ -197,7 +181,36 @@ fn check_host(checks: &mut Checks) -> Option<&'static str> {
             checks.problem("host-pmu", Status::Limited, message);
         }
     }
-    kvm.map(|()| "kvm").ok().or(qemu.ok().map(|_| "emulated"))
+    kvm.map(|()| "kvm").ok().or(has_qemu.then_some("emulated"))
+}
+
+/// Says which QEMU is used and why. Returns whether there is one.
+fn check_qemu(cache: &Cache, without: Status, checks: &mut Checks) -> bool {
+    const PURPOSE: &str = "for the emulated host and --deterministic";
+    if Qemu::would_fetch(cache) {
+        let finding = format!("QEMU {PURPOSE} will be fetched through apt when it is first needed");
+        checks.note("qemu", Status::Ok, finding);
+        return true;
+    }
+    let qemu = match Qemu::choose_without_fetching(cache) {
+        Ok(qemu) => qemu,
+        Err(error) => {
+            checks.problem("qemu", without, error);
+            return false;
+        }
+    };
+    let why = match &qemu.origin {
+        Origin::Named => "which VMPROF_QEMU names".into(),
+        Origin::Fetched(_) => "which vmprof fetched".into(),
+        Origin::System { why_not_fetched } => format!("from PATH, since {why_not_fetched}"),
+    };
+    let (version, path) = (qemu.version(), qemu.path().display());
+    let finding = format!("QEMU {version} {PURPOSE}: {path}, {why}");
+    checks.note("qemu", Status::Ok, finding);
+    if let Some(warning) = qemu.warning() {
+        checks.problem("qemu-faults", Status::Limited, warning);
+    }
+    true
 }
 
 fn check_options(kernel: &Kernel, checks: &mut Checks) {

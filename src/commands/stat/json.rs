@@ -22,6 +22,7 @@ pub fn summary(summary: &Summary) -> String {
     };
     let head = json!({
         "host": summary.host,
+        "clock": summary.clock,
         "kernel": summary.kernel,
         "command": options.vm.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>(),
         "exit_status": summary.exit_status,

@@ -14,13 +14,12 @@ use std::time::Duration;
 use agent::protocol::{Counting, FromAgent, MAX_COUNTED_PROCESSES, PerfEvent};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use engine::counters::{CounterSpec, Readings};
+use engine::counters::{PmuSpec, Readings};
 use pmu::event::{Counter, EventKind, EventSpec, GuestEvent, Rings};
 use pmu::{Request, Source};
 
 use self::counts::{Counts, Interval, Ledger};
 use self::processes::Process;
-use crate::host::Host;
 use crate::options::{VmOptions, source_of, units};
 use crate::session::{Event, Listener, Measurement, Session, nanos};
 
@@ -91,7 +90,8 @@ struct Column {
 struct Summary<'a> {
     options: &'a Stat,
     columns: &'a [Column],
-    host: &'static str,
+    host: profile::Host,
+    clock: profile::Clock,
     kernel: &'a str,
     exit_status: u8,
     elapsed_ns: u64,
@@ -110,11 +110,7 @@ impl Stat {
         let counters = measurement.counters.requests.len();
         let session = Session::prepare(&self.vm, measurement)?;
         let kernel = session.kernel.release.clone();
-        let host = match *session.host {
-            Host::Kvm => "kvm",
-            Host::Emulated(_) if self.vm.deterministic => "deterministic",
-            Host::Emulated(_) => "emulated",
-        };
+        let (host, clock) = session.host.kind_and_clock();
 
         let interval_ns = self.interval.map(nanos);
         let mut listener = Hearing {
@@ -137,6 +133,7 @@ impl Stat {
                 options: self,
                 columns: &columns,
                 host,
+                clock,
                 kernel: &kernel,
                 exit_status: outcome.status,
                 elapsed_ns,
@@ -158,10 +155,10 @@ impl Stat {
 
     /// The columns are the counters, in the order of their requests, and then the guest's events.
     fn plan(&self, measurement: &mut Measurement) -> Result<Vec<Column>> {
-        let spec = &mut measurement.counters;
+        let (pmu, spec) = (&measurement.pmu, &mut measurement.counters);
         let mut columns = Vec::new();
-        for (event, (counter, rings)) in (0..).zip(self.counters(spec)?) {
-            let source = source_of(counter, spec)?;
+        for (event, (counter, rings)) in (0..).zip(self.counters(pmu)?) {
+            let source = source_of(counter, pmu)?;
             ensure!(
                 !self.per_process || self.vm.offers_pmu() || source == Source::TaskClock,
                 "--per-process counts {counter} with the guest's PMU; leave out `--pmu off`"
@@ -176,7 +173,7 @@ impl Stat {
             ));
             // The guest's cycle counter is the one that every model can feed with time.
             let is_as_cycles =
-                spec.sources.of(Counter::Cycles) == Ok(source) && source == Source::Tsc;
+                pmu.sources.of(Counter::Cycles) == Ok(source) && source == Source::Tsc;
             let (kind, config) = if is_as_cycles {
                 Counter::Cycles
             } else {
@@ -185,7 +182,7 @@ impl Stat {
             .perf_id();
             columns.push(Column {
                 name: EventSpec {
-                    kind: EventKind::Counter(spec.sources.measured(counter)),
+                    kind: EventKind::Counter(pmu.sources.measured(counter)),
                     rings,
                 }
                 .to_string(),
@@ -222,7 +219,7 @@ impl Stat {
         Ok(columns)
     }
 
-    fn counters(&self, spec: &CounterSpec) -> Result<Vec<(Counter, Rings)>> {
+    fn counters(&self, spec: &PmuSpec) -> Result<Vec<(Counter, Rings)>> {
         if self.events.is_empty() {
             let available = DEFAULT_COUNTERS
                 .into_iter()

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use pmu::Source;
 use profile::text::{grouped, printable};
+use profile::{Clock, Host};
 
 use super::counts::{Counts, EXITS, Interval, TIMES};
 use super::processes::Process;
@@ -40,10 +41,11 @@ fn table(rows: &[Row]) -> String {
 }
 
 pub fn summary(summary: &Summary) -> String {
-    let clock = match summary.host {
-        "emulated" => " of emulated time",
-        "deterministic" => " of deterministic time (1 ns is one emulated instruction)",
-        _ => "",
+    let clock = match (summary.host, summary.clock) {
+        (Host::Kvm, _) => "",
+        (Host::Deterministic, _) => " of deterministic time (1 ns is one emulated instruction)",
+        (_, Clock::Instructions) => " of instruction time (1 ns is one emulated instruction)",
+        (_, Clock::Wall) => " of emulated time",
     };
     let seconds = summary.elapsed_ns as f64 / 1e9;
     let mut text = format!(

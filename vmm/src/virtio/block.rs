@@ -29,13 +29,12 @@ pub trait Disk {
 }
 
 pub struct Block {
-    sectors: u64,
+    bytes: u64,
     doorbell: Option<SyncSender<()>>,
 }
 
 /// The other half of a [`Block`].
 pub struct BlockWorker {
-    bytes: u64,
     doorbell: Receiver<()>,
 }
 
@@ -44,15 +43,20 @@ impl Block {
         let (ring, doorbell) = sync_channel(1);
         (
             Self {
-                sectors: bytes / SECTOR_BYTES,
+                bytes,
                 doorbell: Some(ring),
             },
-            BlockWorker { bytes, doorbell },
+            BlockWorker { doorbell },
         )
     }
 }
 
 impl Transport<Block> {
+    /// Sets the size. The guest is not told, so its driver must not have been loaded yet.
+    pub fn set_size(&self, bytes: u64) {
+        self.with(|block, _| block.bytes = bytes);
+    }
+
     /// Makes the worker return once it has served what was asked for.
     pub fn unplug(&self) {
         self.with(|block, _| block.doorbell = None);
@@ -69,7 +73,8 @@ impl Device for Block {
 
     fn config_space(&self) -> Vec<u8> {
         let limits = [SEGMENT_BYTES, SEGMENTS].map(u32::to_le_bytes);
-        [&self.sectors.to_le_bytes(), limits.as_flattened()].concat()
+        let sectors = self.bytes / SECTOR_BYTES;
+        [&sectors.to_le_bytes(), limits.as_flattened()].concat()
     }
 
     fn notified(&mut self, _queue: usize, _queues: &mut Queues) {
@@ -85,8 +90,10 @@ impl BlockWorker {
     pub fn run(self, device: &Transport<Block>, disk: &mut impl Disk) {
         let (mut from_guest, mut answer) = (Vec::new(), Vec::new());
         while self.doorbell.recv().is_ok() {
-            while let Some(request) = device.with(|_, queues| queues.pop(0)) {
-                let written = self.serve(&request, disk, &mut from_guest, &mut answer);
+            while let (Some(request), size) =
+                device.with(|block, queues| (queues.pop(0), block.bytes))
+            {
+                let written = Self::serve(&request, size, disk, &mut from_guest, &mut answer);
                 device.with(|_, queues| queues.complete(0, &request, written.unwrap_or(0)));
             }
         }
@@ -94,8 +101,8 @@ impl BlockWorker {
 
     /// Returns nothing for a request too malformed to carry a status.
     fn serve(
-        &self,
         request: &Request,
+        disk_bytes: u64,
         disk: &mut impl Disk,
         from_guest: &mut Vec<u8>,
         answer: &mut Vec<u8>,
@@ -112,7 +119,7 @@ impl BlockWorker {
 
         let offset_for = |length: usize| {
             let offset = u64::from_le_bytes(*sector).checked_mul(SECTOR_BYTES);
-            let fits = |offset: &u64| offset.saturating_add(length as u64) <= self.bytes;
+            let fits = |offset: &u64| offset.saturating_add(length as u64) <= disk_bytes;
             offset
                 .filter(fits)
                 .ok_or(io::Error::from(io::ErrorKind::InvalidInput))

@@ -8,10 +8,9 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use engine::{CpuState, PortHook, Ram};
 use guest_walker::{GuestKernel, Int3Handler, Registers, VirtAddr, Walker};
 use vmm::{GuestRam, StoppedVcpu, kvm_regs};
-
-use crate::sampling::{CpuState, Ram};
 
 const CALL: u8 = 0xe8;
 const INT3: u8 = 0xcc;
@@ -29,22 +28,24 @@ pub struct Int3Rescue {
     retries: AtomicU32,
 }
 
+impl PortHook for Int3Rescue {
+    /// The console's accesses come before a second CPU is started.
+    fn after_port_access(&self, vcpu: &mut StoppedVcpu) {
+        if let Some(next) = self.answer_exit(vcpu) {
+            vcpu.set_registers(next);
+        }
+    }
+}
+
 impl Int3Rescue {
-    pub fn new(ram: GuestRam, kernel: Arc<GuestKernel>) -> Option<Self> {
-        Some(Self {
+    pub fn hook(ram: GuestRam, kernel: Arc<GuestKernel>) -> Option<Box<dyn PortHook>> {
+        Some(Box::new(Self {
             ram: Ram(ram),
             handler: kernel.tables().int3_handler()?,
             walker: Walker::new(kernel),
             replaced_call: OnceLock::new(),
             retries: AtomicU32::new(0),
-        })
-    }
-
-    /// Called after each access to a port. The console's come before a second CPU is started.
-    pub fn after_port_access(&self, vcpu: &mut StoppedVcpu) {
-        if let Some(next) = self.answer_exit(vcpu) {
-            vcpu.set_registers(next);
-        }
+        }))
     }
 
     /// The registers to go on with, if the exit was ours.

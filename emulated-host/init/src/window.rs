@@ -3,10 +3,9 @@
 //! The engine writes a call, then rings a doorbell that stalls QEMU until the front end has
 //! written the answer in the call's place. So only one side ever touches the window at a time.
 
+use engine::Refused;
+use engine::protocol::Call;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
-
-use crate::link::Refused;
-use crate::protocol::Call;
 
 /// A PCI BAR, so a power of two.
 pub const WINDOW_BYTES: usize = 8 << 20;
@@ -14,15 +13,6 @@ pub const WINDOW_BYTES: usize = 8 << 20;
 pub const WINDOW_SLOT: u8 = 0x10;
 /// The I/O port of the debug console that is the doorbell.
 pub const DOORBELL_PORT: u16 = 0xe9;
-/// The emulated host's initramfs folder of modules, which are loaded in the order of their names.
-pub const MODULES_DIR: &str = "/modules";
-
-/// How many CPUs the emulated host has. Of several, the first never runs a guest: whenever a CPU
-/// restores its FPU, QEMU rewrites the first one's flags with no lock, which can undo the switch of
-/// nested paging at an entry or exit.
-pub fn host_cpus(vcpus: u8) -> u8 {
-    vcpus.saturating_add(u8::from(vcpus > 1))
-}
 
 /// Comes first. The payload follows, still aligned for a quick copy, and then the call.
 #[derive(FromBytes, Immutable, IntoBytes)]

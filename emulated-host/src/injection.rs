@@ -2,7 +2,7 @@
 //!
 //! QEMU's VMRUN delivers an injected interrupt and also leaves it marked as pending, until the next
 //! exit. If a timer of the emulated host ends QEMU's turn before that, the guest gets the interrupt
-//! again, with interrupts off, and may deadlock. Under `--deterministic` every timer does so.
+//! again, with interrupts off, and may deadlock. On a clock of instructions every timer does so.
 //!
 //! KVM can force an exit straight after an entry. This makes it do that after each injection.
 

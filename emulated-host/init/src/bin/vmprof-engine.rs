@@ -4,9 +4,11 @@ use std::error::Error;
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
+use emulated_init::window::{self, DOORBELL_PORT, WINDOW_BYTES, WINDOW_SLOT};
+use emulated_init::{MODULES_DIR, SETTINGS_PATH, Settings};
 use engine::protocol::Call;
-use engine::window::{self, DOORBELL_PORT, MODULES_DIR, WINDOW_BYTES, WINDOW_SLOT};
 use engine::{FrontEnd, Refused};
 use kvm_ioctls::{Kvm, VcpuFd};
 use memmap2::{MmapMut, MmapOptions};
@@ -16,6 +18,9 @@ use nix::mount::{MsFlags, mount};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::reboot::{RebootMode, reboot};
 use nix::unistd::Pid;
+
+const LINGER_NAPS: usize = 32;
+const LINGER_NAP: Duration = Duration::from_micros(100);
 
 struct Window(Mutex<MmapMut>);
 
@@ -50,22 +55,38 @@ impl FrontEnd for Window {
                 options(nostack, preserves_flags),
             );
         }
-        window::read_answer(&memory).map(answered)
+        window::read_answer(&memory).map(answered)?;
+        if matches!(call, Call::Booted) {
+            linger();
+        }
+        Ok(())
     }
 }
 
-/// Starts every CPU but the first, if there are any, and moves onto them. See [`window::host_cpus`].
+/// Gives QEMU the time to stop for a snapshot. Each nap is ended by QEMU's main loop, which also
+/// takes the order to stop, so the load on the real host does not matter. Where in here the machine
+/// stops does not show in what follows.
+fn linger() {
+    (0..LINGER_NAPS).for_each(|_| std::thread::sleep(LINGER_NAP));
+}
+
+/// Linux would switch between busy vCPUs only at its tick, every few million instructions.
+fn shorten_turns(turn_ns: u64) -> Result<(), Box<dyn Error>> {
+    mount_at("debugfs", "/sys/kernel/debug")?;
+    fs::write("/sys/kernel/debug/sched/features", "HRTICK")?;
+    fs::write("/sys/kernel/debug/sched/base_slice_ns", turn_ns.to_string())?;
+    Ok(())
+}
+
+/// Starts every CPU but the first, and moves onto them.
 ///
 /// QEMU can keep a half-patched translation on another CPU. So the kernel is first made to patch
 /// itself for all that a run may use, and stays so for as long as the result is kept.
-fn move_to_the_other_cpus() -> Result<Option<impl Sized>, Box<dyn Error>> {
+fn move_to_the_other_cpus() -> Result<impl Sized, Box<dyn Error>> {
     let switches: Vec<_> = (1..)
         .map(|cpu| format!("/sys/devices/system/cpu/cpu{cpu}/online"))
         .take_while(|switch| Path::new(switch).exists())
         .collect();
-    if switches.is_empty() {
-        return Ok(None);
-    }
     let patches = (park_a_vcpu()?, pmu::hold_perf_hooks()?);
     let mut others = CpuSet::new();
     for (cpu, switch) in (1..).zip(switches) {
@@ -73,7 +94,7 @@ fn move_to_the_other_cpus() -> Result<Option<impl Sized>, Box<dyn Error>> {
         others.set(cpu)?;
     }
     sched_setaffinity(Pid::this(), &others)?;
-    Ok(Some(patches))
+    Ok(patches)
 }
 
 /// KVM patches code for its first VM, and again once every APIC is on. This vCPU's stays off.
@@ -83,25 +104,25 @@ fn park_a_vcpu() -> Result<VcpuFd, kvm_ioctls::Error> {
     vm.create_vcpu(0)
 }
 
+fn mount_at(kind: &str, target: &str) -> Result<(), Box<dyn Error>> {
+    fs::create_dir_all(target)?;
+    let (flags, options) = (MsFlags::empty(), None::<&str>);
+    Ok(mount(Some(kind), target, Some(kind), flags, options)?)
+}
+
 fn serve() -> Result<(), Box<dyn Error>> {
-    for (kind, target) in [("devtmpfs", "/dev"), ("sysfs", "/sys")] {
-        fs::create_dir_all(target)?;
-        mount(
-            Some(kind),
-            target,
-            Some(kind),
-            MsFlags::empty(),
-            None::<&str>,
-        )?;
-    }
+    let settings: Settings = postcard::from_bytes(&fs::read(SETTINGS_PATH)?)?;
+    mount_at("devtmpfs", "/dev")?;
+    mount_at("sysfs", "/sys")?;
     let mut modules = fs::read_dir(MODULES_DIR)?.collect::<Result<Vec<_>, _>>()?;
     modules.sort_by_key(fs::DirEntry::file_name);
     for path in modules.iter().map(fs::DirEntry::path) {
         finit_module(File::open(&path)?, c"", ModuleInitFlags::empty())
             .map_err(|errno| format!("cannot load {}: {errno}", path.display()))?;
     }
-    let _patches = move_to_the_other_cpus()?;
-    engine::run(Arc::new(Window::open()?));
+    settings.turn_ns.map(shorten_turns).transpose()?;
+    let _patches = (settings.spare_first_cpu.then(move_to_the_other_cpus)).transpose()?;
+    engine::run(Arc::new(Window::open()?), settings.adaptations());
     Ok(())
 }
 

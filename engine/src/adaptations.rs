@@ -1,0 +1,21 @@
+//! What the engine does differently for a host whose CPU is not a faithful one.
+
+use std::sync::Arc;
+
+use guest_walker::GuestKernel;
+use vmm::{GuestRam, StoppedVcpu};
+
+type NewPortHook = fn(GuestRam, Arc<GuestKernel>) -> Option<Box<dyn PortHook>>;
+
+/// The default suits hardware.
+#[derive(Clone, Copy, Default)]
+pub struct Adaptations {
+    /// See [`vmm::Machine::preset_xcr0`].
+    pub preset_xcr0: bool,
+    pub port_hook: Option<NewPortHook>,
+}
+
+/// Sees each vCPU after each of its accesses to an I/O port, and may change its registers.
+pub trait PortHook: Sync {
+    fn after_port_access(&self, vcpu: &mut StoppedVcpu);
+}
