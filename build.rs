@@ -7,7 +7,14 @@ use std::process::Command;
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 const FLAGS: [&str; 2] = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
-const SOURCES: [&str; 6] = ["agent", "emulated-host/init", "engine", "guest-walker", "pmu", "vmm"];
+const SOURCES: [&str; 6] = [
+    "agent",
+    "emulated-host/init",
+    "engine",
+    "guest-walker",
+    "pmu",
+    "vmm",
+];
 
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));

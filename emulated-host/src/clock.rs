@@ -96,4 +96,3 @@ fn measure_tsc_khz() -> u64 {
     let khz = u128::from(last.wrapping_sub(first)) * 1_000_000 / (end - start).as_nanos();
     u64::try_from(khz).unwrap_or(u64::MAX)
 }
-

@@ -58,4 +58,3 @@ impl Doorbell {
         self.bell.read_exact(&mut [0])
     }
 }
-

@@ -144,7 +144,11 @@ impl Emulator {
         let Hardware { qemu, clock, .. } = &self.hardware;
         // The wall clock's rate was measured on this very machine.
         let machine = (*clock == Clock::Wall).then(|| fs::read("/proc/sys/kernel/random/boot_id"));
-        let host = (self.engine, &self.kernel.build_id, self.hardware.fingerprint());
+        let host = (
+            self.engine,
+            &self.kernel.build_id,
+            self.hardware.fingerprint(),
+        );
         Key {
             name: digest((guest.options, clock, qemu.path())),
             stamp: digest((guest.contents, host, machine.and_then(Result::ok))),

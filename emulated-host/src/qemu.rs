@@ -48,7 +48,9 @@ impl Qemu {
     /// For where [`Self::would_fetch`] is false.
     pub fn choose_without_fetching(cache: &Cache) -> Result<Self, Error> {
         let no_apt = || images::Error::NoAptForQemu.to_string();
-        Self::choose_or(cache, || Err(cache.recent_qemu_failure().unwrap_or_else(no_apt)))
+        Self::choose_or(cache, || {
+            Err(cache.recent_qemu_failure().unwrap_or_else(no_apt))
+        })
     }
 
     fn choose_or(
@@ -58,7 +60,10 @@ impl Qemu {
         if is_named() {
             return Self::installed(&Installed::find()?, Origin::Named);
         }
-        match (cache.stored_qemu().map_or_else(fetch, Ok), Installed::find()) {
+        match (
+            cache.stored_qemu().map_or_else(fetch, Ok),
+            Installed::find(),
+        ) {
             (Ok(stored), _) => Self::fetched(stored),
             (Err(why_not_fetched), Ok(system)) => {
                 Self::installed(&system, Origin::System { why_not_fetched })

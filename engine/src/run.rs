@@ -21,7 +21,8 @@ use crate::sampling::{Batch, CodeRegister, Dump, KernelCodeCapture, Ram, Ring, S
 /// Runs one guest. Every outcome, failure included, goes to `front_end` as its last call.
 pub fn run(front_end: Arc<dyn FrontEnd>, adaptations: Adaptations) {
     let link = Link(front_end);
-    let ending = run_guest(&link, adaptations).unwrap_or_else(|error| Ending::Failed(error.to_string()));
+    let ending =
+        run_guest(&link, adaptations).unwrap_or_else(|error| Ending::Failed(error.to_string()));
     link.tell(Call::Finished(ending), &[]);
 }
 

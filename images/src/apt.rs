@@ -73,7 +73,13 @@ impl Apt {
     /// The name and size of `package` and of all that it needs. Only private lists, which count
     /// nothing as installed, give them all.
     pub(crate) fn with_dependencies(&self, package: &str) -> Result<Vec<(String, u64)>, Error> {
-        let query = ["install", "-qq", "--no-install-recommends", "--print-uris", package];
+        let query = [
+            "install",
+            "-qq",
+            "--no-install-recommends",
+            "--print-uris",
+            package,
+        ];
         let text = self.run("apt-get", &query, Path::new("/"), || ())?;
         let parse = |line: &str| {
             let mut words = line.split(' ').skip(1);

@@ -140,7 +140,10 @@ fn keep_what_is_needed(packaged: &Path, into: &Path) -> Result<(), Error> {
         .filter_map(|(name, _)| Some(libraries.join(Path::new(name).file_name()?)));
     let firmware = FIRMWARE.iter().map(|path| packaged.join(path));
     fs::create_dir(into).writing_cache(into)?;
-    for file in loaded.chain(firmware).chain([libraries.join(LOADER), program]) {
+    for file in loaded
+        .chain(firmware)
+        .chain([libraries.join(LOADER), program])
+    {
         let name = file.file_name().unwrap_or_default();
         fs::copy(&file, into.join(name)).during("copy", &file)?;
     }

@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use crate::analysis::measure::Measure;
 use crate::format::facts::{Accounting, Clock, Host};
-use crate::live::Tally;
 use crate::read::Recording;
 use crate::table::{Paint, Style};
 use crate::text::percent;
@@ -54,7 +53,7 @@ impl Measure {
 
 impl Accounting {
     /// What to say of `run`, if it missed more than a tenth of its ticks.
-    fn missed_ticks_warning(&self, run: &str, host: Host, clock: Clock) -> Option<String> {
+    pub fn missed_ticks_warning(&self, run: &str, host: Host, clock: Clock) -> Option<String> {
         let (taken, missed) = (u128::from(self.taken), u128::from(self.missed_ticks));
         let fix = match (host, clock) {
             (Host::Emulated, Clock::Wall) => "lower -F, or use --clock instructions",
@@ -73,14 +72,6 @@ impl Accounting {
             self.missed_ticks,
             self.taken.saturating_add(self.missed_ticks),
         )
-    }
-}
-
-impl Tally {
-    /// What to say of a run that missed more than a tenth of its ticks. The advice depends on
-    /// the run's `host` and `clock`.
-    pub fn missed_ticks_warning(&self, host: Host, clock: Clock) -> Option<String> {
-        self.accounting.missed_ticks_warning("the run", host, clock)
     }
 }
 

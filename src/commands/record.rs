@@ -48,6 +48,7 @@ impl Record {
         let mut writer = Writer::new(output.create()?, name, &header, &session)?;
         let outcome = session.run(&mut writer)?;
         let status = outcome.announce();
+        writer.warning().inspect(|warning| crate::say(warning));
         match writer.finish(&outcome) {
             // A failure to write has been reported as what ended the run.
             Err(error) if outcome.report == Some(format!("{error:#}")) => {}

@@ -66,8 +66,10 @@ impl Top {
             screen: None,
         };
         let outcome = session.run(&mut watcher)?;
+        let warning = watcher.writer.warning();
         watcher.writer.finish(&outcome)?;
         drop(watcher.screen);
+        warning.inspect(|warning| crate::say(warning));
         Ok(outcome.announce())
     }
 }

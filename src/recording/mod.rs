@@ -12,8 +12,8 @@ use engine::protocol::{self, Progress, SampleFrame, SampleHeader, Samples};
 pub use output::OutputPath;
 use pmu::event::{Counter, EventKind, EventSpec};
 use profile::{
-    Accounting, Header, Mode, ModuleId, NewFrame, NewSample, NewThread, Provenance, Recorder,
-    TaskId, Unit,
+    Accounting, Clock, Header, Host, Mode, ModuleId, NewFrame, NewSample, NewThread, Provenance,
+    Recorder, TaskId, Unit,
 };
 
 use crate::options::VmOptions;
@@ -61,6 +61,8 @@ pub struct Writer<W> {
     recorder: Recorder<W>,
     /// What to call the output in an error.
     name: String,
+    host: Host,
+    clock: Clock,
     /// By the engine's ids.
     modules: Vec<ModuleId>,
     frames: Vec<NewFrame>,
@@ -72,7 +74,7 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W, name: String, header: &Header, session: &Session) -> Result<Self> {
-        let (_, clock) = session.host.kind_and_clock();
+        let (host, clock) = session.host.kind_and_clock();
         let mut recorder = saved(
             Recorder::create_with_clock(out, header, clock, session.debug_roots.clone()),
             &name,
@@ -85,6 +87,8 @@ impl<W: Write> Writer<W> {
         Ok(Self {
             recorder,
             name,
+            host,
+            clock,
             modules,
             frames,
             accounting,
@@ -92,6 +96,12 @@ impl<W: Write> Writer<W> {
             started,
             flushed: Instant::now(),
         })
+    }
+
+    /// What to say at the end of a run that missed many of its ticks.
+    pub fn warning(&self) -> Option<String> {
+        let missed = (self.accounting).missed_ticks_warning("the run", self.host, self.clock)?;
+        Some(format!("warning: {missed}"))
     }
 
     pub fn finish(mut self, outcome: &Outcome) -> Result<()> {

@@ -82,7 +82,11 @@ impl Boot {
     }
 }
 
-fn command_line(vm: &VmOptions, has_own_init: bool, hosts_arguments: Option<&str>) -> Result<String> {
+fn command_line(
+    vm: &VmOptions,
+    has_own_init: bool,
+    hosts_arguments: Option<&str>,
+) -> Result<String> {
     let own_init = format!("rdinit={AGENT_PATH}");
     let arguments = [
         // A panic resets the machine at once, through the one port that is watched for it.

@@ -300,7 +300,10 @@ fn emulator(
         _ => "its clock counts instructions, not seconds",
     };
     let notice = |why: crate::host::Unusable| {
-        format!("{why}, so the host is emulated and {times}; {}", why.remedy())
+        format!(
+            "{why}, so the host is emulated and {times}; {}",
+            why.remedy()
+        )
     };
     notices.extend(why.map(notice));
     let emulator = Emulator::prepare(cache, embedded::ENGINE, clock, vm.vcpus, vm.memory)?;
@@ -365,7 +368,12 @@ fn schedule(vm: &VmOptions, measurement: &Measurement) -> Schedule {
     }
 }
 
-fn agent_link(vm: &VmOptions, measurement: &Measurement, job: Option<&agent::protocol::Job>, origin: Origin) -> Result<AgentLink> {
+fn agent_link(
+    vm: &VmOptions,
+    measurement: &Measurement,
+    job: Option<&agent::protocol::Job>,
+    origin: Origin,
+) -> Result<AgentLink> {
     let options = workload::Options {
         stdio: job.map(|job| job.stdio).unwrap_or_default(),
         deterministic: vm.deterministic,

@@ -218,10 +218,17 @@ impl Supervisor {
             self.for_agent.push(ToAgent::Stop);
         }
         // The agent's own patience is on the guest's clock.
-        if self.kill_at_ns.take_if(|at_ns| self.real_ns >= *at_ns).is_some() {
+        if self
+            .kill_at_ns
+            .take_if(|at_ns| self.real_ns >= *at_ns)
+            .is_some()
+        {
             self.for_agent.push(ToAgent::Signal(SIGKILL));
         }
-        if self.destroy_at_ns.is_some_and(|at_ns| self.real_ns >= at_ns) {
+        if self
+            .destroy_at_ns
+            .is_some_and(|at_ns| self.real_ns >= at_ns)
+        {
             self.destroy();
         }
         if let Some(verdict) = self.overdue().filter(|_| self.verdict.is_none()) {
@@ -248,13 +255,17 @@ impl Supervisor {
         let overrun = |now_ns: u64, at_ns, verdict| Some((now_ns.checked_sub(at_ns)?, verdict));
         let timeout_at_ns = timeout_ns.map(|limit_ns| self.started_real_ns + limit_ns);
         let overruns = [
-            (self.forwarded)
-                .and_then(|(signal, at_ns)| overrun(self.real_ns, at_ns, Verdict::Signalled(signal))),
+            (self.forwarded).and_then(|(signal, at_ns)| {
+                overrun(self.real_ns, at_ns, Verdict::Signalled(signal))
+            }),
             timeout_at_ns.and_then(|at_ns| overrun(self.real_ns, at_ns, Verdict::TimedOut)),
             duration_ns
                 .and_then(|limit_ns| overrun(self.now_ns, started_ns + limit_ns, Verdict::Planned)),
         ];
-        let longest = overruns.into_iter().flatten().max_by_key(|(by_ns, _)| *by_ns);
+        let longest = overruns
+            .into_iter()
+            .flatten()
+            .max_by_key(|(by_ns, _)| *by_ns);
         longest.map(|(_, verdict)| verdict)
     }
 

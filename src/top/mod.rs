@@ -84,12 +84,7 @@ fn follow(recording: PipeReader, shared: &Shared) {
         return;
     };
     loop {
-        let snapshot = Snapshot {
-            header: live.header().clone(),
-            tally: live.tally(),
-            events: live.recent(),
-        };
-        *lock(&shared.fresh) = Some(snapshot);
+        *lock(&shared.fresh) = Some(Snapshot::of(&live));
         if !live.advance() {
             return;
         }

@@ -40,7 +40,12 @@ fn the_advice_suits_the_host_and_its_clock() {
         (Host::Emulated, Clock::Instructions, ""),
         (Host::Deterministic, Clock::Instructions, ""),
     ] {
-        let warning = |file: &[u8]| Tally::read(file).unwrap().missed_ticks_warning(host, clock);
+        let warning = |file: &[u8]| {
+            Tally::read(file)
+                .unwrap()
+                .accounting
+                .missed_ticks_warning("the run", host, clock)
+        };
         assert_eq!(warning(&missing(100, host, clock)), None);
         let file = missing(300, host, clock);
         let expected = format!("the run missed 25.0% {EFFECT}{more}");

@@ -66,7 +66,9 @@ impl Image {
     pub fn run(&self) -> Result<ExitCode> {
         let cache = Cache::open()?;
         match &self.action {
-            Action::Fetch { update, qemu: true, .. } => {
+            Action::Fetch {
+                update, qemu: true, ..
+            } => {
                 eprintln!("vmprof: QEMU is {}", cache.fetch_qemu(*update)?.version);
                 Ok(ExitCode::SUCCESS)
             }
