@@ -93,7 +93,8 @@ impl Machine {
         }
         self.control(Monitor::order_stop)?;
         self.doorbell.release()?;
-        let devices = self.control(Monitor::save)?;
+        let mut devices = self.control(Monitor::save)?;
+        forget_window_address(&mut devices);
         if self.doorbell.wait(0)? {
             return Err(self.died("did not stop for its snapshot".into()));
         }
@@ -147,6 +148,15 @@ impl Machine {
         let log = excerpt(&mut self.log);
         Error::Died { what, log }
     }
+}
+
+/// QEMU refuses a state whose shared memory lay elsewhere than it does now. But it compares before it
+/// has restored the PCI bus, while the window is still at 0.
+fn forget_window_address(state: &mut [u8]) {
+    let entry = [&b"window"[..], &(WINDOW_BYTES as u64).to_be_bytes()].concat();
+    let found = (state.windows(entry.len())).position(|bytes| bytes == entry);
+    let address = found.and_then(|at| state[at + entry.len()..].first_chunk_mut());
+    address.into_iter().for_each(|address| *address = [0; 8]);
 }
 
 /// A child that does not outlive its handle, nor the thread that started it.
