@@ -1,13 +1,14 @@
 """Something to profile: JSON, regular expressions, compression and file I/O, a little of each."""
+
 import json
 import re
 import tempfile
-import time
 import zlib
 
+ROUNDS = 12
+
 orders = [{"id": n, "customer": f"customer-{n % 97}@example.org"} for n in range(2000)]
-end = time.process_time() + 8
-while time.process_time() < end:
+for _ in range(ROUNDS):
     text = json.dumps(orders)
     assert len(re.findall(r"[\w-]+@[\w.]+", text)) == len(json.loads(text))
     with tempfile.TemporaryFile(buffering=0) as file:

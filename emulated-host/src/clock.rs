@@ -61,12 +61,13 @@ impl Clock {
         }
     }
 
-    /// The emulated TSC's rate. The kernel would calibrate it badly on a busy machine.
-    pub(crate) fn tsc_khz(self) -> u64 {
+    /// They spare the kernel its calibrations. That of the TSC goes badly on a busy machine. That of
+    /// the APIC's timer spins for 200 million instructions, so the HPET serves instead.
+    pub(crate) fn host_kernel_arguments(self) -> String {
         if self.counts_instructions() {
-            INSTRUCTIONS_PER_MS
+            format!("tsc_early_khz={INSTRUCTIONS_PER_MS} noapictimer")
         } else {
-            measure_tsc_khz()
+            format!("tsc_early_khz={}", measure_tsc_khz())
         }
     }
 

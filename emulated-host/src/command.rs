@@ -24,7 +24,8 @@ const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=1 panic=-1 oops=panic reb
     i8042.nopnp transparent_hugepage=always rcupdate.rcu_expedited=1 swiotlb=noforce \
     initcall_blacklist=i8042_init,jent_mod_init,load_system_certificate_list,trace_eval_init,\
     tracer_init_tracefs,bpf_tcp_ca_kfunc_init,bpf_dummy_struct_ops_init,bpf_prog_test_run_init,\
-    init_encrypted,crypto_kdf108_init,slab_sysfs_init,cmos_init";
+    init_encrypted,crypto_kdf108_init,slab_sysfs_init,cmos_init,hpet_late_init,hpet_init,\
+    init_acpi_pm_clocksource,ftrace_check_for_weak_functions";
 
 /// The emulated machine, as it must be both to save a snapshot and to restore it.
 #[derive(Clone, Debug)]
@@ -103,8 +104,8 @@ impl Hardware {
                 kernel, initramfs, ..
             } => {
                 let arguments = format!(
-                    "{KERNEL_ARGUMENTS} tsc_early_khz={} {}",
-                    self.clock.tsc_khz(),
+                    "{KERNEL_ARGUMENTS} {} {}",
+                    self.clock.host_kernel_arguments(),
                     self.workarounds.host_kernel_arguments
                 );
                 qemu.args(["-append", &arguments, "-initrd", &path(initramfs)])

@@ -21,12 +21,12 @@ use crate::sampling::{Batch, CodeRegister, Dump, KernelCodeCapture, Ram, Ring, S
 /// Runs one guest. Every outcome, failure included, goes to `front_end` as its last call.
 pub fn run(front_end: Arc<dyn FrontEnd>, adaptations: Adaptations) {
     let link = Link(front_end);
-    let ending =
-        run_guest(&link, adaptations).unwrap_or_else(|error| Ending::Failed(error.to_string()));
-    link.tell(Call::Finished(ending), &[]);
+    if let Err(error) = run_guest(&link, adaptations) {
+        link.tell(Call::Finished(Ending::Failed(error.to_string())), &[]);
+    }
 }
 
-fn run_guest(link: &Link, adaptations: Adaptations) -> Result<Ending, Error> {
+fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Error> {
     let spec: Spec = link.ask(Call::Spec, &[])?;
     let console = ConsoleOutput::new(link.clone());
     let mut machine = Machine::new(spec.vcpus, spec.memory_bytes, Box::new(console.clone()))?;
@@ -57,7 +57,7 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<Ending, Error> {
     };
     let input = attach_input(&mut machine, link, &spec, &shared)?;
 
-    thread::scope(|scope| {
+    let ending = thread::scope(|scope| {
         let mut disks = PluggedDisks(Vec::new());
         for disk in 0..spec.disks {
             // Its size comes with the job.
@@ -95,8 +95,11 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<Ending, Error> {
             |running| control.supervise(running),
         )??;
         control.wind_up(&ending)?;
-        Ok(ending)
-    })
+        Ok::<_, Error>(ending)
+    })?;
+    // Before the machine is taken apart, which an emulated host need not live to see.
+    link.tell(Call::Finished(ending), &[]);
+    Ok(())
 }
 
 /// Lets the disks' workers be joined however the run ends.

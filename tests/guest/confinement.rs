@@ -61,9 +61,10 @@ fn without_root_the_guest_has_the_callers_rights_and_owners_make_sense() {
         let cache = images::Cache::open().unwrap();
         cache.kernel(&images::KernelSpec::default(), None).unwrap();
         cache.emulated_host_kernel().unwrap();
+        cache.fetch_qemu(false).unwrap();
         std::fs::copy(VMPROF, scratch.path("vmprof")).unwrap();
         scratch.sh(&format!(
-            "mkdir cache; cp -a '{}/kernels' cache; chown -R {UNPRIVILEGED}:{UNPRIVILEGED} mine cache",
+            "mkdir cache; cp -a '{0}/kernels' '{0}/qemu' cache; chown -R {UNPRIVILEGED}:{UNPRIVILEGED} mine cache",
             cache.dir().display()
         ));
         let id = UNPRIVILEGED.to_string();

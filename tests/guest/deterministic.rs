@@ -2,18 +2,39 @@
 
 use std::path::Path;
 
-use crate::support::{Scratch, VMPROF, repeat};
+use crate::support::{Scratch, VMPROF, repeat, share};
 
 #[test]
 fn two_runs_are_identical() {
-    repeat::assert_runs_are_identical(&Scratch::on_cores(usize::MAX), 2, None);
+    repeat::assert_runs_are_identical(&Scratch::new(), 2, 1, None);
+}
+
+#[test]
+fn two_vcpus_take_even_turns_at_a_lock_and_do_the_same_cold_and_warm() {
+    let scratch = Scratch::new();
+    scratch.compile("contended.c", "contended", &["-pthread"]);
+    let record = |start: &[&str]| {
+        let machine = ["--deterministic", "--vcpus", "2", "-U"];
+        scratch.record_densely(&[&machine, start, &["./contended"]].concat())
+    };
+    record(&[]);
+    let ((warm_ran, warm), (cold_ran, cold)) = (record(&[]), record(&["--cold"]));
+    assert_eq!(warm_ran.text(), cold_ran.text());
+    assert_eq!(warm.info["samples_digest"], cold.info["samples_digest"]);
+
+    // Each thread would hold the lock all the time, so the other waits for half of the work.
+    let busy = warm.select(|sample| sample.has("take_turns"));
+    let waiting = share(&busy, 400, |sample| sample.has("wait_for_lock"));
+    let on_first = share(&busy, 400, |sample| sample.cpu == 0);
+    assert!((35.0..65.0).contains(&waiting), "{waiting}");
+    assert!((40.0..60.0).contains(&on_first), "{on_first}");
 }
 
 #[test]
 fn check_passes_a_rebuild_and_names_what_got_slower_in_either_mode() {
     let scratch = Scratch::new();
     let record = |output: &str, flags: &[&str]| {
-        scratch.compile("gated.c", "gated", flags);
+        scratch.compile("gated.c", "gated", &[&["-DTURNS=5"], flags].concat());
         scratch
             .vmprof(&[
                 "record",

@@ -129,7 +129,7 @@ fn with_hardware_kvm_the_engine_runs_in_the_same_process() {
         .add_vmprof(Path::new(VMPROF))
         .add(&scratch.path("split"), "/bin/split");
     let printed = machine.run(&format!(
-        "echo piped | {} -U sh -c 'cat; split 0.3 0.5; exit 7' >out 2>&1 || echo status $?
+        "echo piped | {} -U sh -c 'cat; split 0.05 0.1; exit 7' >out 2>&1 || echo status $?
         cat out
         vmprof info --json
         vmprof export --format folded",
@@ -143,7 +143,7 @@ fn with_hardware_kvm_the_engine_runs_in_the_same_process() {
         printed.replace(' ', "").contains(r#""host":"kvm""#),
         "{printed}"
     );
-    assert!(!printed.contains("emulated times"), "{printed}");
+    assert!(!printed.contains("is emulated"), "{printed}");
     assert!(printed.contains(";main;half;leaf "), "{printed}");
     let reaches_kernel =
         |line: &str| line.contains(";main;calls_read;") && line.contains("read_zero_[k]");

@@ -1,7 +1,9 @@
 //! End-to-end tests: each boots a stock kernel under the built `vmprof`.
 
+mod clocks;
 mod confinement;
 mod deterministic;
+mod emulated_host;
 mod kernels;
 mod kvm;
 mod pmu;
@@ -10,6 +12,7 @@ mod record;
 mod run;
 mod services;
 mod shell;
+mod snapshots;
 mod stacks;
 pub mod support;
 mod views;

@@ -9,8 +9,8 @@ use crate::support::{Ran, Sample, Scratch, VMPROF, share, workload};
 
 const TIME_NOTICE: &str = "so cycle counters measure time";
 
-fn scratch(cores: usize) -> Scratch {
-    let scratch = Scratch::on_cores(cores);
+fn scratch() -> Scratch {
+    let scratch = Scratch::new();
     scratch.compile("counted.c", "counted", &[]);
     scratch
 }
@@ -66,10 +66,10 @@ fn json(scratch: &Scratch, name: &str) -> Value {
 }
 
 fn guest_perf(kernel: &str, test_pmu: &str, driver: &str) -> (Ran, Results) {
-    let scratch = scratch(2);
+    let scratch = scratch();
     scratch.compile("pmu_noise.c", "pmu_noise", &[]);
     fs::copy(workload("guest_perf.sh"), scratch.path("script")).unwrap();
-    let options = format!("run --kernel {kernel} --append nohz_full=1");
+    let options = format!("run --kernel {kernel}");
     let ran = emulated(&scratch, test_pmu, &options, ". ./script");
     let results = Results::of(&ran);
     let number = |name| results.number(name);
@@ -79,13 +79,12 @@ fn guest_perf(kernel: &str, test_pmu: &str, driver: &str) -> (Ran, Results) {
     assert_eq!(ran.stderr.matches(TIME_NOTICE).count(), 1);
     assert!(number("user-rdpmc") == 0.0 && number("read-count") > 0.0);
 
-    // A busy machine slows the emulator unevenly, so here the work is measured by the guest's own
-    // clock. The deterministic test measures it in steps.
+    // Here the work is measured by the guest's own clock. The deterministic test counts its steps.
     let rate = |run: &str| {
         results.number(&format!("{run}-cycles")) / results.number(&format!("{run}-task-clock"))
     };
     assert_near(rate("twice") / rate("once"), 1.0, 0.25);
-    let asleep = 2000.0 * rate("twice");
+    let asleep = 1000.0 * rate("twice");
     assert_near(number("asleep-cycles") / asleep, 0.0, 0.05);
 
     let (user, kernel) = (number("split-cycles:u"), number("split-cycles:k"));
@@ -138,25 +137,25 @@ fn intel_driver_on_6_12() {
 #[test]
 fn cycles_double_for_twice_the_work_and_stand_still_in_a_sleep() {
     let script =
-        "for what in './counted spin 1' './counted spin 100' './counted spin 200' '-a sleep 2'
+        "for what in './counted spin 1' './counted spin 50' './counted spin 100' '-a sleep 1'
         do perf stat -x ' ' -e cycles $what 2>&1; done";
-    let (ran, _) = scratch(1).record(&["--deterministic", "sh", "-ec", script]);
+    let (ran, _) = scratch().record(&["--deterministic", "sh", "-ec", script]);
     let count = |line: &str| line.split(' ').next().unwrap().parse().unwrap();
     let cycles: Vec<f64> = ran.text().lines().map(count).collect();
     println!("{cycles:?}");
     assert_near(cycles[2] / cycles[1], 2.0, 0.05);
     // A deterministic TSC ticks once a nanosecond.
-    assert_near(cycles[3] / 2e9, 0.0, 0.005);
+    assert_near(cycles[3] / 1e9, 0.0, 0.005);
 }
 
 /// The guest's legacy AMD driver and vmprof both sample, on perf events of the host.
 #[test]
 fn host_perf_events_drive_both_profilers_at_once() {
-    let scratch = scratch(2);
+    let scratch = scratch();
     let script = "dmesg | sed -n 's/.*Performance Events:/driver/p'
-        perf record -q -N -B --no-bpf-event -o /tmp/data -e cycles -c 5000000 ./counted spin 2000
+        perf record -q -N -B --no-bpf-event -o /tmp/data -e cycles -c 1000000 ./counted spin 60
         perf script -i /tmp/data -F ip,sym | awk '/ hot$/ { hot++ } END { print \"samples\", NR; print \"hot\", hot }'";
-    let options = "record -e task-clock -c 4000000";
+    let options = "record -e task-clock -c 800000";
     let results = Results::of(&emulated(
         &scratch,
         "amd-legacy,task-clock",
@@ -172,7 +171,6 @@ fn host_perf_events_drive_both_profilers_at_once() {
         Some(results.number("samples"))
     );
     let samples = recording.of_process("counted");
-    // The kernel's share is mostly interrupts, and says only how busy the host is.
     let in_user_mode =
         recording.select(|sample| sample.process == "counted" && sample.mode == "user");
     assert!(
@@ -183,7 +181,7 @@ fn host_perf_events_drive_both_profilers_at_once() {
     assert!(
         samples
             .iter()
-            .all(|sample| sample.event == "task-clock" && sample.weight == 4_000_000)
+            .all(|sample| sample.event == "task-clock" && sample.weight == 800_000)
     );
     assert_near(
         samples.len() as f64 * 4.0 / (results.number("samples") * 5.0),
@@ -194,13 +192,13 @@ fn host_perf_events_drive_both_profilers_at_once() {
 
 #[test]
 fn timers_and_counters_sample_together_beside_the_nmi_watchdog() {
-    let scratch = scratch(2);
-    let script = "taskset 1 ./counted split 5 >/dev/null & taskset 2 ./counted split 5; wait
+    let scratch = scratch();
+    let script = "taskset 1 ./counted split 0.5 >/dev/null & taskset 2 ./counted split 0.5; wait
         echo watchdog $(cat /proc/sys/kernel/nmi_watchdog)
         awk '$1 == \"PMI:\" { print \"pmis\", $2 + $3 }' /proc/interrupts
         dmesg | grep -i -E 'hard lockup|unknown reason|unchecked MSR' | sed 's/^/complaint /'";
-    let options = "record -e profile-199 -e tick-20ms -e cycles:u -F 100 --idle \
-        --append nmi_watchdog=1 --append watchdog_thresh=4";
+    let options = "record -e profile-199 -e tick-20ms -e cycles:u -F 1000 --idle \
+        --append nmi_watchdog=1 --append watchdog_thresh=1";
     let results = Results::of(&emulated(&scratch, "", options, script));
     assert_eq!(
         (results.number("watchdog"), results.0.get("complaint")),
@@ -242,9 +240,9 @@ fn timers_and_counters_sample_together_beside_the_nmi_watchdog() {
 
 #[test]
 fn stat_accounts_for_cpus_intervals_and_processes() {
-    let scratch = scratch(2);
+    let scratch = scratch();
     scratch.sh("cp counted small; cp counted large; seq 10000 >counts.json");
-    let script = "taskset 1 ./small spin 10; (taskset 2 ./large spin 1000; true); sleep 1";
+    let script = "taskset 1 ./small spin 10; (taskset 2 ./large spin 100; true); sleep 1";
     let options = "stat -e cycles,cycles:u,cycles:k,task-clock --per-cpu --per-process -I 500 \
         --json -o counts.json";
     emulated(&scratch, "", options, script);
@@ -308,7 +306,7 @@ fn stat_as_text_keeps_the_status_and_the_guest_has_no_pmu_when_it_is_off() {
     assert_eq!(ran.text(), "0\n");
     for line in [
         "    0.200 all ",
-        " of emulated time:",
+        " of instruction time ",
         "  tsc-ticks\n",
         " 0  exits: msr read\n",
     ] {
@@ -322,7 +320,7 @@ fn stat_as_text_keeps_the_status_and_the_guest_has_no_pmu_when_it_is_off() {
 
 #[test]
 fn too_short_a_period_is_raised_with_a_warning() {
-    let scratch = scratch(1);
+    let scratch = scratch();
     let options = [
         "--deterministic",
         "-e",

@@ -90,19 +90,20 @@ fn is_working(sample: &Sample) -> bool {
 
 #[test]
 fn names_marks_and_switches_agree_with_the_samples() {
-    let scratch = Scratch::on_cores(2);
+    let scratch = Scratch::new();
     scratch.compile("lives.c", "lives", &[]);
     scratch.sh("for name in executed marked contained hidden; do ln lives $name; done");
     let script = r#"
         ./lives rename
-        bash -c 'for ((i = 0; i < 8000; i++)); do :; done; exec ./executed work 0.2 5'
+        bash -c 'for ((i = 0; i < 1600; i++)); do :; done; exec ./executed work 0.04 5'
         ./lives exec-in-thread /bin/sleep 0.1
-        vmprof-mark begin the region; ./marked work 0.2; echo 'end the region --count 4' > /dev/vmprof-mark
-        vmprof-mark pause; ./hidden work 0.2; vmprof-mark resume
-        unshare --pid --fork --mount-proc ./contained work 0.2
-        name=$(printf 'a b;"\033[1m\377'); cp lives "$name"; "./$name" work 0.1
+        vmprof-mark begin the region; ./marked work 0.04; echo 'end the region --count 4' > /dev/vmprof-mark
+        vmprof-mark pause; ./hidden work 0.04; vmprof-mark resume
+        unshare --pid --fork --mount-proc ./contained work 0.04
+        name=$(printf 'a b;"\033[1m\377'); cp lives "$name"; "./$name" work 0.02
         vmprof-mark note "$name"; printf 'note no line end' > /dev/vmprof-mark"#;
-    let (_, recording) = scratch.record(&["--vcpus", "2", "--switches", "-U", "sh", "-c", script]);
+    let (_, recording) =
+        scratch.record_densely(&["--vcpus", "2", "--switches", "-U", "sh", "-c", script]);
     let timeline = Timeline::of(&scratch);
 
     assert_eq!(timeline.named("existing", "kthreadd").pid, 2);
@@ -177,7 +178,7 @@ fn names_marks_and_switches_agree_with_the_samples() {
     assert!(recording.of_process("hidden").is_empty());
     assert_eq!(
         timeline.named("exec", "hidden").argv,
-        ["./hidden", "work", "0.2"]
+        ["./hidden", "work", "0.04"]
     );
 
     // So do switches: the last one on a vCPU before a sample is to the thread that was sampled.
@@ -225,20 +226,20 @@ fn short_processes_reused_pids_lost_events_and_contained_jits_keep_their_identit
     ));
     let script = format!(
         r#"
-        for name in $(seq -f p%g {PROCESSES}); do ./$name work 0.02; done
+        for name in $(seq -f p%g {PROCESSES}); do ./$name work 0.002; done
         for name in early late; do echo 9999 > /proc/sys/kernel/ns_last_pid; ./$name generate "made by $name"; done
         unshare --pid --fork ./lives generate 'made in a pid namespace'
         cp lives /var/tmp; unshare --pid --fork --mount sh -c \
             'mount -t tmpfs own /tmp; exec /var/tmp/lives generate "made in a container"'
         echo -1 > /proc/sys/kernel/sched_rt_runtime_us; ./lives flood"#
     );
-    let (_, recording) = scratch.record(&["--kernel", "6.1", "-U", "sh", "-ec", &script]);
+    let (_, recording) = scratch.record_densely(&["--kernel", "6.1", "-U", "sh", "-ec", &script]);
     let timeline = Timeline::of(&scratch);
 
     let identified = (1..=PROCESSES).filter(|number| {
         let name = format!("p{number}");
         let exec = timeline.named("exec", &name);
-        assert_eq!(exec.argv, [&format!("./{name}"), "work", "0.02"]);
+        assert_eq!(exec.argv, [&format!("./{name}"), "work", "0.002"]);
         let spinning = recording.select(|sample| sample.pid == exec.pid && sample.has("spin"));
         !spinning.is_empty()
             && spinning

@@ -53,15 +53,15 @@ fn assert_named_in_full(recording: &Recording) {
 fn profiles_known_programs(kernel: &str) {
     let scratch = Scratch::new();
     scratch.compile("split.c", "split", &[]);
-    let script = "./split 9 2
-        head -c 600000 /dev/urandom | xz >/dev/null
+    let script = "./split 1.15 0.3
+        head -c 120000 /dev/urandom | xz >/dev/null
         python3 -c 'import json
-for _ in range(400): json.loads(json.dumps({str(n): [n] for n in range(500)}))'
+for _ in range(40): json.loads(json.dumps({str(n): [n] for n in range(500)}))'
         sqlite3 :memory: 'create table t as with recursive n(i) as
-            (select 1 union all select i + 1 from n limit 60000) select i, hex(randomblob(9)) h from n;
+            (select 1 union all select i + 1 from n limit 8000) select i, hex(randomblob(9)) h from n;
             create index x on t(h); select count(distinct substr(h, 1, 5)) > 0 from t'";
     let (ran, recording) =
-        scratch.record(&["--kernel", kernel, "--guest-user", "--", "sh", "-c", script]);
+        scratch.record_densely(&["--kernel", kernel, "--guest-user", "--", "sh", "-c", script]);
     assert_eq!(ran.text(), "1\n");
     assert!(
         recording.info["kernel"]
@@ -93,7 +93,7 @@ fn profiles_known_programs_on_6_12() {
 fn samples_hold_one_mode(kernel: &str) {
     let scratch = Scratch::new();
     scratch.compile("split.c", "split", &[]);
-    let script = "./split 0.3 0.7; sleep 1";
+    let script = "./split 0.1 0.1; sleep 0.3";
     scratch
         .vmprof(&[
             "record", "--kernel", kernel, "-g", "-o", "%c.data", "/bin/sh", "-c", script,
@@ -133,7 +133,7 @@ fn samples_hold_one_mode_on_6_12() {
 
 #[test]
 fn a_boot_profile_shows_start_kernel_and_initcalls() {
-    let (_, recording) = Scratch::on_cores(2).record(&["--boot", "--idle", "--vcpus", "2", "true"]);
+    let (_, recording) = Scratch::new().record(&["--boot", "--idle", "--vcpus", "2", "true"]);
     let early = recording.select(|sample| sample.passes_through(&["setup_arch", "start_kernel"]));
     assert!(!early.is_empty());
     let initcalls = recording.select(|sample| sample.has("do_one_initcall") && sample.pid == 1);
@@ -151,7 +151,7 @@ fn a_boot_profile_shows_start_kernel_and_initcalls() {
 #[test]
 fn the_idle_task_unwinds_through_boot_code_that_has_been_freed() {
     for kernel in KERNELS {
-        let (_, recording) = Scratch::new().record(&["--kernel", kernel, "--idle", "sleep", "1"]);
+        let (_, recording) = Scratch::new().record(&["--kernel", kernel, "--idle", "sleep", "0.3"]);
         let idle = recording.select(|sample| sample.mode == "idle");
         let is_whole = |sample: &Sample| {
             sample.is_complete() && sample.passes_through(&["do_idle", "start_kernel"])
@@ -166,7 +166,7 @@ fn wall_shows_a_program_asleep_three_quarters_of_the_time() {
     scratch.compile("nap.c", "nap", &[]);
     // In instruction time, so that the truth holds however loaded the host is.
     let (_, recording) =
-        scratch.record(&["--deterministic", "--wall", "-U", "--workload", "./nap"]);
+        scratch.record_densely(&["--deterministic", "--wall", "-U", "--workload", "./nap"]);
     let weight_in = |caller: &str, mode: &str| {
         let samples = recording.select(|sample| sample.passes_through(&[caller, "main"]));
         samples
@@ -206,11 +206,12 @@ fn delay_depth_and_cpu_narrow_what_is_sampled() {
         "--depth",
         "1",
         "-D",
-        "2s",
+        "150ms",
         "--duration",
-        "4s",
+        "300ms",
     ];
-    let (_, recording) = Scratch::on_cores(2).record(&[&options[..], &["sh", "-c", spin]].concat());
+    let (_, recording) =
+        Scratch::new().record_densely(&[&options[..], &["sh", "-c", spin]].concat());
     let all = recording.select(|_| true);
     assert_eq!(share(&all, 200, |sample| sample.cpu == 1), 100.0);
     assert_eq!(
@@ -224,5 +225,5 @@ fn delay_depth_and_cpu_narrow_what_is_sampled() {
     );
     let duration_ns = recording.info["duration_ns"].as_u64().unwrap();
     let sampled_ns = all.last().unwrap().time_ns - all[0].time_ns;
-    assert!(duration_ns >= 4_000_000_000 && sampled_ns <= duration_ns - 1_900_000_000);
+    assert!(duration_ns >= 300_000_000 && sampled_ns <= duration_ns - 143_000_000);
 }

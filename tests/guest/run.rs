@@ -46,14 +46,15 @@ fn bad_options_get_one_line_and_lose_no_recording() {
     let scratch = Scratch::new();
     scratch.write("notes.txt", "no kernel");
     scratch.write("vmprof.data", "precious");
-    let cases: [(&[&str], &[&str]); 12] = [
+    let cases: [(&[&str], &[&str]); 13] = [
         (&["--kernel", "notes.txt"], &["notes.txt", "bzImage"]),
         (&["--memory", "32M"], &["too little memory", "--memory"]),
         (&["-o", "/proc/no/out.data"], &["/proc/no/out.data", "-o"]),
         (&["-o", "."], &["folder", "-o"]),
         (&["--console", "/proc/no/log"], &["--console /proc/no/log"]),
         (&["--disk", "absent.img"], &["absent.img"]),
-        (&["--deterministic", "--vcpus", "2"], &["one vCPU"]),
+        (&["--deterministic", "--clock", "wall"], &["--clock"]),
+        (&["--host", "kvm", "--clock", "instructions"], &["--clock"]),
         (&["--deterministic", "--host", "KVM"], &["emulated host"]),
         (&["--initrd", "notes.txt"], &["--no-agent"]),
         (&["--cpu", "1"], &["--vcpus"]),
@@ -66,9 +67,10 @@ fn bad_options_get_one_line_and_lose_no_recording() {
             words,
         );
     }
-    let mut without_qemu = scratch.command(VMPROF);
+    let (elsewhere, mut without_qemu) = (Scratch::new(), scratch.command(VMPROF));
     without_qemu
         .args(["record", "--host", "emulated", "true"])
+        .env("VMPROF_CACHE", elsewhere.own_cache(false))
         .env("PATH", "/nowhere");
     assert_refused(
         Ran::of(without_qemu.env_remove("VMPROF_QEMU")),
@@ -130,7 +132,7 @@ fn a_panic_gives_125_the_console_the_stacks_and_the_samples_so_far() {
     for series in KERNELS {
         let scratch = Scratch::new();
         scratch.compile("split.c", "split", &[]);
-        let script = "./split 0.3 0; echo c > /proc/sysrq-trigger";
+        let script = "./split 0.1 0; echo c > /proc/sysrq-trigger";
         let ran = scratch
             .vmprof(&["record", "--kernel", series, "sh", "-c", script])
             .with_status(125);
@@ -154,7 +156,15 @@ fn a_timeout_shows_a_guest_that_spins_with_interrupts_off_and_its_sleepers() {
     // With a delay before the reboot, a panic spins with interrupts off.
     let script = "sleep 1000 & until grep -q nanosleep /proc/$!/wchan; do :; done; \
                   echo c > /proc/sysrq-trigger";
-    let options = ["record", "--append", "panic=1000", "--timeout", "10s"];
+    let options = [
+        "record",
+        "-F",
+        "5000",
+        "--append",
+        "panic=1000",
+        "--timeout",
+        "15s",
+    ];
     let ran = scratch
         .vmprof(&[&options[..], &["sh", "-c", script]].concat())
         .with_status(124);
@@ -273,16 +283,18 @@ fn a_full_disk_ends_the_run_and_what_was_written_opens() {
     );
 }
 
-/// Left to QEMU 7, the first of these kernels hangs and the second dies.
+/// Left to QEMU, the first of these kernels hangs and the second dies.
 #[test]
 fn a_kernel_survives_patching_code_that_another_vcpu_runs_and_kprobes_still_fire() {
-    let scratch = Scratch::on_cores(2);
+    let scratch = Scratch::new();
     std::fs::copy(workload("patching.sh"), scratch.path("script")).unwrap();
     for kernel in [&["--kernel", "6.1"][..], &["--kernel", "6.12", "--kaslr"]] {
         let machine = [
             "run",
             "--host",
             "emulated",
+            "--clock",
+            "wall",
             "--vcpus",
             "2",
             "--timeout",

@@ -20,7 +20,7 @@ fn postgres_leads_from_its_executor_into_the_kernels_write_path() {
         "--disk",
         "data.img,mount=/data",
     ];
-    let (ran, recording) = scratch.record(
+    let (ran, recording) = scratch.record_densely(
         &[
             &guest[..],
             &["--paused", "--workload", "-U", "./postgres.sh"],
@@ -69,8 +69,9 @@ fn nginx_is_selected_by_name_and_kernel_threads_can_be_added() {
     // With a budget of one packet, the kernel soon leaves the rest to ksoftirqd.
     let script = "echo 1 > /proc/sys/net/core/netdev_budget; echo 1 > /proc/sys/net/core/dev_weight
                   nginx -p . -c nginx.conf; vmprof-mark resume
-                  exec ab -q -c 16 -t 8 -n 1000000 http://127.0.0.1:8080/";
-    let (_, all) = scratch.record(&["--kernel", "6.1", "--paused", "-U", "sh", "-ec", script]);
+                  exec ab -q -c 16 -n 1500 http://127.0.0.1:8080/";
+    let (_, all) =
+        scratch.record_densely(&["--kernel", "6.1", "--paused", "-U", "sh", "-ec", script]);
     let filtered = |selectors: &[&str]| {
         scratch
             .vmprof(&[&["filter"], selectors, &["vmprof.data", "part.data"]].concat())
@@ -95,7 +96,7 @@ fn small_root(scratch: &Scratch) {
     scratch.sh("mkdir -p root/bin root/sbin root/etc root/opt root/dev; cp /bin/busybox root/bin
                 for tool in sh id poweroff cat; do ln -s busybox root/bin/$tool; done
                 echo app:x:500:600::/opt:/bin/sh > root/etc/passwd
-                printf '#!/bin/sh\\n/opt/lives work 0.5\\necho init is $$\\npoweroff -f\\n' > root/init
+                printf '#!/bin/sh\\n/opt/lives work 0.05\\necho init is $$\\npoweroff -f\\n' > root/init
                 chmod +x root/init; cp root/init root/sbin/init");
     scratch.compile("lives.c", "root/opt/lives", &["-static"]);
 }
@@ -117,9 +118,9 @@ fn assert_work_is_under_its_caller(recording: &Recording) {
 fn a_root_folder_gives_the_symbols_and_no_inherit_leaves_out_children() {
     let scratch = Scratch::new();
     small_root(&scratch);
-    let script = "/opt/lives rename; exec /opt/lives work 0.5";
+    let script = "/opt/lives rename; exec /opt/lives work 0.05";
     let (_, recording) =
-        scratch.record(&["--root", "root", "--no-inherit", "-U", "sh", "-c", script]);
+        scratch.record_densely(&["--root", "root", "--no-inherit", "-U", "sh", "-c", script]);
     assert_work_is_under_its_caller(&recording);
     let command = recording.samples[0].pid;
     assert!(
@@ -136,11 +137,12 @@ fn a_root_image_gives_the_symbols_and_the_users_and_is_left_unchanged() {
     small_root(&scratch);
     let digest =
         scratch.sh("mkdir -m 777 out; mkfs.ext4 -q -d root root.img 32M >&2; sha256sum root.img");
-    let script = "/opt/lives work 0.5; echo $(id -u) $(id -g) $HOME $PWD > out/facts";
+    let script = "/opt/lives work 0.05; echo $(id -u) $(id -g) $HOME $PWD > out/facts";
     let guest = [
         "--kernel", "6.1", "--root", "root.img", "--user", "app", "--rw", "out",
     ];
-    let (_, recording) = scratch.record(&[&guest[..], &["-U", "sh", "-c", script]].concat());
+    let (_, recording) =
+        scratch.record_densely(&[&guest[..], &["-U", "sh", "-c", script]].concat());
     assert_work_is_under_its_caller(&recording);
     let directory = scratch.dir().canonicalize().unwrap();
     assert_eq!(
@@ -155,7 +157,7 @@ fn a_busybox_initramfs_is_profiled_with_no_agent() {
     let scratch = Scratch::new();
     small_root(&scratch);
     scratch.sh("cd root; find . | cpio --quiet -o -H newc | gzip -1 > ../initrd.gz");
-    let (ran, recording) = scratch.record(&["--no-agent", "--initrd", "initrd.gz", "-U"]);
+    let (ran, recording) = scratch.record_densely(&["--no-agent", "--initrd", "initrd.gz", "-U"]);
     assert!(ran.text().contains("init is 1"), "{}", ran.text());
     assert_work_is_under_its_caller(&recording);
 }
@@ -169,7 +171,7 @@ fn an_ext4_image_is_profiled_with_no_agent_and_left_unchanged() {
         "mkdir symbols; cp root/opt/lives symbols/any-name; strip root/opt/lives
                              mkfs.ext4 -q -d root root.img 32M >&2; sha256sum root.img",
     );
-    let (ran, recording) = scratch.record(&[
+    let (ran, recording) = scratch.record_densely(&[
         "--no-agent",
         "--disk",
         "root.img",
@@ -190,7 +192,7 @@ fn a_file_system_module_loads_on_demand_and_unwinds_to_its_user_caller() {
                   modprobe ext4; ! modprobe no-such-module 2>/dev/null
                   mount -t xfs /dev/vda /mnt; dd if=/dev/zero of=/mnt/kept bs=512 count=20000 status=none";
     let (ran, recording) =
-        scratch.record(&["--disk", "disk.img,persist", "-U", "sh", "-ec", script]);
+        scratch.record_densely(&["--disk", "disk.img,persist", "-U", "sh", "-ec", script]);
     assert_eq!(ran.text(), "/dev/ram0 /dev/ram1 /dev/ram2\n/dev/ram*\n");
 
     let writing = recording.select(|sample| {

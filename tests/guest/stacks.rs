@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use crate::support::{Recording, Sample, Scratch, share, workload};
 
 /// A scratch folder with a copy of `tests/workloads/stacks`.
-fn with_sources(cores: usize) -> Scratch {
-    let scratch = Scratch::on_cores(cores);
+fn with_sources() -> Scratch {
+    let scratch = Scratch::new();
     scratch.sh(&format!("cp '{}'/* .", workload("stacks").display()));
     scratch
 }
@@ -101,14 +101,14 @@ fn awkward_frames_unwind_under_every_linker_and_c_library() {
         ("musl-static", "musl-gcc -static"),
         ("musl", "musl-gcc"),
     ];
-    let scratch = with_sources(1);
+    let scratch = with_sources();
     for (name, compiler) in builds {
         scratch.sh(&format!(
             "{compiler} -O2 -fomit-frame-pointer -pthread awkward.c awkward.S -o {name}"
         ));
     }
-    let script = builds.map(|(name, _)| format!("./{name} 100")).join("; ");
-    let (_, recording) = scratch.record(&["-U", "sh", "-ec", &script]);
+    let script = builds.map(|(name, _)| format!("./{name} 10")).join("; ");
+    let (_, recording) = scratch.record_densely(&["-U", "sh", "-ec", &script]);
     for (name, _) in builds {
         let samples = recording.of_process(name);
         assert_nearly_all(name, &samples, 500, reaches_a_start);
@@ -139,18 +139,20 @@ fn awkward_frames_unwind_under_every_linker_and_c_library() {
 
 #[test]
 fn openssl_a_compiler_and_programs_in_cpp_rust_and_go_unwind() {
-    let scratch = with_sources(1);
+    let scratch = with_sources();
     scratch.sh("g++ -O2 -pthread objects.cpp -o objects
         rustc --edition 2021 -O closures.rs
+        head -c 1M /dev/zero >zeros; openssl genrsa -out rsa.pem 2048; openssl ecparam -genkey -name prime256v1 -out ec.pem
         go build garbage.go
         go build -ldflags=-s -o garbage-bare garbage.go");
-    let script = "./objects 1500; ./closures 1500; ./garbage 3000; ./garbage-bare 2000
-        openssl speed -seconds 1 -bytes 8192 sha256 sha512 aes-128-cbc rsa2048 ecdhp256 >/dev/null 2>&1
+    let script = "./objects 130; ./closures 130; ./garbage 300; ./garbage-bare 200
+        for cipher in sha256 sha512 'enc -aes-128-cbc -K 0 -iv 0'; do openssl $cipher <zeros; done >/dev/null 2>&1
+        for key in rsa ec; do openssl dgst -sign $key.pem zeros; done >/dev/null
         echo '#include <utility>
             template <int N> int f(int x) { return x % 3 ? f<N - 1>(x + N) : std::move(x) * N; }
             template <> int f<0>(int x) { return x; }
-            int g(int x) { return f<40>(x); }' | g++ -O2 -S -x c++ - -o /dev/null";
-    let (_, recording) = scratch.record(&["-U", "sh", "-ec", script]);
+            int g(int x) { return f<8>(x); }' | g++ -O2 -S -x c++ - -o /dev/null";
+    let (_, recording) = scratch.record_densely(&["-U", "sh", "-ec", script]);
     for process in ["objects", "closures", "openssl", "cc1plus"] {
         assert_nearly_all(
             process,
@@ -216,15 +218,15 @@ fn openssl_a_compiler_and_programs_in_cpp_rust_and_go_unwind() {
 
 #[test]
 fn javascript_names_appear_between_native_frames() {
-    let scratch = with_sources(1);
+    let scratch = with_sources();
     let node = [
         "node",
         "--perf-basic-prof",
         "--interpreted-frames-native-stack",
         "jit.js",
-        "4000",
+        "350",
     ];
-    let (_, recording) = scratch.record(&[&["-U", "--"][..], &node].concat());
+    let (_, recording) = scratch.record_densely(&[&["-U", "--"][..], &node].concat());
     let names =
         |sample: &Sample, part: &str| sample.symbols().iter().position(|name| name.contains(part));
     let in_script = recording.select(|sample| {
@@ -255,8 +257,8 @@ fn of_thread<'a>(recording: &'a Recording, name: &str) -> Vec<&'a Sample> {
     recording.select(|sample| sample.thread == name)
 }
 
-fn check_code_that_comes_and_goes(cores: usize, options: &[&str]) {
-    let scratch = with_sources(cores);
+fn check_code_that_comes_and_goes(options: &[&str]) {
+    let scratch = with_sources();
     let build = |name, frame| {
         format!("gcc -O2 -shared -fPIC -DNAME=in_{name} -DFRAME={frame} library.c -o {name}.so")
     };
@@ -277,7 +279,8 @@ fn check_code_that_comes_and_goes(cores: usize, options: &[&str]) {
         ./changing module md4 md4 module rmd160 rmd160 module md4-again md4 bpf bpf -",
         build("built", 1100)
     );
-    let (ran, recording) = scratch.record(&[&["-U"], options, &["sh", "-ec", &script]].concat());
+    let (ran, recording) =
+        scratch.record_densely(&[&["-U"], options, &["sh", "-ec", &script]].concat());
     let stdout = ran.text();
     let addresses: BTreeMap<&str, &str> = stdout
         .lines()
@@ -343,21 +346,21 @@ fn check_code_that_comes_and_goes(cores: usize, options: &[&str]) {
 
 #[test]
 fn code_comes_and_goes_on_6_1_with_kaslr_and_page_table_isolation() {
-    check_code_that_comes_and_goes(1, &["--kernel", "6.1", "--kaslr", "--append", "pti=on"]);
+    check_code_that_comes_and_goes(&["--kernel", "6.1", "--kaslr", "--append", "pti=on"]);
 }
 
 #[test]
 fn code_comes_and_goes_on_6_12_with_kaslr_and_two_vcpus() {
-    check_code_that_comes_and_goes(2, &["--kernel", "6.12", "--kaslr", "--vcpus", "2"]);
+    check_code_that_comes_and_goes(&["--kernel", "6.12", "--kaslr", "--vcpus", "2"]);
 }
 
 #[test]
 fn code_that_runs_with_interrupts_off_is_seen_where_perf_sees_none() {
-    let scratch = with_sources(1);
+    let scratch = with_sources();
     scratch.compile("stacks/ping_pong.c", "ping_pong", &[]);
-    let script = "perf record -q -e cpu-clock -F 997 -o /tmp/perf.data ./ping_pong 4
+    let script = "perf record -q -e cpu-clock -F 2000 -o /tmp/perf.data ./ping_pong 0.45
         perf script -i /tmp/perf.data -F ip,sym";
-    let (ran, recording) = scratch.record(&["-U", "sh", "-ec", script]);
+    let (ran, recording) = scratch.record_densely(&["-U", "sh", "-ec", script]);
     let stdout = ran.text();
     let by_perf: Vec<&str> = stdout
         .lines()

@@ -6,7 +6,7 @@ use crate::support::{Scratch, VMPROF, wait_until};
 fn a_real_recording_reads_without_its_program() {
     let scratch = Scratch::new();
     scratch.compile("split.c", "split", &[]);
-    let (ran, recording) = scratch.record(&["-U", "./split", "0.7", "0.7"]);
+    let (ran, recording) = scratch.record_densely(&["-U", "./split", "0.1", "0.1"]);
     assert!(
         ran.stderr.ends_with("next: vmprof report\n"),
         "{}",

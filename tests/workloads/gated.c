@@ -9,6 +9,9 @@
 #ifndef EXTRA
 #define EXTRA 0
 #endif
+#ifndef TURNS
+#define TURNS 10
+#endif
 #ifndef BUFFER
 #define BUFFER 65536
 #endif
@@ -39,7 +42,7 @@ FUNCTION void reads(int fd) {
 int main(void) {
     by_chance();
     int zeros = open("/dev/zero", O_RDONLY);
-    for (int turn = 0; turn < 10; turn++) {
+    for (int turn = 0; turn < TURNS; turn++) {
         steady();
         culprit();
         reads(zeros);

@@ -22,21 +22,18 @@ dmesg | sed -n 's/.*Performance Events:/driver/p'
 
 # The same work on each vCPU in turn, and twice the work. The first run also warms the file cache.
 count missing instructions taskset 1 sleep 0
-count once cycles,task-clock taskset 1 ./counted spin 100
-count twice cycles,task-clock taskset 2 ./counted spin 200
-count asleep cycles -D 1000 sleep 3
-# vCPU 1 has no timer tick, which when emulated would add a tenth of kernel time to the user's.
-taskset -p 2 $$ >/dev/null
-count split cycles:u,cycles:k ./counted split 4
-taskset -p 3 $$ >/dev/null
+count once cycles,task-clock taskset 1 ./counted spin 20
+count twice cycles,task-clock taskset 2 ./counted spin 40
+count asleep cycles -D 200 sleep 1.2
+count split cycles:u,cycles:k ./counted split 0.4
 
 before=$(pmis)
-record -e cycles -g ./counted spin 20
+record -e cycles -g ./counted spin 10
 echo recorded-pmis $(($(pmis) - before))
 echo samples $(perf script -i /tmp/perf.data -G -F ip | wc -l)
 
-# On a busy machine, perf's search for a period can miss most of a short run.
-record -e cycles -c 6000000 ./counted spin 500
+# perf's search for a period can miss most of a short run.
+record -e cycles -c 600000 ./counted spin 30
 perf script -i /tmp/perf.data -F ip,sym |
     awk '{ of[$2]++ } END { print "hot", +of["hot"]; print "cold", +of["cold"] }'
 
@@ -45,7 +42,7 @@ echo 25 >/proc/sys/kernel/perf_cpu_time_max_percent
 echo 100000 >/proc/sys/kernel/perf_event_max_sample_rate
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 before=$(pmis)
-record -e cycles -c 1 ./counted spin 10
+record -e cycles -c 1 ./counted spin 2
 echo period-one-pmis $(($(pmis) - before))
 echo all-pmis "$(pmis)"
 

@@ -31,9 +31,9 @@ PHASE(work)
 
 static void *renamed(void *unused) {
     prctl(PR_SET_NAME, "first");
-    before_rename(0.2);
+    before_rename(0.04);
     prctl(PR_SET_NAME, "second");
-    after_rename(0.2);
+    after_rename(0.04);
     return unused;
 }
 
@@ -55,7 +55,7 @@ static void flood(void) {
     prctl(PR_SET_NAME, "after-flood");
     // Now the agent outranks this process, and so finds it alive however long it takes to catch up.
     if (sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0})) abort();
-    sleep(1);
+    usleep(300000);
 }
 
 // Generates a function that calls its argument, and names it in the perf map.
@@ -70,7 +70,7 @@ static void generated(const char *name) {
     FILE *map = fopen(path, "w");
     fprintf(map, "%lx %zx %s\n", (unsigned long)page, sizeof code, name);
     fflush(map);
-    ((void (*)(void (*)(double), double))page)(work, 0.2);
+    ((void (*)(void (*)(double), double))page)(work, 0.04);
 }
 
 int main(int argc, char **argv) {

@@ -22,8 +22,8 @@ __attribute__((noipa)) void rests(long ns) {
 
 int main(void) {
     for (int round = 0; round < 12; round++) {
-        works(100000000);
-        rests(300000000);
+        works(20000000);
+        rests(60000000);
     }
     return 0;
 }

@@ -46,7 +46,7 @@ FUNCTION double seconds(void) {
 
 FUNCTION void reads_clock(void) {
     struct timespec now;
-    for (int call = 0; call < 50; call++) clock_gettime(CLOCK_MONOTONIC, &now);
+    for (int call = 0; call < 200; call++) clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
 // The arguments are the seconds to spend in user mode and in the kernel.

@@ -1,6 +1,7 @@
 //! Runs vmprof as a user would, in a scratch folder.
 
-mod cores;
+pub mod callgrind;
+mod load;
 pub mod nested;
 mod recording;
 pub mod repeat;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+pub use load::under_load;
 pub use recording::{Frame, Recording, Sample, share};
 use tempfile::TempDir;
 
@@ -86,11 +88,8 @@ impl Ran {
 }
 
 /// A folder that is the current directory of every command, and is removed afterwards.
-///
-/// It also holds the host's cores that its guests will keep busy.
 pub struct Scratch {
     folder: TempDir,
-    _cores: cores::Lease,
 }
 
 impl Default for Scratch {
@@ -101,14 +100,9 @@ impl Default for Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
-        Self::on_cores(1)
-    }
-
-    pub fn on_cores(cores: usize) -> Self {
         use std::os::unix::fs::PermissionsExt;
         let readable = std::fs::Permissions::from_mode(0o755);
         Self {
-            _cores: cores::Lease::wait_for(cores),
             folder: tempfile::Builder::new()
                 .prefix("vmprof-")
                 .permissions(readable)
@@ -177,6 +171,25 @@ impl Scratch {
     pub fn record(&self, arguments: &[&str]) -> (Ran, Recording) {
         let ran = self.vmprof(&[&["record"], arguments].concat()).ok();
         (ran, self.read("vmprof.data"))
+    }
+
+    /// Records at the highest rate, which gives a test its samples for the least emulated work.
+    #[track_caller]
+    pub fn record_densely(&self, arguments: &[&str]) -> (Ran, Recording) {
+        self.record(&[&["-F", "5000"], arguments].concat())
+    }
+
+    /// Makes `cache`, which has the user's kernels, if `with_qemu` the user's QEMU, and no snapshot.
+    pub fn own_cache(&self, with_qemu: bool) -> PathBuf {
+        let (users, own) = (images::Cache::open().unwrap(), self.path("cache"));
+        users.emulated_host_kernel().unwrap();
+        users.fetch_qemu(false).unwrap();
+        std::fs::create_dir(&own).unwrap();
+        let shared = ["kernels", "names", "derived", "locks"];
+        for part in shared.into_iter().chain(with_qemu.then_some("qemu")) {
+            std::os::unix::fs::symlink(users.dir().join(part), own.join(part)).unwrap();
+        }
+        own
     }
 
     #[track_caller]

@@ -1,57 +1,41 @@
 //! Repeats a deterministic run while changing all that must not matter.
 
 use std::process::Stdio;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Ran, Recording, Scratch, VMPROF, workload};
+use super::{Ran, Recording, Scratch, VMPROF, under_load, workload};
 
-const COLD_RUN: usize = 2;
-
-/// Runs `work` while every core of the host has something else to do.
-fn under_load<T>(work: impl FnOnce() -> T) -> T {
-    struct Relief<'a>(&'a AtomicBool);
-    impl Drop for Relief<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
-        }
-    }
-    let done = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        let _relief = Relief(&done);
-        for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| {
-                while !done.load(Relaxed) {
-                    std::hint::spin_loop()
-                }
-            });
-        }
-        work()
-    })
-}
+const EMPTY_CACHE_RUN: usize = 2;
 
 /// Records a C program and a Python script `runs` times, and requires the same of each run.
 ///
 /// The runs differ in the host's load, the output's name, the caller's environment, the time that
 /// stdin takes to arrive and stdout to be read, and the recordings that lie in the folder. The
-/// third starts with an empty cache.
-pub fn assert_runs_are_identical(scratch: &Scratch, runs: usize, qemu: Option<&str>) -> Recording {
-    scratch.compile("gated.c", "gated", &[]);
+/// third starts with an empty cache, and every fourth is `--cold`.
+pub fn assert_runs_are_identical(
+    scratch: &Scratch,
+    runs: usize,
+    vcpus: u8,
+    qemu: Option<&str>,
+) -> Recording {
+    scratch.compile("gated.c", "gated", &["-DTURNS=2"]);
     std::fs::copy(workload("threads.py"), scratch.path("threads.py")).unwrap();
     // The user's cache may hold another release of the kernel than an empty one would fetch.
-    let warm = (runs > COLD_RUN).then(|| tempfile::tempdir().unwrap());
+    let warm = (runs > EMPTY_CACHE_RUN).then(|| tempfile::tempdir().unwrap());
     let run = |index: usize| {
         let output = format!("{}.data", "run".repeat(index + 1));
+        let start = if index % 4 == 3 { "--cold" } else { "" };
         let pipeline = format!(
             "(echo one; sleep {index}; echo two) | \"$0\" record --deterministic -U -o {output} \
-             sh -c './gated; python3 threads.py; head -c 1200000 /dev/zero' | (sleep {index}; cat)"
+             -F 2999 --vcpus {vcpus} {start} \
+             sh -c './gated & python3 threads.py; wait; head -c 1200000 /dev/zero' | (sleep {index}; cat)"
         );
         let mut command = scratch.command("bash");
         command
             .args(["-o", "pipefail", "-c", &pipeline, VMPROF])
             .stdin(Stdio::null());
-        let cold = tempfile::tempdir().unwrap();
-        let cache = if index == COLD_RUN {
-            Some(&cold)
+        let empty = tempfile::tempdir().unwrap();
+        let cache = if index == EMPTY_CACHE_RUN {
+            Some(&empty)
         } else {
             warm.as_ref()
         };

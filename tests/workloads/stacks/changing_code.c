@@ -1,4 +1,4 @@
-/* Code that comes and goes. Each mode makes its calls for a second under the thread name NAME.
+/* Code that comes and goes. Each mode makes its calls for 50 ms under the thread name NAME.
  *
  *   changing_code library NAME PATH     calls work() in a library, and unloads it
  *   changing_code deleted NAME PATH     the same, but deletes the library first
@@ -46,7 +46,7 @@ FRAME void repeat(const char *name, void (*work)(void)) {
     prctl(PR_SET_NAME, name);
     // The first sample in new code waits for its table, however long that takes.
     for (int step = 0; step < 10; step++)
-        for (double end = seconds() + 0.1; seconds() < end;)
+        for (double end = seconds() + 0.005; seconds() < end;)
             work();
     prctl(PR_SET_NAME, "between");
 }

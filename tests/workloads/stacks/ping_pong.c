@@ -8,6 +8,12 @@ __attribute__((noipa)) static int exchange(int to, int from) {
     return write(to, &byte, 1) == 1 && read(from, &byte, 1) == 1;
 }
 
+static double seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec + now.tv_nsec / 1e9;
+}
+
 int main(int argc, char **argv) {
     int ping[2], pong[2];
     char byte;
@@ -20,7 +26,7 @@ int main(int argc, char **argv) {
                 ;
         return 0;
     }
-    for (time_t end = time(0) + atoi(argv[1]); time(0) <= end;)
+    for (double end = seconds() + atof(argv[1]); seconds() < end;)
         exchange(ping[1], pong[0]);
     return 0;
 }
