@@ -6,13 +6,15 @@ pub mod support;
 use std::path::Path;
 use std::time::Instant;
 
+use support::callgrind::{self, ByModule};
 use support::nested::NestedMachine;
-use support::{Scratch, VMPROF, workload};
+use support::{Scratch, VMPROF, under_load, workload};
 
 type Section = (&'static str, fn(&Scratch));
 
-const SECTIONS: [Section; 5] = [
+const SECTIONS: [Section; 6] = [
     ("start", start_up),
+    ("callgrind", beside_callgrind),
     ("slowdown", slowdown),
     ("size", recording_size),
     ("memory", memory),
@@ -48,18 +50,60 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// Real seconds.
+fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
+    let started = Instant::now();
+    let result = work();
+    (started.elapsed().as_secs_f64(), result)
+}
+
 fn start_up(scratch: &Scratch) {
-    for kernel in support::KERNELS {
-        let run = |command: &[&str]| {
-            let started = Instant::now();
-            let ran = scratch
-                .vmprof(&[&["run", "--host", "emulated", "--kernel", kernel], command].concat());
-            (started.elapsed().as_secs_f64(), ran.ok().text())
-        };
-        let booted = numbers(&run(&["cat", "/proc/uptime"]).1)[0];
-        let whole = median((0..5).map(|_| run(&["true"]).0).collect());
+    for subcommand in ["run", "record"] {
+        for mode in ["--host=emulated", "--deterministic"] {
+            let seconds = |runs, start: &[&str]| {
+                let arguments = [&[subcommand, mode], start, &["--", "true"]].concat();
+                let run = |_| timed(|| scratch.vmprof(&arguments).ok()).0;
+                median((0..runs).map(run).collect())
+            };
+            seconds(1, &[]);
+            let (warm, cold) = (seconds(9, &[]), seconds(3, &["--cold"]));
+            println!("{subcommand} {mode} -- true: warm {warm:.2} s, --cold {cold:.1} s");
+        }
+    }
+    for subcommand in ["run", "record"] {
+        let sleep = |length| timed(|| scratch.vmprof(&[subcommand, "sleep", length]).ok()).0;
         println!(
-            "run -- true on {kernel}: {whole:.1} s, of which the guest boots for {booted:.1} s"
+            "{subcommand}: sleep 5 takes {:.1} s",
+            sleep("5") - sleep("0")
+        );
+    }
+}
+
+/// Whole commands at vmprof's default rate: alone for the time, and under load for the shares.
+fn beside_callgrind(scratch: &Scratch) {
+    scratch.compile("libraries.c", "libraries", &["-lm"]);
+    let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/demo.py");
+    let repeated = format!("import runpy\nfor _ in range(6): runpy.run_path({demo:?})");
+    scratch.record(&["--host=emulated", "true"]);
+    for (process, command) in [
+        ("python3", &["python3", "-c", &repeated][..]),
+        ("libraries", &["./libraries", "100"]),
+    ] {
+        let arguments = [&["record", "--host=emulated", "-U", "--"], command].concat();
+        let record = || scratch.vmprof(&arguments).ok();
+        let (peer_seconds, truth) = timed(|| ByModule::by_callgrind(scratch, command));
+        let (seconds, _) = timed(record);
+        under_load(record);
+        let recording = scratch.read("vmprof.data");
+        let found = ByModule::by_vmprof(&recording, process);
+        println!(
+            "{process}, {:.2} G instructions: record {seconds:.1} s, callgrind {peer_seconds:.1} s; \
+             under load {:.2} points apart, total {:+.2}%, {:.2}% in timer interrupts, {:.2}% missed",
+            truth.total() / 1e9,
+            found.points_from(&truth),
+            100.0 * (found.total() / truth.total() - 1.0),
+            callgrind::in_timer_interrupts(&recording),
+            callgrind::missed(&recording),
         );
     }
 }
@@ -110,7 +154,7 @@ fn slowdown(scratch: &Scratch) {
 
 fn recording_size(scratch: &Scratch) {
     let record = |seconds| {
-        let (_, recording) = scratch.record(&[
+        let (_, recording) = scratch.record_densely(&[
             "-U",
             "--duration",
             seconds,
@@ -123,7 +167,7 @@ fn recording_size(scratch: &Scratch) {
             recording.samples.len() as f64,
         )
     };
-    let ((short_bytes, short), (long_bytes, long)) = (record("11s"), record("40s"));
+    let ((short_bytes, short), (long_bytes, long)) = (record("2s"), record("8s"));
     let each = (long_bytes - short_bytes) / (long - short);
     println!("vmprof: {each:.1} bytes a sample from sample {short} to sample {long}");
 

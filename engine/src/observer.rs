@@ -25,6 +25,8 @@ pub struct Observer<'a> {
     timer_set_for: Option<MonotonicTime>,
     /// When the present stop began, if a sample was taken in it.
     sampled_at_ns: Option<u64>,
+    /// When the guest last ran, if a sample has stopped it and the host's time is kept apart.
+    interrupted_at_ns: Option<u64>,
     /// However slow sampling is, the guest runs until then.
     undisturbed_until_ns: u64,
     dumps_answered: u32,
@@ -52,6 +54,7 @@ impl<'a> Observer<'a> {
             timer: KickTimer::new()?,
             timer_set_for: None,
             sampled_at_ns: None,
+            interrupted_at_ns: None,
             undisturbed_until_ns: 0,
             dumps_answered: 0,
         })
@@ -84,16 +87,23 @@ impl<'a> Observer<'a> {
         Ok(self.counters.open(&job.counters)?)
     }
 
-    /// Drops the ticks that came due while the vCPU was stopped, where that is the host's own time.
+    /// Keeps the present stop out of the profile, where that is the host's own time.
+    ///
+    /// The ticks that came due in it are dropped. But a sample's own stop follows each tick and
+    /// meets none, so the timers stand still for that.
     fn skip_the_hosts_ticks(&mut self) {
+        let interrupted_at_ns = self.interrupted_at_ns.take();
         if !self.measuring || self.shared.sampling().longest_stop_ns.is_none() {
             return;
         }
         let now_ns = self.shared.clock.now_ns();
-        for firing in (self.tickers.iter_mut()).filter_map(|ticker| ticker.fire(now_ns)) {
-            let mut batch = self.shared.rings[usize::from(self.cpu)].filling();
-            batch.tally.host_ticks += 1 + firing.missed;
-        }
+        let stop_ns = interrupted_at_ns.map_or(0, |at_ns| now_ns - at_ns);
+        let skip = |ticker: &mut Ticker| {
+            ticker.postpone(stop_ns) + ticker.fire(now_ns).map_or(0, |firing| 1 + firing.missed)
+        };
+        let ticks: u64 = self.tickers.iter_mut().map(skip).sum();
+        let ring = &self.shared.rings[usize::from(self.cpu)];
+        ring.filling().tally.host_ticks += ticks;
     }
 
     fn fire_tickers(&mut self, now_ns: u64) {
@@ -192,8 +202,11 @@ impl VcpuObserver for Observer<'_> {
             return Ok(());
         };
         if self.sampled && !self.firings.is_empty() {
-            tracer.sample(self.cpu, vcpu, now_ns, &self.firings)?;
+            let is_idle = tracer.sample(self.cpu, vcpu, now_ns, &self.firings)?;
             self.sampled_at_ns = Some(now_ns);
+            let longest_ns = self.shared.sampling().longest_stop_ns.filter(|_| !is_idle);
+            self.interrupted_at_ns = longest_ns
+                .map(|longest_ns| now_ns.saturating_sub(self.firings[0].late_ns.min(longest_ns)));
         }
         self.shared
             .dump

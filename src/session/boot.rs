@@ -48,14 +48,8 @@ pub fn origin(deterministic: bool) -> Result<Origin> {
 
 impl Boot {
     /// `role` is `None` when the user's initrd needs nothing from vmprof.
-    pub fn new(
-        vm: &VmOptions,
-        kernel: &Kernel,
-        role: Option<Role>,
-        disks: bool,
-        hosts_arguments: Option<&str>,
-    ) -> Result<Self> {
-        let command_line = command_line(vm, role.is_some(), hosts_arguments)?;
+    pub fn new(vm: &VmOptions, kernel: &Kernel, role: Option<Role>, disks: bool) -> Result<Self> {
+        let command_line = checked_length(command_line(vm, role.is_some()))?;
         let mut initramfs = match role {
             Some(role) => initramfs(vm, kernel, role, disks)?,
             None => Vec::new(),
@@ -80,13 +74,15 @@ impl Boot {
             command_line,
         })
     }
+
+    /// They come first, so that the user's own override them.
+    pub fn add_hosts_arguments(&mut self, arguments: &str) -> Result<()> {
+        self.command_line = checked_length(format!("{arguments} {}", self.command_line))?;
+        Ok(())
+    }
 }
 
-fn command_line(
-    vm: &VmOptions,
-    has_own_init: bool,
-    hosts_arguments: Option<&str>,
-) -> Result<String> {
+fn command_line(vm: &VmOptions, has_own_init: bool) -> String {
     let own_init = format!("rdinit={AGENT_PATH}");
     let arguments = [
         // A panic resets the machine at once, through the one port that is watched for it.
@@ -96,7 +92,6 @@ fn command_line(
         // Each byte of the console costs two exits.
         vm.console.is_none().then_some("quiet"),
         has_own_init.then_some(own_init.as_str()),
-        hosts_arguments,
         vm.deterministic
             .then_some("norandmaps randomize_kstack_offset=off"),
     ];
@@ -104,7 +99,10 @@ fn command_line(
         .into_iter()
         .flatten()
         .chain(vm.append.iter().map(|more| more.trim()));
-    let line = arguments.collect::<Vec<_>>().join(" ");
+    arguments.collect::<Vec<_>>().join(" ")
+}
+
+fn checked_length(line: String) -> Result<String> {
     ensure!(
         line.len() <= COMMAND_LINE_MAX,
         "--append is {} bytes too long for the kernel; shorten it",

@@ -59,13 +59,14 @@ impl Session {
         let plan = (!vm.no_agent)
             .then(|| plan(vm, &measurement, &kernel))
             .transpose()?;
+        let origin = boot::origin(vm.deterministic)?;
+        let mut boot = Boot::new(vm, &kernel, role(vm, origin), !disks.is_empty())?;
         let mut notices = Vec::new();
         let emulator = emulator(host_kind, vm, &cache, &mut notices)?;
         let clock = emulator.as_ref().map(Emulator::clock);
-        let origin = boot::origin(vm.deterministic)?;
-        let hosts_arguments = emulator.as_ref().and_then(Emulator::guest_kernel_arguments);
-        let role = role(vm, origin);
-        let boot = Boot::new(vm, &kernel, role, !disks.is_empty(), hosts_arguments)?;
+        if let Some(arguments) = emulator.as_ref().and_then(Emulator::guest_kernel_arguments) {
+            boot.add_hosts_arguments(arguments)?;
+        }
 
         let kernel_files = match KernelFiles::get(&cache, &kernel) {
             Ok(files) => Some(files),

@@ -9,8 +9,10 @@ use crate::support::{Ran, Sample, Scratch, VMPROF, repeat, share};
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 const NOBODY: u32 = 65_534;
 
-/// Profiles a program as a user who is not root and has no cache yet, in a folder with spaces.
+/// Profiles a program as a user who is not root and has no cache yet, in a folder with spaces, with
+/// no QEMU on the `PATH`.
 fn does_the_main_job(scratch: &Scratch, vmprof: &Path) {
+    scratch.sh("mkdir programs; ln -s /usr/bin/* programs; rm programs/qemu-*");
     let home = scratch.path("my home");
     std::fs::create_dir(&home).unwrap();
     std::fs::set_permissions(&home, PermissionsExt::from_mode(0o777)).unwrap();
@@ -20,16 +22,18 @@ fn does_the_main_job(scratch: &Scratch, vmprof: &Path) {
         command
             .args(arguments)
             .current_dir(&home)
+            .env("PATH", scratch.path("programs"))
             .env("HOME", &home);
         command
             .env_remove("VMPROF_CACHE")
+            .env_remove("VMPROF_QEMU")
             .env_remove("XDG_CACHE_HOME");
         if nix::unistd::geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
         Ran::of(&mut command).ok().text()
     };
-    as_user(&["record", "--guest-user", "--", "./my program", "0.5", "0.5"]);
+    as_user(&["record", "--guest-user", "--", "./my program", "0.1", "0.1"]);
     let folded = as_user(&["export", "--format", "folded"]);
     assert!(folded.contains(";main;three_tenths;leaf "), "{folded}");
     assert!(
@@ -38,6 +42,13 @@ fn does_the_main_job(scratch: &Scratch, vmprof: &Path) {
             .any(|line| line.contains(";calls_read;") && line.contains("read_zero_[k]"))
     );
     assert!(home.join(".cache/vmprof").is_dir());
+}
+
+#[test]
+fn a_lone_binary_does_the_main_job() {
+    let scratch = Scratch::new();
+    std::fs::copy(VMPROF, scratch.path("vmprof")).unwrap();
+    does_the_main_job(&scratch, &scratch.path("vmprof"));
 }
 
 #[test]
@@ -70,30 +81,19 @@ fn the_package_holds_a_working_vmprof() {
 }
 
 #[test]
-fn the_qemu_of_debians_backports_serves_as_the_emulated_host() {
-    let scratch = Scratch::new();
-    let fetch = Path::new(CHECKOUT).join("scripts/backports-qemu");
-    let qemu = Ran::of(scratch.command(fetch).arg("qemu")).ok().text();
-    let qemu = qemu.trim_end();
-
+fn the_systems_qemu_serves_as_the_emulated_host() {
+    let (scratch, qemu) = (Scratch::new(), "/usr/bin/qemu-system-x86_64");
     scratch.compile("split.c", "split", &[]);
-    let mut vmprof = scratch.command(VMPROF);
-    vmprof.args([
-        "record", "--host", "emulated", "--vcpus", "2", "-U", "./split", "1", "1",
-    ]);
-    Ran::of(vmprof.env("VMPROF_QEMU", qemu)).ok();
-    assert!(
-        share(
-            &scratch.read("vmprof.data").of_process("split"),
-            500,
-            Sample::is_complete
-        ) >= 99.0
-    );
+    for (clock, seconds) in [("instructions", "0.3"), ("wall", "0.1")] {
+        let mut vmprof = scratch.command(VMPROF);
+        vmprof.args(["record", "--host", "emulated", "--clock", clock]);
+        vmprof.args(["--vcpus", "2", "-U", "./split", seconds, seconds]);
+        Ran::of(vmprof.env("VMPROF_QEMU", qemu)).ok();
+        let recording = scratch.read("vmprof.data");
+        assert!(share(&recording.of_process("split"), 150, Sample::is_complete) >= 99.0);
+    }
 
-    let info = repeat::assert_runs_are_identical(&scratch, 2, Some(qemu)).info;
+    let info = repeat::assert_runs_are_identical(&scratch, 2, 2, Some(qemu)).info;
     let version = info["provenance"]["qemu"].as_str().unwrap();
-    assert!(
-        version.split('.').next().unwrap().parse::<u32>().unwrap() >= 10,
-        "{version}"
-    );
+    assert!(scratch.sh(&format!("{qemu} --version")).contains(version));
 }

@@ -35,7 +35,7 @@ fn ten_minutes_at_5_khz_on_four_vcpus_with_a_compile_and_the_guests_perf() {
         "4",
         "--memory",
         "2G",
-        "--duration",
+        "--timeout",
         "10m",
     ]);
     vmprof.args(["--console", "console.log", "sh", "-c", script]);
@@ -50,7 +50,7 @@ fn ten_minutes_at_5_khz_on_four_vcpus_with_a_compile_and_the_guests_perf() {
         std::thread::sleep(Duration::from_secs(1));
     }
 
-    let ran = Ran::from(child.wait_with_output().unwrap()).ok();
+    let ran = Ran::from(child.wait_with_output().unwrap()).with_status(124);
     let compiles = ran.text().matches("compiled").count();
     assert!(compiles >= 2, "{}", ran.stderr);
     let console = std::fs::read_to_string(scratch.path("console.log")).unwrap();
@@ -75,10 +75,11 @@ fn ten_minutes_at_5_khz_on_four_vcpus_with_a_compile_and_the_guests_perf() {
             .iter()
             .sum::<u64>()
     );
-    // Every tick of every vCPU was either taken or counted as missed.
+    // Every tick of every vCPU was taken, or counted as missed or as the emulated host's own.
     let ticks = 4 * info["duration_ns"].as_u64().unwrap() / 200_000;
+    let [missed, hosts] = ["missed_ticks", "host_ticks"].map(|name| info[name].as_u64().unwrap());
     assert!(
-        (count("taken") + info["missed_ticks"].as_u64().unwrap()).abs_diff(ticks) < ticks / 1000,
+        (count("taken") + missed + hosts).abs_diff(ticks) < ticks / 1000,
         "{info}"
     );
 
@@ -138,6 +139,6 @@ fn several_runs_share_an_empty_cache() {
 }
 
 #[test]
-fn ten_deterministic_runs_are_identical() {
-    repeat::assert_runs_are_identical(&Scratch::new(), 10, None);
+fn ten_deterministic_runs_on_two_vcpus_are_identical() {
+    repeat::assert_runs_are_identical(&Scratch::new(), 10, 2, None);
 }

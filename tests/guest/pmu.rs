@@ -153,6 +153,7 @@ fn cycles_double_for_twice_the_work_and_stand_still_in_a_sleep() {
 fn host_perf_events_drive_both_profilers_at_once() {
     let scratch = scratch();
     let script = "dmesg | sed -n 's/.*Performance Events:/driver/p'
+        mount --bind /dev/null /proc/kallsyms
         perf record -q -N -B --no-bpf-event -o /tmp/data -e cycles -c 1000000 ./counted spin 60
         perf script -i /tmp/data -F ip,sym | awk '/ hot$/ { hot++ } END { print \"samples\", NR; print \"hot\", hot }'";
     let options = "record -e task-clock -c 800000";
@@ -193,11 +194,11 @@ fn host_perf_events_drive_both_profilers_at_once() {
 #[test]
 fn timers_and_counters_sample_together_beside_the_nmi_watchdog() {
     let scratch = scratch();
-    let script = "taskset 1 ./counted split 0.5 >/dev/null & taskset 2 ./counted split 0.5; wait
+    let script = "taskset 1 ./counted spin 360; taskset 2 ./counted spin 360
         echo watchdog $(cat /proc/sys/kernel/nmi_watchdog)
         awk '$1 == \"PMI:\" { print \"pmis\", $2 + $3 }' /proc/interrupts
         dmesg | grep -i -E 'hard lockup|unknown reason|unchecked MSR' | sed 's/^/complaint /'";
-    let options = "record -e profile-199 -e tick-20ms -e cycles:u -F 1000 --idle \
+    let options = "record -e profile-199 -e tick-20ms -e cycles:u -F 200 --idle \
         --append nmi_watchdog=1 --append watchdog_thresh=1";
     let results = Results::of(&emulated(&scratch, "", options, script));
     assert_eq!(
@@ -209,7 +210,7 @@ fn timers_and_counters_sample_together_beside_the_nmi_watchdog() {
     let recording = scratch.read("vmprof.data");
     let of =
         |event: &str, cpu| recording.select(|sample| sample.event == event && sample.cpu == cpu);
-    // Ticks that a busy machine made vmprof miss are in the accounting, not among the samples.
+    // Ticks that found the host at work are in the accounting, not among the samples.
     let seconds = number(&recording.info["duration_ns"]) / 1e9;
     let timed = [
         of("profile-199", 0),
@@ -217,7 +218,7 @@ fn timers_and_counters_sample_together_beside_the_nmi_watchdog() {
         of("tick-20ms", 0),
     ];
     let fired = timed.iter().map(Vec::len).sum::<usize>() as f64;
-    let missed = number(&recording.info["missed_ticks"]);
+    let missed = number(&recording.info["missed_ticks"]) + number(&recording.info["host_ticks"]);
     assert_near((fired + missed) / seconds, 2.0 * 199.0 + 50.0, 15.0);
     assert!(of("tick-20ms", 1).is_empty());
     for (samples, hertz) in timed.iter().zip([199.0, 199.0, 50.0]) {

@@ -53,7 +53,7 @@ fn assert_named_in_full(recording: &Recording) {
 fn profiles_known_programs(kernel: &str) {
     let scratch = Scratch::new();
     scratch.compile("split.c", "split", &[]);
-    let script = "./split 1.15 0.3
+    let script = "./split 1.25 0.5
         head -c 120000 /dev/urandom | xz >/dev/null
         python3 -c 'import json
 for _ in range(40): json.loads(json.dumps({str(n): [n] for n in range(500)}))'

@@ -69,7 +69,7 @@ fn nginx_is_selected_by_name_and_kernel_threads_can_be_added() {
     // With a budget of one packet, the kernel soon leaves the rest to ksoftirqd.
     let script = "echo 1 > /proc/sys/net/core/netdev_budget; echo 1 > /proc/sys/net/core/dev_weight
                   nginx -p . -c nginx.conf; vmprof-mark resume
-                  exec ab -q -c 16 -n 1500 http://127.0.0.1:8080/";
+                  exec ab -q -c 16 -n 2600 http://127.0.0.1:8080/";
     let (_, all) =
         scratch.record_densely(&["--kernel", "6.1", "--paused", "-U", "sh", "-ec", script]);
     let filtered = |selectors: &[&str]| {

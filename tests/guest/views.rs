@@ -48,7 +48,8 @@ fn a_real_recording_reads_without_its_program() {
     let top = scratch.sh("go tool pprof -symbolize=none -top -sample_index=samples profile.pb.gz");
     assert!(top.contains(&format!(" of {samples} total")), "{top}");
 
-    let early_reader = format!("'{VMPROF}' export --format jsonl 2>errors | head -c 1; cat errors");
+    let early_reader =
+        format!("'{VMPROF}' export --format jsonl 2>errors | head -c 1; sed /Costs.are/d errors");
     assert_eq!(scratch.sh(&early_reader), "{");
 }
 

@@ -8,7 +8,7 @@
 
 #define FUNCTION __attribute__((noipa))
 
-static atomic_long tickets, served, spins;
+static atomic_long tickets, served, spins, ready;
 
 FUNCTION void wait_for_lock(void) {
     for (long ticket = tickets++; served != ticket;) spins++;
@@ -25,6 +25,7 @@ FUNCTION void *take_turns(void *cpu) {
     CPU_ZERO(&only);
     CPU_SET((long)cpu, &only);
     if (sched_setaffinity(0, sizeof only, &only)) abort();
+    for (ready++; ready < 2;) sched_yield();
     for (int turn = 0; turn < 12; turn++) {
         wait_for_lock();
         hold_lock();

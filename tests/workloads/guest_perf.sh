@@ -17,6 +17,8 @@ record() {
     perf record -q -N -B --no-bpf-event -o /tmp/perf.data "$@"
 }
 
+# Each perf would spend a billion instructions on the kernel's names, and none is needed.
+mount --bind /dev/null /proc/kallsyms
 dmesg | sed -n 's/.*Performance Events:/driver/p'
 ./counted read
 

@@ -31,6 +31,8 @@ pub struct Ticker {
     /// How long before that end the tick is due. It stays below `span_ns`.
     phase_ns: u64,
     span_ns: u64,
+    /// What has been postponed beyond whole intervals.
+    postponed_ns: u64,
     random: fastrand::Rng,
 }
 
@@ -43,6 +45,7 @@ impl Ticker {
             interval_end_ns: u64::MAX,
             phase_ns: 0,
             span_ns,
+            postponed_ns: 0,
             random,
         }
     }
@@ -54,6 +57,14 @@ impl Ticker {
 
     pub fn due_ns(&self) -> u64 {
         self.interval_end_ns - self.phase_ns
+    }
+
+    /// Takes time that was not the guest's out of the interval. Returns how many ticks that has cost.
+    pub fn postpone(&mut self, ns: u64) -> u64 {
+        self.interval_end_ns += ns;
+        let postponed_ns = self.postponed_ns + ns;
+        self.postponed_ns = postponed_ns % self.spec.interval_ns;
+        postponed_ns / self.spec.interval_ns
     }
 
     /// Serves the newest tick that is due, if any is.
@@ -137,6 +148,15 @@ mod tests {
                 "{quarters:?}"
             );
         }
+    }
+
+    #[test]
+    fn postponements_add_up_to_whole_ticks() {
+        let mut ticker = started(MS);
+        let due_ns = ticker.due_ns();
+        let lost = [4, 4, 4, 29].map(|tenths| ticker.postpone(tenths * MS / 10));
+        assert_eq!(lost, [0, 0, 1, 3]);
+        assert_eq!(ticker.due_ns(), due_ns + 41 * MS / 10);
     }
 
     #[test]

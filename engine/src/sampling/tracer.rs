@@ -119,14 +119,14 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// Takes one sample for each of `firings`, from one walk.
+    /// Takes one sample for each of `firings`, from one walk. Returns whether the vCPU is idle.
     pub fn sample(
         &mut self,
         cpu: u8,
         vcpu: &mut StoppedVcpu,
         time_ns: u64,
         firings: &[Firing],
-    ) -> vmm::Result<()> {
+    ) -> vmm::Result<bool> {
         let state = CpuState::of(vcpu);
         let task = self.walker.task(&self.shared.ram, &state.registers);
         // Only the idle task halts for want of work, so the others are spared an ioctl.
@@ -159,13 +159,15 @@ impl<'a> Tracer<'a> {
                 continue;
             }
             batch.tally.taken += 1;
-            if found_the_host {
+            if !found_the_host {
+                batch.tally.missed_ticks += missed;
+            } else if wanted {
                 // The clock leapt over them while the guest slept, so they would have said the same.
                 weight *= 1 + missed;
+                batch.tally.host_ticks += missed;
+            } else {
                 batch.tally.taken += missed;
                 batch.tally.idle += missed;
-            } else {
-                batch.tally.missed_ticks += missed;
             }
             match end.filter(|_| rings.includes(cpl)) {
                 Some(end) => {
@@ -183,7 +185,7 @@ impl<'a> Tracer<'a> {
                 None => batch.tally.filtered += 1,
             }
         }
-        Ok(())
+        Ok(halted)
     }
 
     /// Adds what a vCPU is doing to `into`, whoever's work that is.

@@ -73,7 +73,10 @@ fn linger() {
 /// Linux would switch between busy vCPUs only at its tick, every few million instructions.
 fn shorten_turns(turn_ns: u64) -> Result<(), Box<dyn Error>> {
     mount_at("debugfs", "/sys/kernel/debug")?;
-    fs::write("/sys/kernel/debug/sched/features", "HRTICK")?;
+    // A vCPU that is woken must wait its turn, or it would meet the locks that its waker holds.
+    for feature in ["HRTICK", "NO_WAKEUP_PREEMPTION"] {
+        fs::write("/sys/kernel/debug/sched/features", feature)?;
+    }
     fs::write("/sys/kernel/debug/sched/base_slice_ns", turn_ns.to_string())?;
     Ok(())
 }
