@@ -30,14 +30,14 @@ impl Clock {
         }
     }
 
-    /// The most instructions from a timer's deadline until the engine has the vCPU, if that was in
+    /// Twice the usual instructions from a timer's deadline until the engine has a vCPU that was in
     /// the guest. On the wall clock there is no such bound.
     pub fn longest_stop_ns(self) -> Option<u64> {
-        self.counts_instructions().then_some(12_000)
+        self.counts_instructions().then_some(8_000)
     }
 
     /// Under `-icount` QEMU has one thread anyway, and no count for each CPU. So the emulated host
-    /// has one CPU, and its kernel deals out the turns and counts them.
+    /// has one CPU, on which the vCPUs take turns.
     pub(crate) fn runs_in_parallel(self, vcpus: u8) -> bool {
         self == Self::Wall && vcpus > 1
     }

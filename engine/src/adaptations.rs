@@ -1,4 +1,4 @@
-//! What the engine does differently for a host whose CPU is not a faithful one.
+//! What the engine does differently for a host whose CPUs are emulated.
 
 use std::sync::Arc;
 
@@ -12,6 +12,8 @@ type NewPortHook = fn(GuestRam, Arc<GuestKernel>) -> Option<Box<dyn PortHook>>;
 pub struct Adaptations {
     /// See [`vmm::Machine::preset_xcr0`].
     pub preset_xcr0: bool,
+    /// The vCPUs share one CPU, and each gives it up after running for so long.
+    pub turn_ns: Option<u64>,
     pub port_hook: Option<NewPortHook>,
 }
 

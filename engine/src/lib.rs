@@ -14,6 +14,7 @@ mod orders;
 pub mod protocol;
 mod run;
 mod sampling;
+mod turns;
 
 pub use adaptations::{Adaptations, PortHook};
 pub use link::{FrontEnd, Refused};

@@ -6,14 +6,18 @@ use vmm::{
 
 use crate::PortHook;
 use crate::counters::VcpuCounters;
-use crate::sampling::{Firing, Shared, Ticker, Tracer};
+use crate::sampling::{Firing, HostTime, Shared, Ticker, Tracer};
+use crate::turns::Turns;
 
 pub struct Observer<'a> {
     cpu: u8,
     shared: &'a Shared,
     counters: VcpuCounters<'a>,
+    turns: Option<Turns>,
+    host_time: Option<HostTime>,
     port_hook: Option<&'a dyn PortHook>,
-    stopped_at_port: bool,
+    last_exit: Option<ExitReason>,
+    exited_at_ns: u64,
     has_job: bool,
     tracer: Option<Tracer<'a>>,
     /// Whether this is one of the vCPUs to sample.
@@ -25,8 +29,6 @@ pub struct Observer<'a> {
     timer_set_for: Option<MonotonicTime>,
     /// When the present stop began, if a sample was taken in it.
     sampled_at_ns: Option<u64>,
-    /// When the guest last ran, if a sample has stopped it and the host's time is kept apart.
-    interrupted_at_ns: Option<u64>,
     /// However slow sampling is, the guest runs until then.
     undisturbed_until_ns: u64,
     dumps_answered: u32,
@@ -37,14 +39,18 @@ impl<'a> Observer<'a> {
         cpu: u8,
         shared: &'a Shared,
         counters: VcpuCounters<'a>,
+        turns: Option<Turns>,
         port_hook: Option<&'a dyn PortHook>,
     ) -> vmm::Result<Self> {
         Ok(Self {
             cpu,
             shared,
             counters,
+            turns,
+            host_time: None,
             port_hook,
-            stopped_at_port: false,
+            last_exit: None,
+            exited_at_ns: 0,
             has_job: false,
             tracer: Tracer::new(shared),
             sampled: false,
@@ -54,7 +60,6 @@ impl<'a> Observer<'a> {
             timer: KickTimer::new()?,
             timer_set_for: None,
             sampled_at_ns: None,
-            interrupted_at_ns: None,
             undisturbed_until_ns: 0,
             dumps_answered: 0,
         })
@@ -83,38 +88,21 @@ impl<'a> Observer<'a> {
                 )
             })
             .collect();
+        self.host_time = (sampling
+            .longest_stop_ns
+            .filter(|_| !self.tickers.is_empty()))
+        .map(|longest_ns| HostTime::new(longest_ns, sampling.keep_idle))
+        .transpose()?;
         self.tracer.iter_mut().for_each(Tracer::reserve_frames);
         Ok(self.counters.open(&job.counters)?)
     }
 
-    /// Keeps the present stop out of the profile, where that is the host's own time.
-    ///
-    /// The ticks that came due in it are dropped. But a sample's own stop follows each tick and
-    /// meets none, so the timers stand still for that.
-    fn skip_the_hosts_ticks(&mut self) {
-        let interrupted_at_ns = self.interrupted_at_ns.take();
-        if !self.measuring || self.shared.sampling().longest_stop_ns.is_none() {
-            return;
-        }
-        let now_ns = self.shared.clock.now_ns();
-        let stop_ns = interrupted_at_ns.map_or(0, |at_ns| now_ns - at_ns);
-        let skip = |ticker: &mut Ticker| {
-            ticker.postpone(stop_ns) + ticker.fire(now_ns).map_or(0, |firing| 1 + firing.missed)
-        };
-        let ticks: u64 = self.tickers.iter_mut().map(skip).sum();
-        let ring = &self.shared.rings[usize::from(self.cpu)];
-        ring.filling().tally.host_ticks += ticks;
-    }
-
     fn fire_tickers(&mut self, now_ns: u64) {
-        let longest_stop_ns = self.shared.sampling().longest_stop_ns;
-        let undisturbed_since_ns = now_ns.saturating_sub(self.undisturbed_until_ns);
-        for firing in (self.tickers.iter_mut()).filter_map(|ticker| ticker.fire(now_ns)) {
-            let stop_ns = firing.late_ns.min(undisturbed_since_ns);
-            self.firings.push(Firing {
-                found_the_host: longest_stop_ns.is_some_and(|longest_ns| stop_ns > longest_ns),
-                ..firing
-            });
+        let first = self.firings.len();
+        (self.firings).extend(self.tickers.iter_mut().filter_map(|it| it.fire(now_ns)));
+        if let Some(host) = &mut self.host_time {
+            let armed_ns = now_ns.saturating_sub(self.undisturbed_until_ns);
+            host.judge(&mut self.firings[first..], armed_ns);
         }
     }
 
@@ -152,7 +140,10 @@ impl<'a> Observer<'a> {
 impl VcpuObserver for Observer<'_> {
     fn entering(&mut self, vcpu: &mut StoppedVcpu) -> Result<(), BoxedError> {
         let Shared { clock, rings, .. } = self.shared;
-        if let Some(hook) = self.port_hook.filter(|_| self.stopped_at_port) {
+        if let Some(hook) = self
+            .port_hook
+            .filter(|_| self.last_exit == Some(ExitReason::Port))
+        {
             hook.after_port_access(vcpu);
         }
         self.take_job()?;
@@ -164,27 +155,43 @@ impl VcpuObserver for Observer<'_> {
                 .push_pause(now_ns - sampled_at_ns);
             self.undisturbed_until_ns = now_ns + self.shared.sampling().min_run_ns;
         }
-        self.skip_the_hosts_ticks();
+        if let Some(turns) = &mut self.turns
+            && self.last_exit == Some(ExitReason::Kick)
+        {
+            self.counters.waited_for_cpu(turns.pass_on()?);
+        }
+        if let Some(host) = self.host_time.as_mut().filter(|_| self.measuring) {
+            let ticks = host.resume(&mut self.tickers, clock.now_ns());
+            rings[usize::from(self.cpu)].filling().tally.host_ticks += ticks;
+        }
         self.counters.entering(vcpu)?;
 
+        let is_asleep = self.host_time.as_ref().is_some_and(HostTime::is_asleep);
         let own = start_ns
-            .or_else(|| self.next_tick_ns())
+            .or_else(|| self.next_tick_ns().filter(|_| !is_asleep))
             .map(|time_ns| clock.at(time_ns));
         let deadline = own.into_iter().chain(self.counters.deadline()).min();
         if deadline != self.timer_set_for {
             self.timer.set(deadline)?;
             self.timer_set_for = deadline;
         }
-        Ok(())
+        Ok((self.host_time.as_mut()).map_or(Ok(()), HostTime::set_alarm)?)
     }
 
     fn exited(&mut self, reason: ExitReason) {
-        self.stopped_at_port = reason == ExitReason::Port;
+        self.last_exit = Some(reason);
+        self.exited_at_ns = self.shared.clock.now_ns();
         self.counters.exited(reason);
+        if let Some(host) = &mut self.host_time {
+            let ticks = host.wake(&mut self.tickers, self.exited_at_ns);
+            let mut batch = self.shared.rings[usize::from(self.cpu)].filling();
+            batch.tally.taken += ticks;
+            batch.tally.idle += ticks;
+        }
     }
 
     fn kicked(&mut self, vcpu: &mut StoppedVcpu) -> Result<(), BoxedError> {
-        let now_ns = self.shared.clock.now_ns();
+        let now_ns = self.exited_at_ns;
         // A timer that has fired must be set again, even for the same deadline.
         self.timer_set_for
             .take_if(|deadline| *deadline <= self.shared.clock.at(now_ns));
@@ -204,9 +211,9 @@ impl VcpuObserver for Observer<'_> {
         if self.sampled && !self.firings.is_empty() {
             let is_idle = tracer.sample(self.cpu, vcpu, now_ns, &self.firings)?;
             self.sampled_at_ns = Some(now_ns);
-            let longest_ns = self.shared.sampling().longest_stop_ns.filter(|_| !is_idle);
-            self.interrupted_at_ns = longest_ns
-                .map(|longest_ns| now_ns.saturating_sub(self.firings[0].late_ns.min(longest_ns)));
+            if let Some(host) = &mut self.host_time {
+                host.sampled(now_ns, self.firings[0].late_ns, is_idle);
+            }
         }
         self.shared
             .dump

@@ -17,6 +17,7 @@ use crate::observer::Observer;
 use crate::orders::{Clock, StandingOrders};
 use crate::protocol::{Blob, Call, Ending, Share, Spec};
 use crate::sampling::{Batch, CodeRegister, Dump, KernelCodeCapture, Ram, Ring, Shared, Tracer};
+use crate::turns::Turns;
 
 /// Runs one guest. Every outcome, failure included, goes to `front_end` as its last call.
 pub fn run(front_end: Arc<dyn FrontEnd>, adaptations: Adaptations) {
@@ -85,10 +86,13 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Error> {
         }
         let ending = machine.run(
             |cpu, vcpu| {
+                let counters = counters.vcpu(cpu, vcpu)?;
+                let turns = adaptations.turn_ns.map(Turns::new).transpose()?;
                 Ok(Observer::new(
                     cpu,
                     &shared,
-                    counters.vcpu(cpu, vcpu)?,
+                    counters,
+                    turns,
                     port_hook.as_deref(),
                 )?)
             },

@@ -15,6 +15,6 @@ mod vcpu;
 
 pub use host::{Overflow, Period, Request};
 pub use notice::Notice;
-pub use perf::hold_perf_hooks;
+pub use perf::{RunningTimer, hold_perf_hooks};
 pub use source::{NoSource, Source, Sources};
 pub use vcpu::{Platform, Vcpu, VcpuPmu};

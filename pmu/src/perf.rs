@@ -78,6 +78,32 @@ pub fn hold_perf_hooks() -> io::Result<impl Sized> {
     PerfCounter::open(Counter::TaskClock, Rings::Both)
 }
 
+/// A timer that stands still while the thread that made it does not run, and signals that thread.
+pub struct RunningTimer(PerfCounter);
+
+impl RunningTimer {
+    pub fn new(signal: c_int) -> io::Result<Self> {
+        let counter = PerfCounter::open(Counter::TaskClock, Rings::Both)?;
+        counter.signal_this_thread(signal).map(|()| Self(counter))
+    }
+
+    /// It fires after each `period_ns` from now on.
+    pub fn start(&mut self, period_ns: u64) -> io::Result<()> {
+        // The rest of an earlier period does not carry over.
+        self.0.armed = 0;
+        self.0.start(Some(period_ns))
+    }
+
+    pub fn stop(&mut self) -> io::Result<()> {
+        self.0.stop()
+    }
+
+    /// The nanoseconds that it has counted since the last call.
+    pub fn collect(&mut self) -> io::Result<u64> {
+        self.0.collect()
+    }
+}
+
 impl PerfCounter {
     pub(crate) fn open(counter: Counter, rings: Rings) -> io::Result<Self> {
         let mut attr = attributes(counter, rings);

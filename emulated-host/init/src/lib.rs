@@ -27,6 +27,7 @@ impl Settings {
     pub fn adaptations(self) -> Adaptations {
         Adaptations {
             preset_xcr0: self.preset_xcr0,
+            turn_ns: self.turn_ns,
             port_hook: (self.undo_stale_breakpoints).then_some(stale_int3::Int3Rescue::hook),
         }
     }

@@ -43,7 +43,7 @@ pub struct Accounts {
     pub reading: Reading,
     /// When the vCPU last entered or exited, while measuring.
     since: Option<MonotonicTime>,
-    /// Time in `KVM_RUN` but off the CPU, which the idle and stolen times share.
+    /// Time off the CPU, which the idle and stolen times share.
     waited_ns: u64,
     halted_ns: u64,
     interval: Option<Duration>,
@@ -59,6 +59,14 @@ impl Accounts {
             halted_ns: 0,
             interval: interval_ns.map(Duration::from_nanos),
             interval_end: None,
+        }
+    }
+
+    pub fn waited_for_cpu(&mut self, ns: u64) {
+        if let Some(exited) = &mut self.since {
+            *exited = *exited + Duration::from_nanos(ns);
+            self.waited_ns += ns;
+            self.reading.stolen_ns += ns;
         }
     }
 

@@ -78,6 +78,13 @@ impl<'a> VcpuCounters<'a> {
         self.measuring = measuring;
     }
 
+    /// So much of the present stop was spent without a host CPU.
+    pub fn waited_for_cpu(&mut self, ns: u64) {
+        if let Some(accounts) = &mut self.accounts {
+            accounts.waited_for_cpu(ns);
+        }
+    }
+
     /// When the run that is about to start must be stopped.
     pub fn deadline(&self) -> Option<MonotonicTime> {
         self.deadline

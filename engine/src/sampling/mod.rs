@@ -2,6 +2,7 @@
 
 mod code;
 mod dump;
+mod host_time;
 mod ring;
 mod sleepers;
 mod ticker;
@@ -12,6 +13,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 pub use code::{CodeRegister, KernelCodeCapture};
 pub use dump::Dump;
 use guest_walker::GuestKernel;
+pub use host_time::HostTime;
 pub use ring::{Batch, Ring};
 pub use sleepers::SleeperSampler;
 pub use ticker::{Firing, Ticker};

@@ -67,6 +67,11 @@ impl Ticker {
         postponed_ns / self.spec.interval_ns
     }
 
+    /// Drops the ticks that are due, and returns their number.
+    pub fn skip(&mut self, now_ns: u64) -> u64 {
+        self.fire(now_ns).map_or(0, |firing| 1 + firing.missed)
+    }
+
     /// Serves the newest tick that is due, if any is.
     pub fn fire(&mut self, now_ns: u64) -> Option<Firing> {
         let late_ns = now_ns.checked_sub(self.due_ns())?;

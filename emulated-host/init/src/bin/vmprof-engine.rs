@@ -70,14 +70,11 @@ fn linger() {
     (0..LINGER_NAPS).for_each(|_| std::thread::sleep(LINGER_NAP));
 }
 
-/// Linux would switch between busy vCPUs only at its tick, every few million instructions.
-fn shorten_turns(turn_ns: u64) -> Result<(), Box<dyn Error>> {
+/// The engine ends each vCPU's turn itself, so Linux is to switch threads only when one stops.
+fn leave_turns_to_the_engine() -> Result<(), Box<dyn Error>> {
     mount_at("debugfs", "/sys/kernel/debug")?;
-    // A vCPU that is woken must wait its turn, or it would meet the locks that its waker holds.
-    for feature in ["HRTICK", "NO_WAKEUP_PREEMPTION"] {
-        fs::write("/sys/kernel/debug/sched/features", feature)?;
-    }
-    fs::write("/sys/kernel/debug/sched/base_slice_ns", turn_ns.to_string())?;
+    fs::write("/sys/kernel/debug/sched/features", "NO_WAKEUP_PREEMPTION")?;
+    fs::write("/sys/kernel/debug/sched/base_slice_ns", "100000000")?;
     Ok(())
 }
 
@@ -123,7 +120,9 @@ fn serve() -> Result<(), Box<dyn Error>> {
         finit_module(File::open(&path)?, c"", ModuleInitFlags::empty())
             .map_err(|errno| format!("cannot load {}: {errno}", path.display()))?;
     }
-    settings.turn_ns.map(shorten_turns).transpose()?;
+    if settings.turn_ns.is_some() {
+        leave_turns_to_the_engine()?;
+    }
     let _patches = (settings.spare_first_cpu.then(move_to_the_other_cpus)).transpose()?;
     engine::run(Arc::new(Window::open()?), settings.adaptations());
     Ok(())
