@@ -1,4 +1,6 @@
 //! The emulated host: QEMU's software CPU with AMD-V, under a stock kernel with `kvm_amd`.
+//!
+//! vmprof starts its own through the crate `emulated-host`. [`Qemu::command`] serves other programs.
 
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
