@@ -1,6 +1,8 @@
 // Writes random values to every MSR of both vendors' PMUs, on CPUs 0 and 1.
 
+#define _GNU_SOURCE
 #include <fcntl.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,7 +30,13 @@ int main(void) {
     int cpus[] = {open("/dev/cpu/0/msr", O_RDWR), open("/dev/cpu/1/msr", O_RDWR)};
     int accepted = 0, refused = 0;
     srand48(1);
-    for (int round = 0; round < 40; round++)
+    for (int round = 0; round < 40; round++) {
+        // From the other CPU, each access would wait for an interrupt to be answered.
+        cpu_set_t here;
+        CPU_ZERO(&here);
+        CPU_SET(round % 2, &here);
+        if (sched_setaffinity(0, sizeof here, &here))
+            return 1;
         for (size_t range = 0; range < sizeof ranges / sizeof *ranges; range++)
             for (uint32_t index = 0; index < ranges[range].count; index++) {
                 off_t msr = ranges[range].first + index;
@@ -38,5 +46,6 @@ int main(void) {
                 works &= pread(cpu, &value, 8, msr) == 8;
                 works ? accepted++ : refused++;
             }
+    }
     printf("noise-accepted %d\nnoise-refused %d\n", accepted, refused);
 }
