@@ -155,16 +155,8 @@ fn a_timeout_shows_a_guest_that_spins_with_interrupts_off_and_its_sleepers() {
     let scratch = Scratch::new();
     // With a delay before the reboot, a panic spins with interrupts off.
     let script = "sleep 1000 & until grep -q nanosleep /proc/$!/wchan; do :; done; \
-                  echo c > /proc/sysrq-trigger";
-    let options = [
-        "record",
-        "-F",
-        "5000",
-        "--append",
-        "panic=1000",
-        "--timeout",
-        "15s",
-    ];
+                  echo 1000 > /proc/sys/kernel/panic; echo c > /proc/sysrq-trigger";
+    let options = ["record", "-F", "5000", "--timeout", "15s"];
     let ran = scratch
         .vmprof(&[&options[..], &["sh", "-c", script]].concat())
         .with_status(124);

@@ -23,7 +23,7 @@ fn postgres_leads_from_its_executor_into_the_kernels_write_path() {
     let (ran, recording) = scratch.record_densely(
         &[
             &guest[..],
-            &["--paused", "--workload", "-U", "./postgres.sh"],
+            &["--paused", "--workload", "-U", "./postgres.sh", "280"],
         ]
         .concat(),
     );

@@ -358,7 +358,7 @@ fn code_comes_and_goes_on_6_12_with_kaslr_and_two_vcpus() {
 fn code_that_runs_with_interrupts_off_is_seen_where_perf_sees_none() {
     let scratch = with_sources();
     scratch.compile("stacks/ping_pong.c", "ping_pong", &[]);
-    let script = "perf record -q -e cpu-clock -F 2000 -o /tmp/perf.data ./ping_pong 0.45
+    let script = "perf record -q -N -B --no-bpf-event -e cpu-clock -F 2000 -o /tmp/perf.data ./ping_pong 0.52
         perf script -i /tmp/perf.data -F ip,sym";
     let (ran, recording) = scratch.record_densely(&["-U", "sh", "-ec", script]);
     let stdout = ran.text();
