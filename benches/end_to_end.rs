@@ -82,8 +82,7 @@ fn start_up(scratch: &Scratch) {
 /// Whole commands at vmprof's default rate: alone for the time, and under load for the shares.
 fn beside_callgrind(scratch: &Scratch) {
     scratch.compile("libraries.c", "libraries", &["-lm"]);
-    let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/demo.py");
-    let repeated = format!("import runpy\nfor _ in range(6): runpy.run_path({demo:?})");
+    let repeated = callgrind::repeated_demo(6);
     scratch.record(&["--host=emulated", "true"]);
     for (process, command) in [
         ("python3", &["python3", "-c", &repeated][..]),

@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 use crate::support::callgrind::{self, ByModule};
 use crate::support::{Scratch, under_load};
 
-const DEMO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/demo.py");
-
 fn agrees_with_callgrind_under_load(scratch: &Scratch, process: &str, command: &[&str]) {
     let truth = ByModule::by_callgrind(scratch, command);
     let options = ["--host", "emulated", "-U", "--"];
@@ -17,20 +15,22 @@ fn agrees_with_callgrind_under_load(scratch: &Scratch, process: &str, command: &
     let timer = callgrind::in_timer_interrupts(&recording);
     let missed = callgrind::missed(&recording);
     println!("{points:.2} points, {ratio:.3} times, {timer:.2}% timer, {missed:.2}% missed");
+    // Each workload is long enough that three points are four standard deviations.
     assert!(points <= 3.0 && (0.95..1.05).contains(&ratio));
     assert!(timer < 2.0 && missed < 1.0);
 }
 
 #[test]
 fn python_agrees_with_callgrind_on_an_overloaded_host() {
-    agrees_with_callgrind_under_load(&Scratch::new(), "python3", &["python3", DEMO]);
+    let program = callgrind::repeated_demo(3);
+    agrees_with_callgrind_under_load(&Scratch::new(), "python3", &["python3", "-c", &program]);
 }
 
 #[test]
 fn c_agrees_with_callgrind_on_an_overloaded_host() {
     let scratch = Scratch::new();
     scratch.compile("libraries.c", "libraries", &["-lm"]);
-    agrees_with_callgrind_under_load(&scratch, "libraries", &["./libraries", "12"]);
+    agrees_with_callgrind_under_load(&scratch, "libraries", &["./libraries", "30"]);
 }
 
 #[test]

@@ -151,7 +151,7 @@ fn a_boot_profile_shows_start_kernel_and_initcalls() {
 #[test]
 fn the_idle_task_unwinds_through_boot_code_that_has_been_freed() {
     for kernel in KERNELS {
-        let (_, recording) = Scratch::new().record(&["--kernel", kernel, "--idle", "sleep", "0.3"]);
+        let (_, recording) = Scratch::new().record(&["--kernel", kernel, "--idle", "sleep", "0.6"]);
         let idle = recording.select(|sample| sample.mode == "idle");
         let is_whole = |sample: &Sample| {
             sample.is_complete() && sample.passes_through(&["do_idle", "start_kernel"])

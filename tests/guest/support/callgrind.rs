@@ -5,6 +5,16 @@ use std::path::Path;
 
 use super::{Ran, Recording, Sample, Scratch};
 
+/// Has libc copy and fill by vectors, as it does on the emulated CPU, so that both run the same code.
+const NO_STRING_MOVES: &str =
+    "glibc.cpu.x86_rep_movsb_threshold=0x7fffffff:glibc.cpu.x86_rep_stosb_threshold=0x7fffffff";
+
+/// A Python program that does the work of `examples/demo.py` so many times.
+pub fn repeated_demo(times: u32) -> String {
+    let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/demo.py");
+    format!("import runpy\nfor _ in range({times}): runpy.run_path({demo:?})")
+}
+
 /// Instructions in user mode, by the file name of their module.
 pub struct ByModule(BTreeMap<String, f64>);
 
@@ -20,8 +30,8 @@ impl ByModule {
             "--tool=callgrind",
             "--callgrind-out-file=callgrind.out",
             "--compress-strings=no",
-            "--skip-plt=no",
         ]);
+        valgrind.env("GLIBC_TUNABLES", NO_STRING_MOVES);
         Ran::of(valgrind.args(command)).ok();
         let text = std::fs::read_to_string(scratch.path("callgrind.out")).unwrap();
         let (mut counts, mut module, mut lines) = (Self(BTreeMap::new()), "", text.lines());
