@@ -13,6 +13,6 @@ psql -qc 'TABLE pgbench_branches' >/dev/null 2>&1 || pgbench --initialize --quie
 pgbench --no-vacuum --transactions=20 >/dev/null
 
 vmprof-mark resume
-pgbench --no-vacuum --transactions="${1:-200}"
+pgbench --no-vacuum --transactions="${1:-2000}"
 vmprof-mark pause
 pg_ctl stop --silent --timeout=600
