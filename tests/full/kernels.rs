@@ -9,7 +9,7 @@ fn check_kernel(kernel: &str, options: &[&str]) -> String {
     let scratch = Scratch::new();
     scratch.compile("stacks/ping_pong.c", "ping_pong", &[]);
     // The copy is known only to the guest, and the overlay that holds it is a module.
-    let script = "./ping_pong 0.45; cp ping_pong copy; ./copy 0.15; timeout 0.2 find /usr/include -size +1G || true";
+    let script = "./ping_pong 1; cp ping_pong copy; ./copy 0.3; timeout 0.2 find /usr/include -size +1G || true";
     let (ran, recording) = scratch
         .record_densely(&[&["-U", "--kernel", kernel], options, &["sh", "-ec", script]].concat());
     for complaint in [" are lost", " is lost", "gets no PMU"] {
