@@ -133,7 +133,8 @@ fn samples_hold_one_mode_on_6_12() {
 
 #[test]
 fn a_boot_profile_shows_start_kernel_and_initcalls() {
-    let (_, recording) = Scratch::new().record(&["--boot", "--idle", "--vcpus", "2", "true"]);
+    let (_, recording) =
+        Scratch::new().record_densely(&["--boot", "--idle", "--vcpus", "2", "true"]);
     let early = recording.select(|sample| sample.passes_through(&["setup_arch", "start_kernel"]));
     assert!(!early.is_empty());
     let initcalls = recording.select(|sample| sample.has("do_one_initcall") && sample.pid == 1);
