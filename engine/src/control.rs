@@ -67,7 +67,12 @@ impl Control<'_> {
             }
             let mut orders = self.poll()?;
             if orders.agent_waits && !orders.stop && self.shared.job.get().is_none() {
-                self.link.tell(Call::Booted, &[]);
+                // QEMU cannot restore a CPU that it saved while that ran a guest.
+                self.shared.gate.shut_for(
+                    self.shared.rings.len(),
+                    || machine.kick_all(),
+                    || self.link.tell(Call::Booted, &[]),
+                );
                 orders = self.take_job()?;
             }
             if std::mem::replace(&mut dumps, orders.dumps) != orders.dumps

@@ -8,6 +8,7 @@ mod control;
 pub mod counters;
 mod devices;
 mod error;
+mod gate;
 mod link;
 mod observer;
 mod orders;

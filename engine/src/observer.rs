@@ -146,6 +146,7 @@ impl VcpuObserver for Observer<'_> {
         {
             hook.after_port_access(vcpu);
         }
+        self.shared.gate.pass();
         self.take_job()?;
         let start_ns = self.obey_orders();
         if let Some(sampled_at_ns) = self.sampled_at_ns.take() {

@@ -12,6 +12,7 @@ use crate::control::{Control, Input};
 use crate::counters::Counters;
 use crate::devices::{AgentPort, ConsoleOutput, HostDisk, HostFiles};
 use crate::error::Error;
+use crate::gate::Gate;
 use crate::link::{FrontEnd, Link};
 use crate::observer::Observer;
 use crate::orders::{Clock, StandingOrders};
@@ -55,6 +56,7 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Error> {
         code: CodeRegister::new(link.clone()),
         rings: (0..spec.vcpus).map(|_| Ring::default()).collect(),
         dump: Dump::default(),
+        gate: Gate::default(),
     };
     let input = attach_input(&mut machine, link, &spec, &shared)?;
 

@@ -19,6 +19,7 @@ pub use sleepers::SleeperSampler;
 pub use ticker::{Firing, Ticker};
 pub use tracer::{CpuState, Ram, Tracer};
 
+use crate::gate::Gate;
 use crate::orders::{Clock, StandingOrders};
 use crate::protocol::{Job, Sampling};
 
@@ -35,6 +36,7 @@ pub struct Shared {
     /// One for each vCPU.
     pub rings: Vec<Ring>,
     pub dump: Dump,
+    pub gate: Gate,
 }
 
 impl Shared {
