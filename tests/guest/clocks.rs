@@ -38,15 +38,14 @@ fn a_sleep_is_not_skipped_and_make_trusts_the_dates_of_what_the_guest_wrote() {
     let scratch = Scratch::new();
     scratch.write("Makefile", "copy: original\n\tcp original copy\n");
     // By the second make, the guest's clock is far behind the host's.
-    let script = "echo 1 >original; make; sleep 3; echo 2 >original; make; make";
+    let script = "exec 2>&1; echo 1 >original; make; sleep 3; echo 2 >original; make; make";
     let started = Instant::now();
     let ran = scratch.vmprof(&[
         "run", "--host", "emulated", "--rw", ".", "sh", "-ec", script,
     ]);
     assert!(started.elapsed() >= Duration::from_secs(3));
-    let ran = ran.ok();
     assert_eq!(
-        ran.text() + &ran.stderr,
+        ran.ok().text(),
         "cp original copy\ncp original copy\nmake: 'copy' is up to date.\n"
     );
 }

@@ -46,6 +46,9 @@ fn bad_options_get_one_line_and_lose_no_recording() {
     let scratch = Scratch::new();
     scratch.write("notes.txt", "no kernel");
     scratch.write("vmprof.data", "precious");
+    // This comes first since it also fetches, which would add a line below.
+    let elsewhere = Scratch::new();
+    let cache_without_qemu = elsewhere.own_cache(false);
     let cases: [(&[&str], &[&str]); 13] = [
         (&["--kernel", "notes.txt"], &["notes.txt", "bzImage"]),
         (&["--memory", "32M"], &["too little memory", "--memory"]),
@@ -67,10 +70,10 @@ fn bad_options_get_one_line_and_lose_no_recording() {
             words,
         );
     }
-    let (elsewhere, mut without_qemu) = (Scratch::new(), scratch.command(VMPROF));
+    let mut without_qemu = scratch.command(VMPROF);
     without_qemu
         .args(["record", "--host", "emulated", "true"])
-        .env("VMPROF_CACHE", elsewhere.own_cache(false))
+        .env("VMPROF_CACHE", cache_without_qemu)
         .env("PATH", "/nowhere");
     assert_refused(
         Ran::of(without_qemu.env_remove("VMPROF_QEMU")),

@@ -134,6 +134,8 @@ impl Scratch {
             .env("PATH", path);
         // Cargo's would send every guest program looking for its libraries in the build folder.
         command.env_remove("LD_LIBRARY_PATH");
+        // A test's own make is no part of the one that runs the tests.
+        command.env_remove("MAKEFLAGS").env_remove("MAKELEVEL");
         command
     }
 
