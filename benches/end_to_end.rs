@@ -79,7 +79,8 @@ fn start_up(scratch: &Scratch) {
     }
 }
 
-/// Whole commands at vmprof's default rate: alone for the time, and under load for the shares.
+/// Times are of whole commands, in turn, at vmprof's default rate. Shares are taken under load, and
+/// densely, so that chance does not hide a bias.
 fn beside_callgrind(scratch: &Scratch) {
     scratch.compile("libraries.c", "libraries", &["-lm"]);
     let repeated = callgrind::repeated_demo(6);
@@ -88,18 +89,20 @@ fn beside_callgrind(scratch: &Scratch) {
         ("python3", &["python3", "-c", &repeated][..]),
         ("libraries", &["./libraries", "100"]),
     ] {
-        let arguments = [&["record", "--host=emulated", "-U", "--"], command].concat();
-        let record = || scratch.vmprof(&arguments).ok();
-        let (peer_seconds, truth) = timed(|| ByModule::by_callgrind(scratch, command));
-        let (seconds, _) = timed(record);
-        under_load(record);
-        let recording = scratch.read("vmprof.data");
+        let arguments = [&["--host=emulated", "-U", "--"], command].concat();
+        let record = || scratch.vmprof(&[&["record"], &arguments[..]].concat()).ok();
+        let count = || ByModule::by_callgrind(scratch, command);
+        let (times, peer_runs): (_, Vec<_>) =
+            (0..3).map(|_| (timed(record).0, timed(count))).unzip();
+        let (peer_times, counts): (_, Vec<_>) = peer_runs.into_iter().unzip();
+        let (seconds, peer_seconds, truth) = (median(times), median(peer_times), &counts[0]);
+        let (_, recording) = under_load(|| scratch.record_densely(&arguments));
         let found = ByModule::by_vmprof(&recording, process);
         println!(
             "{process}, {:.2} G instructions: record {seconds:.1} s, callgrind {peer_seconds:.1} s; \
              under load {:.2} points apart, total {:+.2}%, {:.2}% in timer interrupts, {:.2}% missed",
             truth.total() / 1e9,
-            found.points_from(&truth),
+            found.points_from(truth),
             100.0 * (found.total() / truth.total() - 1.0),
             callgrind::in_timer_interrupts(&recording),
             callgrind::missed(&recording),

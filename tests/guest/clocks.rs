@@ -22,7 +22,7 @@ fn agrees_with_callgrind_under_load(scratch: &Scratch, process: &str, command: &
 
 #[test]
 fn python_agrees_with_callgrind_on_an_overloaded_host() {
-    let program = callgrind::repeated_demo(3);
+    let program = callgrind::repeated_demo(4);
     agrees_with_callgrind_under_load(&Scratch::new(), "python3", &["python3", "-c", &program]);
 }
 
