@@ -52,14 +52,15 @@ fn postgres_leads_from_its_executor_into_the_kernels_write_path() {
     let others = recording.select(|sample| !expected.contains(&sample.process.as_str()));
     assert!(others.is_empty(), "{:?}", others[0]);
 
+    // The executor writes from two places, each about as large as the default limit of a row.
     let tree = scratch
-        .vmprof(&["report", "-P", "postgres", "--tree"])
+        .vmprof(&["report", "-P", "postgres", "--tree", "--min-percent", "0"])
         .ok()
         .text();
-    let executor = tree
-        .find("standard_ExecutorRun")
-        .unwrap_or_else(|| panic!("{tree}"));
-    assert!(tree[executor..].contains("vfs_write"), "{tree}");
+    let mut rows = tree.lines();
+    for function in ["standard_ExecutorRun", "mdwrite", "pwrite", "vfs_write"] {
+        assert!(rows.any(|row| row.contains(function)), "{function}: {tree}");
+    }
 }
 
 #[test]
