@@ -68,9 +68,10 @@ impl Check {
         for (side, which) in comparison.sides.iter().zip(["baseline", "new"]).rev() {
             require_sound(side, which)?;
         }
+        let mut notes = comparison.notes.clone();
         let growth = limits
             .max_regression_percent
-            .map(|limit| check_growth(comparison, limit));
+            .map(|limit| check_growth(comparison, limit, &mut notes));
         let budgets = limits
             .budgets
             .iter()
@@ -80,7 +81,7 @@ impl Check {
                 .into_iter()
                 .chain(budgets)
                 .collect::<Result<_, _>>()?,
-            notes: comparison.notes.clone(),
+            notes,
         })
     }
 
@@ -115,7 +116,11 @@ fn require_sound(side: &Side<'_>, which: &'static str) -> Result<(), CheckError>
     }
 }
 
-fn check_growth(comparison: &Comparison<'_>, limit: f64) -> Result<Finding, CheckError> {
+fn check_growth(
+    comparison: &Comparison<'_>,
+    limit: f64,
+    notes: &mut Notes,
+) -> Result<Finding, CheckError> {
     let total = comparison.total;
     let growth = total.change * 100.0 / total.old;
     // Every lost sample may have belonged to the selection.
@@ -123,8 +128,18 @@ fn check_growth(comparison: &Comparison<'_>, limit: f64) -> Result<Finding, Chec
         .sides
         .iter()
         .map(|side| percent(side.recording.accounting.lost, side.all.samples));
-    let error = total.error * 100.0 / total.old + lost.sum::<f64>();
-    if error > limit && growth - error <= limit {
+    let lost = lost.sum::<f64>();
+    let in_percent = |error: f64| error * 100.0 / total.old + lost;
+    let is_unresolved = |error: f64| error > limit && growth - error <= limit;
+    // A deterministic total's error is a loose bound, so only too coarse a sample refuses a verdict.
+    let error = in_percent(if comparison.deterministic {
+        let [old, new] =
+            (comparison.sides.each_ref()).map(|side| side.per_iteration(side.quantum()));
+        old.hypot(new)
+    } else {
+        total.error
+    });
+    if is_unresolved(error) {
         let samples = comparison
             .sides
             .iter()
@@ -136,6 +151,11 @@ fn check_growth(comparison: &Comparison<'_>, limit: f64) -> Result<Finding, Chec
             samples,
             error,
         });
+    }
+    if is_unresolved(in_percent(total.error)) {
+        notes.warnings.push(format!(
+            "the total's error may exceed the limit of {limit}%, so this verdict may be chance; run longer, raise -F, or loosen the limit"
+        ));
     }
     let failed = growth > limit;
     Ok(Finding {
@@ -171,7 +191,14 @@ fn causes(comparison: &Comparison<'_>) -> Vec<String> {
         .take(MOST)
         .collect();
     let largest = leaves.first().map_or(0.0, |function| function.own.change);
-    leaves.retain(|function| function.own.change >= largest / 5.0);
+    // A large function's noise can rival a small one's growth, so it is named only while much of
+    // the growth is unexplained.
+    let mut explained = 0.0;
+    leaves.retain(|FunctionChange { own, .. }| {
+        let is_needed = explained < growth * 2.0 / 3.0;
+        explained += own.change;
+        own.change >= largest / 5.0 && (is_needed || own.change > own.error / Z_95)
+    });
 
     // The smallest of the callers that grew is the nearest to the cause. A third of the growth is
     // enough: of a short system call's cost, half lies outside its handler.

@@ -1,5 +1,6 @@
 //! Compares two recordings, telling change from noise. `docs/reading.md` gives the rules.
 
+mod breaks;
 mod check;
 mod names;
 mod render;
@@ -117,6 +118,8 @@ struct Side<'a> {
     recording: &'a Recording,
     event: u16,
     all: Cost,
+    /// See [`breaks::variance`].
+    break_variance: f64,
     iterations: Option<u64>,
 }
 
@@ -136,9 +139,13 @@ impl<'a> Side<'a> {
             recording,
             event,
             all: Cost::default(),
+            break_variance: 0.0,
             iterations: iterations.filter(|&n| n > 0),
         };
         side.all = Cost::of(side.samples());
+        if side.event().unit == Unit::Nanoseconds {
+            side.break_variance = breaks::variance(side.samples());
+        }
         side
     }
 
@@ -165,13 +172,26 @@ impl<'a> Side<'a> {
         self.all.weight as f64 / self.all.samples.max(1) as f64
     }
 
-    /// The variance of a part's weight. Samples are taken as independent; when the whole is
-    /// known exactly, only how it is divided is uncertain.
-    fn variance(&self, part: Cost, whole_is_exact: bool) -> f64 {
-        let elsewhere = 1.0 - percent(part.weight, self.all.weight) / 100.0;
-        part.squares * if whole_is_exact { elsewhere } else { 1.0 }
-            + (self.quantum() / Z_95).powi(2)
+    /// The variance of a part's weight, from how the whole is divided and from the whole's own
+    /// variance. Samples are taken as independent.
+    fn variance(&self, part: Cost, whole: Whole) -> f64 {
+        let share = percent(part.weight, self.all.weight) / 100.0;
+        let of_whole = match whole {
+            Whole::Given => 0.0,
+            Whole::Deterministic => self.break_variance,
+            Whole::Sampled => part.squares,
+        };
+        part.squares * (1.0 - share) + of_whole * share + (self.quantum() / Z_95).powi(2)
     }
+}
+
+/// How well a recording's total is known.
+#[derive(Clone, Copy)]
+enum Whole {
+    /// Exactly, as for a share of it.
+    Given,
+    Deterministic,
+    Sampled,
 }
 
 /// One quantity in both recordings.
@@ -202,7 +222,7 @@ struct FunctionChange {
 /// Decides what counts as a change.
 struct Judge<'s, 'a> {
     sides: &'s [Side<'a>; 2],
-    deterministic: bool,
+    whole: Whole,
     /// `None` where the machine's speed changes no count.
     drift_percent: Option<f64>,
 }
@@ -215,10 +235,9 @@ impl Judge<'_, '_> {
         };
         let [old, new] = both(&|side, part| side.per_iteration(part.weight as f64));
         let [old_share, new_share] = both(&|side, part| percent(part.weight, side.all.weight));
-        let errors =
-            both(&|side, part| side.per_iteration(side.variance(part, self.deterministic).sqrt()));
+        let errors = both(&|side, part| side.per_iteration(side.variance(part, self.whole).sqrt()));
         let share_errors = both(&|side, part| {
-            side.variance(part, true).sqrt() * 100.0 / side.all.weight.max(1) as f64
+            side.variance(part, Whole::Given).sqrt() * 100.0 / side.all.weight.max(1) as f64
         });
         let (change, error) = (new - old, errors[0].hypot(errors[1]));
 
@@ -324,7 +343,11 @@ impl<'a> Comparison<'a> {
         };
         let judge = Judge {
             sides: &sides,
-            deterministic,
+            whole: if deterministic {
+                Whole::Deterministic
+            } else {
+                Whole::Sampled
+            },
             drift_percent: (clock != Some(Clock::Instructions)).then_some(options.drift_percent),
         };
         let total = judge.change([sides[0].all, sides[1].all], z_for(1));

@@ -8,7 +8,7 @@ use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::Value;
 
-use crate::builder::{Builder, header, read};
+use crate::builder::{Builder, MS, header, read};
 use crate::{MARKUP, json, written};
 
 fn builder(header: &Header, costs: &[(&str, usize)]) -> Builder {
@@ -231,6 +231,52 @@ fn the_gate_holds_at_its_threshold_and_names_the_cause() {
         !passed && text.contains("FAIL culprit takes 10.00%"),
         "{text}"
     );
+}
+
+#[test]
+fn a_change_within_noise_is_blamed_only_for_what_others_leave_unexplained() {
+    let old = exact(&[("large", 1275), ("small", 150), ("tiny", 0), ("rest", 480)]);
+    let blamed = |large, small, tiny| {
+        let costs = [("large", large), ("small", small), ("tiny", tiny)];
+        let new = exact(&[&costs[..], &[("rest", 474)]].concat());
+        let (_, text) = check(&old, &new, Some(1.0), None).unwrap();
+        costs.map(|(name, _)| text.contains(&format!("in {name}")))
+    };
+    assert_eq!(blamed(1284, 183, 0), [false, true, false]);
+    assert_eq!(blamed(1284, 183, 8), [false, true, true]);
+    assert_eq!(blamed(1295, 172, 0), [true, true, false]);
+    assert_eq!(blamed(1303, 150, 2), [true, false, false]);
+}
+
+#[test]
+fn each_break_in_a_deterministic_run_adds_to_the_error_of_its_total() {
+    let broken = |breaks: usize, extra| {
+        let mut builder = Builder::new(&header(Host::Deterministic));
+        for _ in 0..breaks {
+            builder.add(10, &["f"]).next.time_ns += MS;
+        }
+        builder.add(2000 - 10 * breaks + extra, &["f"]);
+        read(&builder.finish())
+    };
+    let verdict = |breaks| {
+        let (old, new) = (broken(breaks, 0), broken(breaks, 6));
+        let (passed, text) = check(&old, &new, Some(1.0), None).unwrap();
+        assert!(passed, "{text}");
+        let is_change = json(|out| compare(&old, &new).write_json(out))["changed"] == true;
+        (text, is_change)
+    };
+    for (breaks, error, is_change, warns) in [
+        (0, "± 0.07%", true, false),
+        (20, "± 0.62%", false, false),
+        (100, "± 1.39%", false, true),
+    ] {
+        let (text, changed) = verdict(breaks);
+        assert!(text.contains(error), "{text}");
+        assert_eq!(
+            (changed, text.contains("may be chance")),
+            (is_change, warns)
+        );
+    }
 }
 
 #[test]
