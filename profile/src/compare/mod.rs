@@ -118,7 +118,7 @@ struct Side<'a> {
     recording: &'a Recording,
     event: u16,
     all: Cost,
-    /// See [`breaks::variance`].
+    /// Of a deterministic run's timer. See [`breaks::variance`].
     break_variance: f64,
     iterations: Option<u64>,
 }
@@ -143,7 +143,7 @@ impl<'a> Side<'a> {
             iterations: iterations.filter(|&n| n > 0),
         };
         side.all = Cost::of(side.samples());
-        if side.event().unit == Unit::Nanoseconds {
+        if recording.header.host == Host::Deterministic && side.event().unit == Unit::Nanoseconds {
             side.break_variance = breaks::variance(side.samples());
         }
         side
