@@ -16,6 +16,7 @@ mod linux;
 mod memory;
 mod modules;
 mod paging;
+mod process;
 mod registers;
 mod table;
 mod unwind;
@@ -24,12 +25,14 @@ mod walker;
 pub use flat::{DamagedTable, TABLE_FORMAT};
 pub use frame::{End, Frame, ModuleId};
 pub use image::{
-    ImageError, Int3Handler, KernelSymbols, KernelTables, Missing, module_member_offsets,
+    ImageError, Int3Handler, KernelSymbols, KernelTables, Missing, RdpmcUnknown,
+    module_member_offsets,
 };
 pub use linux::{GuestKernel, KernelFunction, Sleeper, Task, TaskState};
 pub use memory::{PAGE_SIZE, PhysAddr, PhysicalMemory, VirtAddr};
 pub use modules::{FileKey, Modules, NewCode, PageSource, Symbol};
+pub use process::{Mapping, Process};
 pub use registers::Registers;
 pub use table::{TableError, UnwindTable};
-pub use unwind::{Mapping, Process, UserUnwinder};
+pub use unwind::UserUnwinder;
 pub use walker::{Options, Walker};

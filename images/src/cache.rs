@@ -11,6 +11,8 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{During, Error};
 
+/// Held by whoever fetches a kernel or QEMU.
+pub(crate) const FETCH_LOCK: &str = "fetch";
 pub(crate) const DAY: Duration = Duration::from_secs(86_400);
 /// Each rebuild of a user's kernel leaves derived files behind, so unused ones expire.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(14 * 86_400);
@@ -85,9 +87,9 @@ impl Cache {
 
     /// Removes the kernels, QEMU and all that was derived from files. It waits for any fetch.
     pub fn clear(&self) -> Result<(), Error> {
-        let _lock = self.lock(crate::store::LOCK, || ())?;
+        let _lock = self.lock(FETCH_LOCK, || ())?;
         // Moved first, so that nothing is ever seen half removed.
-        let doomed = self.staging(crate::store::LOCK)?;
+        let doomed = self.staging(FETCH_LOCK)?;
         for name in ["names", "kernels", "qemu", "derived"] {
             let folder = self.dir.join(name);
             if folder.exists() {

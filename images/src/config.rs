@@ -2,7 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::Driver;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    BuiltIn,
+    Module,
+    Absent,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct KernelConfig {

@@ -11,7 +11,8 @@ use std::sync::OnceLock;
 use crate::{Initramfs, Kernel, Module};
 
 const QEMU: &str = "qemu-system-x86_64";
-const QEMU_VARIABLE: &str = "VMPROF_QEMU";
+/// The environment variable that names the QEMU to use.
+pub const QEMU_VARIABLE: &str = "VMPROF_QEMU";
 
 /// Without fast string moves, libc and the kernel copy by words, which emulates eight times faster.
 /// MPX and protection keys would only add state to switch at each exit.

@@ -7,8 +7,8 @@ use memmap2::Mmap;
 
 use crate::config::REQUIREMENTS;
 use crate::error::{During, Error};
-use crate::modules::ModuleIndex;
-use crate::{Cache, Driver, KernelConfig, KernelSpec, Requirement, Series, Vmlinux};
+use crate::module_index::ModuleIndex;
+use crate::{Cache, Driver, KernelConfig, Requirement, Vmlinux};
 
 #[derive(Clone, Debug)]
 pub struct Kernel {
@@ -28,21 +28,6 @@ pub struct Kernel {
     pub modules: Option<PathBuf>,
     pub(crate) index: ModuleIndex,
     pub(crate) cache: Cache,
-}
-
-impl Cache {
-    /// Finds the kernel, fetching it on first need. `modules` is the value of `--modules`.
-    pub fn kernel(&self, spec: &KernelSpec, modules: Option<&Path>) -> Result<Kernel, Error> {
-        match spec {
-            KernelSpec::Path(path) => self.open_kernel(path, modules),
-            _ => self.open_kernel(&self.locate(spec)?, modules),
-        }
-    }
-
-    /// The kernel under the guest when KVM is emulated. It has `kvm_amd` as a module.
-    pub fn emulated_host_kernel(&self) -> Result<Kernel, Error> {
-        self.kernel(&KernelSpec::Series(Series::EMULATED_HOST), None)
-    }
 }
 
 impl Kernel {

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use crate::cache::{fingerprint, hex};
 use crate::error::{During, Error};
 use crate::kernel::map;
-use crate::modules::ModuleIndex;
+use crate::module_index::ModuleIndex;
 use crate::vmlinux::{is_bzimage, is_elf};
 use crate::{Cache, ImageError, Kernel, KernelConfig, Vmlinux};
 

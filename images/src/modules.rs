@@ -1,14 +1,13 @@
 //! Which drivers a kernel has, and the modules to load for them, in order.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use crate::Kernel;
 use crate::cache::fingerprint;
 use crate::config::REQUIREMENTS;
-use crate::depmod::{ModuleInfo, module_name, read_module};
+use crate::depmod::{ModuleInfo, read_module};
 use crate::error::{During, Error};
+use crate::{Driver, Kernel};
 
 /// A string that each driver always holds, for a kernel that comes with nothing but itself.
 const DRIVER_STRINGS: &[(&str, &[u8])] = &[
@@ -20,64 +19,11 @@ const DRIVER_STRINGS: &[(&str, &[u8])] = &[
     ("ext4", b"EXT4-fs"),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Driver {
-    BuiltIn,
-    Module,
-    Absent,
-}
-
 pub struct Module {
     /// With underscores, as the kernel spells it.
     pub name: String,
     /// Uncompressed.
     pub bytes: Vec<u8>,
-}
-
-/// What `modules.dep` and `modules.builtin` say.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ModuleIndex {
-    modules: HashMap<String, Entry>,
-    built_in: Option<HashSet<String>>,
-}
-
-#[derive(Clone, Debug)]
-struct Entry {
-    path: PathBuf,
-    needs: Vec<String>,
-}
-
-impl ModuleIndex {
-    pub(crate) fn read(dir: &Path) -> Result<Self, Error> {
-        let dep = dir.join("modules.dep");
-        let text = fs::read_to_string(&dep).during("read", &dep)?;
-        let name = |path: &str| module_name(Path::new(path));
-        let modules = text.lines().filter_map(|line| {
-            let (path, needs) = line.split_once(':')?;
-            let entry = Entry {
-                path: dir.join(path),
-                needs: needs.split_whitespace().filter_map(name).collect(),
-            };
-            Some((name(path)?, entry))
-        });
-        let built_in = fs::read_to_string(dir.join("modules.builtin")).ok();
-        Ok(Self {
-            modules: modules.collect(),
-            built_in: built_in.map(|text| text.lines().filter_map(name).collect()),
-        })
-    }
-
-    /// Adds `name` to `order`, after everything it needs.
-    fn visit<'a>(&'a self, name: &str, seen: &mut HashSet<&'a str>, order: &mut Vec<&'a str>) {
-        if let Some((name, entry)) = self.modules.get_key_value(name)
-            && seen.insert(name)
-        {
-            for needed in entry.needs.iter().rev() {
-                self.visit(needed, seen, order);
-            }
-            order.push(name);
-        }
-    }
 }
 
 impl Kernel {

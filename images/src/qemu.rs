@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::apt::{Apt, download_progress};
+use crate::cache::FETCH_LOCK;
 use crate::cache::{DAY, age};
 use crate::error::{During, Error};
 use crate::package::numbers;
-use crate::store::{LOCK, file_names};
+use crate::store::file_names;
 use crate::{Cache, archive};
 
 /// The release of Debian whose QEMU is tested: 10.0.
@@ -86,13 +87,13 @@ impl Cache {
     /// Fetches QEMU unless it is cached. With `update`, fetches the newest on offer.
     pub fn fetch_qemu(&self, update: bool) -> Result<StoredQemu, Error> {
         let system = Apt::system().ok_or(Error::NoAptForQemu)?;
-        let _lock = self.lock(LOCK, || {
+        let _lock = self.lock(FETCH_LOCK, || {
             eprintln!("vmprof: waiting for another vmprof to finish fetching");
         })?;
         if !update && let Some(stored) = self.stored_qemu() {
             return Ok(stored);
         }
-        let scratch = self.staging(LOCK)?;
+        let scratch = self.staging(FETCH_LOCK)?;
         self.store_qemu(&system, scratch.path()).map_err(|error| {
             let error = match error {
                 Error::Apt { program, message } => {

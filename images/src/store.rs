@@ -5,12 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::apt::{Apt, download_progress};
+use crate::cache::FETCH_LOCK;
 use crate::error::{During, Error};
 use crate::local::{host_kernel, image_under, installed_under};
 use crate::package::{Choice, numbers};
-use crate::{Cache, KernelSpec, archive, depmod};
+use crate::{Cache, Kernel, KernelSpec, Series, archive, depmod};
 
-pub(crate) const LOCK: &str = "fetch";
 const VERSION_FILE: &str = "package-version";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +24,19 @@ pub struct StoredKernel {
 }
 
 impl Cache {
+    /// Finds the kernel, fetching it on first need. `modules` is the value of `--modules`.
+    pub fn kernel(&self, spec: &KernelSpec, modules: Option<&Path>) -> Result<Kernel, Error> {
+        match spec {
+            KernelSpec::Path(path) => self.open_kernel(path, modules),
+            _ => self.open_kernel(&self.locate(spec)?, modules),
+        }
+    }
+
+    /// The kernel under the guest when KVM is emulated. It has `kvm_amd` as a module.
+    pub fn emulated_host_kernel(&self) -> Result<Kernel, Error> {
+        self.kernel(&KernelSpec::Series(Series::EMULATED_HOST), None)
+    }
+
     /// Oldest first.
     pub fn stored_kernels(&self) -> Vec<StoredKernel> {
         let names = file_names(&self.dir().join("names"));
@@ -66,7 +79,7 @@ impl Cache {
         self.fetch(spec, true)
     }
 
-    pub(crate) fn locate(&self, spec: &KernelSpec) -> Result<PathBuf, Error> {
+    fn locate(&self, spec: &KernelSpec) -> Result<PathBuf, Error> {
         if let Some(stored) = self.stored_kernel(spec) {
             return Ok(stored.image);
         }
@@ -89,7 +102,7 @@ impl Cache {
 
     fn fetch(&self, spec: &KernelSpec, update: bool) -> Result<StoredKernel, Error> {
         let system = Apt::system().ok_or_else(|| Error::NoApt(spec.to_string()))?;
-        let _lock = self.lock(LOCK, || {
+        let _lock = self.lock(FETCH_LOCK, || {
             eprintln!("vmprof: waiting for another vmprof to finish fetching a kernel");
         })?;
         if !update && let Some(stored) = self.stored_kernel(spec) {
@@ -101,7 +114,7 @@ impl Cache {
         let debian = archive::suites_for(spec).into_iter().map(Some);
         let (mut failure, mut available) = (None, Vec::new());
         for suites in own_lists.into_iter().chain(debian) {
-            let scratch = self.staging(LOCK)?;
+            let scratch = self.staging(FETCH_LOCK)?;
             let mut attempt = || {
                 let open = |suites: &Vec<_>| archive::open(&system, suites, scratch.path());
                 let private = suites.as_ref().map(open).transpose()?;

@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::NoSource;
 use crate::event::{Counter, EventSpec};
 
 /// A guest can program any number of raw events, and must not flood the terminal with them.
 const MAX_NOTICES: usize = 16;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Notice {
     TimeForCycles(NoSource),
     /// The guest programmed a counter that will stand still.

@@ -9,42 +9,12 @@ use crate::host::HostCounter;
 use crate::model::{Fault, Model};
 use crate::notice::Notices;
 use crate::rings::{RingEstimator, Stretch};
-use crate::{Notice, Overflow, Request, Sources};
+use crate::{Notice, Overflow, Platform, Request, Vcpu};
 
 /// Any shorter, and the vCPU is stopped again before it has entered the guest.
 const SHORTEST_RUN_NS: u64 = 25_000;
 /// How often a vCPU is stopped only to see what it is doing.
 const LOOK_INTERVAL_NS: u64 = 500_000;
-/// What both are multiplied by where exits are slow.
-const SLOWDOWN: u64 = 4;
-
-/// A stopped vCPU.
-pub trait Vcpu {
-    /// The current privilege level.
-    fn cpl(&mut self) -> u8;
-    /// Whether an NMI is pending or being handled.
-    fn in_nmi(&mut self) -> io::Result<bool>;
-    /// The local APIC's entry for performance-counter interrupts.
-    fn lvtpc(&mut self) -> io::Result<u32>;
-    fn inject_nmi(&mut self) -> io::Result<()>;
-}
-
-/// What a vCPU's counters run on.
-#[derive(Clone, Debug)]
-pub struct Platform {
-    pub sources: Sources,
-    pub tsc_khz: u32,
-    /// The signal that stops the vCPU when sent to its thread.
-    pub kick_signal: i32,
-    /// An exit takes about 100 µs rather than a few, as when the host is emulated.
-    pub slow_exits: bool,
-}
-
-impl Platform {
-    fn paced(&self, ns: u64) -> u64 {
-        if self.slow_exits { ns * SLOWDOWN } else { ns }
-    }
-}
 
 /// It must be made and used on the vCPU's thread, which its perf events follow.
 ///

@@ -1,100 +1,35 @@
 //! What a walk needs to know about a kernel, taken once from its ELF file.
 
 mod btf;
+mod elf;
 mod int3;
 mod kallsyms;
 pub(crate) mod landmarks;
 pub(crate) mod layout;
+mod missing;
 pub(crate) mod orc;
 mod rdpmc;
 pub(crate) mod symbols;
 
-use std::fmt;
 use std::ops::Range;
 
-use object::read::elf::ElfFile64;
-use object::{Architecture, LittleEndian, Object, ObjectSection, SectionKind};
 use serde::{Deserialize, Serialize};
 
 use crate::flat::{self, DamagedTable, Flat};
-use crate::memory::index;
 use btf::Btf;
 pub use btf::module_member_offsets;
+pub use elf::ImageError;
+pub(crate) use elf::KERNEL_MAP;
+use elf::{Image, relative};
 pub use int3::Int3Handler;
 use landmarks::Landmarks;
 use layout::Layouts;
+pub use missing::Missing;
+pub(crate) use orc::Unwinder;
 use orc::{OrcEntry, OrcFormat};
+pub use rdpmc::RdpmcUnknown;
 pub use symbols::KernelSymbols;
 use symbols::SymbolTable;
-
-/// Where x86-64 kernels are linked and, give or take KASLR, run: `__START_KERNEL_map`.
-pub(crate) const KERNEL_MAP: u64 = 0xffff_ffff_8000_0000;
-
-/// Why a file gives no tables at all.
-#[derive(Debug, thiserror::Error)]
-pub enum ImageError {
-    #[error("the kernel is not a valid 64-bit ELF file")]
-    Elf(#[from] object::Error),
-    #[error("the ELF file is not an x86-64 Linux kernel")]
-    NotAKernel,
-}
-
-/// Something that a kernel lacks. It displays as the cause and what is lost by it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Missing {
-    /// Neither a symbol table nor kallsyms in a known layout.
-    Symbols,
-    /// Functions have symbols, but variables do not.
-    DataSymbols,
-    Btf,
-    /// A structure lacks this member.
-    Member(String),
-    /// Neither ORC nor frame pointers.
-    Unwinder,
-    /// ORC in the layout that this describes.
-    OrcLayout(String),
-}
-
-impl fmt::Display for Missing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const TASKS: &str = "process names, user stacks and module names are lost";
-        const LEAF: &str = "kernel stacks hold one frame";
-        match self {
-            Self::Symbols => write!(
-                f,
-                "the kernel has no kallsyms in a known layout (CONFIG_KALLSYMS): kernel function names, {TASKS}"
-            ),
-            Self::DataSymbols => write!(f, "the kernel lacks CONFIG_KALLSYMS_ALL: {TASKS}"),
-            Self::Btf => write!(
-                f,
-                "the kernel has no readable BTF (CONFIG_DEBUG_INFO_BTF): {TASKS}"
-            ),
-            Self::Member(name) => write!(
-                f,
-                "the kernel's structures have an unknown layout, without {name}: what is read through them is lost"
-            ),
-            Self::Unwinder => write!(
-                f,
-                "the kernel has neither CONFIG_UNWINDER_ORC nor CONFIG_UNWINDER_FRAME_POINTER: {LEAF}"
-            ),
-            Self::OrcLayout(which) => {
-                write!(
-                    f,
-                    "the kernel's ORC tables have an unknown layout ({which}): {LEAF}"
-                )
-            }
-        }
-    }
-}
-
-/// How kernel stacks are unwound.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Unwinder {
-    Orc(OrcFormat),
-    FramePointer,
-    None,
-}
 
 /// The small part of the tables. All addresses are link addresses.
 #[derive(Clone, Serialize, Deserialize)]
@@ -111,7 +46,7 @@ pub(crate) struct Facts {
     pub landmarks: Landmarks,
     pub layouts: Layouts,
     missing: Vec<Missing>,
-    rdpmc_sites: Result<Vec<u64>, String>,
+    rdpmc_sites: Result<Vec<u64>, RdpmcUnknown>,
     int3_handler: Option<Int3Handler>,
 }
 
@@ -212,8 +147,13 @@ impl KernelTables {
     }
 
     /// The link address of every RDPMC instruction, or why they cannot all be found for sure.
+    pub fn every_rdpmc(&self) -> Result<&[u64], &RdpmcUnknown> {
+        self.facts.rdpmc_sites.as_deref()
+    }
+
+    /// [`every_rdpmc`](Self::every_rdpmc), with its error as text.
     pub fn rdpmc_sites(&self) -> Result<&[u64], &str> {
-        self.facts.rdpmc_sites.as_deref().map_err(String::as_str)
+        self.every_rdpmc().map_err(RdpmcUnknown::as_str)
     }
 
     pub fn int3_handler(&self) -> Option<Int3Handler> {
@@ -243,105 +183,5 @@ impl KernelTables {
             self.facts.image.start.checked_add(offset.into())
         };
         Some(bound(position)?..bound(position + 1)?)
-    }
-}
-
-fn relative(image: &Range<u64>, link_address: u64) -> Option<u32> {
-    u32::try_from(link_address.checked_sub(image.start)?).ok()
-}
-
-/// A kernel's ELF file.
-struct Image<'a> {
-    elf: ElfFile64<'a, LittleEndian>,
-    /// Those that are loaded in the kernel's own mapping.
-    sections: Vec<Section<'a>>,
-    span: Range<u64>,
-}
-
-struct Section<'a> {
-    name: &'a str,
-    address: u64,
-    data: &'a [u8],
-    executable: bool,
-}
-
-impl<'a> Image<'a> {
-    /// Kernels have about 50. Searches go through all of them.
-    const MAX_SECTIONS: usize = 256;
-
-    fn parse(bytes: &'a [u8]) -> Result<Self, ImageError> {
-        let elf = ElfFile64::<LittleEndian>::parse(bytes)?;
-        let mut sections = Vec::new();
-        let mut end = 0;
-        for section in elf
-            .sections()
-            .filter(|section| section.address() >= KERNEL_MAP)
-        {
-            let address = section.address();
-            end = end.max(
-                address
-                    .checked_add(section.size())
-                    .ok_or(ImageError::NotAKernel)?,
-            );
-            let name = section.name()?;
-            // Debian's 7.3 kernel has `.data` marked as executable.
-            let executable = section.kind() == SectionKind::Text && !name.starts_with(".data");
-            sections.push(Section {
-                name,
-                address,
-                data: section.data()?,
-                executable,
-            });
-        }
-        let text = sections.iter().find(|section| section.name == ".text");
-        match text.map(|text| text.address) {
-            Some(start)
-                if elf.architecture() == Architecture::X86_64
-                    && sections.len() <= Self::MAX_SECTIONS =>
-            {
-                Ok(Self {
-                    elf,
-                    sections,
-                    span: start..end,
-                })
-            }
-            _ => Err(ImageError::NotAKernel),
-        }
-    }
-
-    fn section(&self, name: &str) -> Option<&Section<'a>> {
-        self.sections.iter().find(|section| section.name == name)
-    }
-
-    /// The code that runs where it is linked. Replacements for alternatives run only as copies.
-    fn text(&self) -> Vec<Range<u64>> {
-        (self.sections.iter())
-            .filter(|section| section.executable && section.name != ".altinstr_replacement")
-            .map(|section| section.address..section.address + section.data.len() as u64)
-            .collect()
-    }
-
-    /// The bytes of `range`, if one section holds them all.
-    fn bytes(&self, range: Range<u64>) -> Option<&'a [u8]> {
-        self.sections.iter().find_map(|section| {
-            let start = index(range.start.checked_sub(section.address)?);
-            section
-                .data
-                .get(start..index(range.end.checked_sub(section.address)?))
-        })
-    }
-
-    /// The start of the version banner.
-    fn anchor(&self) -> Option<(u64, [u8; 32])> {
-        const BANNER: &[u8] = b"Linux version ";
-        let rodata = self.section(".rodata")?;
-        let at = rodata
-            .data
-            .windows(BANNER.len())
-            .position(|window| window == BANNER)?;
-        Some((
-            rodata.address + at as u64,
-            *rodata.data[at..].first_chunk()?,
-        ))
     }
 }

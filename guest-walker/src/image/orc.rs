@@ -2,8 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Image, KernelSymbols, Missing, Unwinder, relative};
+use super::elf::{Image, relative};
+use super::{KernelSymbols, Missing};
 use crate::registers::number::{R10, R13, RAX, RBP, RDI, RDX, RSP};
+
+/// How kernel stacks are unwound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Unwinder {
+    Orc(OrcFormat),
+    FramePointer,
+    None,
+}
 
 /// An entry as the kernel stores it: two offsets and a word of flags.
 pub(crate) type RawEntry = [u8; 6];

@@ -10,7 +10,8 @@ use object::read::elf::ProgramHeader;
 use object::{LittleEndian, Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::build::{Elf, Rows, segments};
+use super::program::{Elf, segments};
+use super::rows::Rows;
 use super::rule::{CALLEE_SAVED, Cfa, Recovery, Rule, Standard};
 use crate::flat;
 use crate::memory::index;

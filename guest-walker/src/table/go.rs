@@ -5,7 +5,8 @@
 
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use super::build::{Code, Elf, Rows};
+use super::program::{Code, Elf};
+use super::rows::Rows;
 use super::rule::{Rule, Standard};
 use crate::flat::{u32_at, u64_at, until_nul};
 use crate::memory::index;

@@ -8,7 +8,8 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::build::{Code, Rows};
+use super::program::Code;
+use super::rows::Rows;
 use super::stack_state::StackState;
 
 /// Instructions to decode for one file, since a vCPU may be waiting. Code beyond this is left to

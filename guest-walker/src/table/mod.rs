@@ -7,76 +7,11 @@ mod build;
 mod dwarf;
 mod go;
 mod infer;
+mod program;
+mod rows;
 pub(crate) mod rule;
 mod stack_state;
+mod stored;
 
-use std::fmt;
-
-use crate::flat::{DamagedTable, Flat};
-use crate::memory::index;
-use rule::Rule;
-
-/// Why a file gives no unwind table.
-#[derive(Debug, thiserror::Error)]
-pub enum TableError {
-    #[error("not a valid 64-bit ELF file")]
-    Elf(#[from] object::Error),
-    #[error("not an x86-64 program or shared library")]
-    NotAProgram,
-}
-
-const MAGIC: [u8; 4] = *b"vmpU";
-/// The file offset at which each row starts.
-const STARTS: usize = 0;
-/// For each row, where its rule is in `RULES`.
-const RULE_POSITIONS: usize = 1;
-const RULES: usize = 2;
-
-/// How to find the caller from any instruction of one ELF file, by file offset.
-#[derive(Clone)]
-pub struct UnwindTable {
-    flat: Flat<3>,
-}
-
-impl UnwindTable {
-    /// Reads a program or shared library, and its separate debug file if there is one.
-    ///
-    /// Damaged unwind information only leaves the functions concerned without it.
-    pub fn build(elf: &[u8], debug_elf: Option<&[u8]>) -> Result<Self, TableError> {
-        build::build(elf, debug_elf)
-    }
-
-    /// The table as [`from_bytes`](Self::from_bytes) takes it.
-    pub fn as_bytes(&self) -> &[u8] {
-        self.flat.as_bytes()
-    }
-
-    /// Takes a stored table, without copying or parsing it.
-    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, DamagedTable> {
-        Ok(Self {
-            flat: Flat::split(MAGIC, bytes)?,
-        })
-    }
-
-    pub(crate) fn rule(&self, file_offset: u64) -> Rule {
-        let rule = || {
-            let row = self.flat.floor(STARTS, u32::try_from(file_offset).ok()?)?;
-            postcard::from_bytes(self.stored(self.flat.u32(RULE_POSITIONS, row)?)).ok()
-        };
-        rule().unwrap_or(Rule::Unknown)
-    }
-
-    /// The stored rules from `position` on.
-    pub(crate) fn stored(&self, position: u32) -> &[u8] {
-        self.flat
-            .part(RULES)
-            .get(index(position)..)
-            .unwrap_or_default()
-    }
-}
-
-impl fmt::Debug for UnwindTable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "UnwindTable({} rows)", self.flat.part(STARTS).len() / 4)
-    }
-}
+pub use build::TableError;
+pub use stored::UnwindTable;

@@ -2,7 +2,7 @@
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
-use super::build::Rows;
+use super::rows::Rows;
 use super::rule::{Cfa, Recovery, Rule, Standard};
 use crate::flat;
 use crate::registers::number::{RBP, RIP, RSP};

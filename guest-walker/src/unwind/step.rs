@@ -1,11 +1,11 @@
 //! Applies one rule: turns a user frame's registers into its caller's.
 
+use super::Position;
 use super::expression::evaluate;
-use super::{Position, Process};
 use crate::registers::Context;
 use crate::registers::number::{COUNT, RBP, RIP, RSP};
 use crate::table::rule::{CALLEE_SAVED, Cfa, Recovery, Standard};
-use crate::{End, VirtAddr};
+use crate::{End, Process, VirtAddr};
 
 /// A frame's registers. Few saved registers are ever needed, so they are read only then.
 ///

@@ -3,78 +3,10 @@
 use super::cache::DirectCache;
 use super::code::Calls;
 use super::step::UserFrame;
-use super::{Arrival, Progress, code, push, user_fallback};
+use super::{Arrival, Progress, code, push, user_code};
 use crate::registers::Context;
 use crate::table::rule::Rule;
-use crate::{End, Frame, ModuleId, Registers, UnwindTable, VirtAddr};
-
-/// A stopped process's memory. [`Walker`](crate::Walker) supplies a guest's itself.
-pub trait Process {
-    /// Reads a word of a stack.
-    fn read_u64(&self, at: VirtAddr) -> Option<u64>;
-
-    /// Fills `into` with machine code.
-    fn read_code(&self, at: VirtAddr, into: &mut [u8]) -> Option<()>;
-
-    /// The mapping around `at`.
-    fn mapping(&mut self, at: VirtAddr) -> Option<Mapping>;
-
-    /// The table that a [`Mapping`] names.
-    fn table(&self, number: u32) -> Option<&UnwindTable>;
-}
-
-/// A range of a process's addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mapping {
-    pub start: VirtAddr,
-    pub end: VirtAddr,
-    pub executable: bool,
-    /// The [`Frame::offset`] of `start`.
-    pub file_offset: u64,
-    pub module: ModuleId,
-    /// For one [`UserUnwinder`], one number must always mean the same table.
-    pub table: Option<u32>,
-}
-
-impl Mapping {
-    const NONE: Self = Self {
-        start: VirtAddr(0),
-        end: VirtAddr(0),
-        executable: false,
-        file_offset: 0,
-        module: ModuleId::UNKNOWN,
-        table: None,
-    };
-
-    #[inline]
-    pub(crate) fn contains(&self, at: VirtAddr) -> bool {
-        (self.start..self.end).contains(&at)
-    }
-
-    #[inline]
-    pub(crate) fn offset_of(&self, at: VirtAddr) -> u64 {
-        self.file_offset.wrapping_add(at.above(self.start))
-    }
-
-    #[inline]
-    fn frame(&self, at: VirtAddr, is_return_address: bool) -> Frame {
-        Frame {
-            address: at.0,
-            offset: self.offset_of(at),
-            module: self.module,
-            kernel: false,
-            is_return_address,
-        }
-    }
-
-    /// What the rule at `site` is cached under, if it can be.
-    #[inline]
-    fn rule_key(&self, site: VirtAddr, arrival: Arrival) -> Option<u64> {
-        let offset = self.offset_of(site);
-        let table = self.table.filter(|_| offset >> 31 == 0)?;
-        Some(u64::from(table) << 32 | offset << 1 | u64::from(arrival == Arrival::Call))
-    }
-}
+use crate::{End, Frame, Mapping, Process, Registers, VirtAddr};
 
 /// The user half of a [`Walker`](crate::Walker), for stacks that are not in a guest.
 pub struct UserUnwinder {
@@ -303,7 +235,7 @@ impl<P: Process> UserWalk<'_, P> {
         if arrival == Arrival::Call && needs_call {
             match self.code_before(address).map(code::ends_with_call) {
                 Some(true) => {}
-                Some(false) if user_fallback::is_signal_return(self.process, address) => {
+                Some(false) if user_code::is_signal_return(self.process, address) => {
                     rule = Rule::SignalReturn
                 }
                 Some(false) => return Err(End::BadReturnAddress),
@@ -321,7 +253,7 @@ impl<P: Process> UserWalk<'_, P> {
                 } else {
                     Calls::ProveNothing
                 };
-                rule = user_fallback::look_ahead(self.process, address, calls)
+                rule = user_code::look_ahead(self.process, address, calls)
                     .map_or(rule, Rule::Inferred);
             }
             self.rules.insert(key, rule);
@@ -338,5 +270,15 @@ impl<P: Process> UserWalk<'_, P> {
             &mut bytes[7 - crate::memory::index(length)..],
         )?;
         Some(bytes)
+    }
+}
+
+impl Mapping {
+    /// What the rule at `site` is cached under, if it can be.
+    #[inline]
+    fn rule_key(&self, site: VirtAddr, arrival: Arrival) -> Option<u64> {
+        let offset = self.offset_of(site);
+        let table = self.table.filter(|_| offset >> 31 == 0)?;
+        Some(u64::from(table) << 32 | offset << 1 | u64::from(arrival == Arrival::Call))
     }
 }

@@ -1,44 +1,18 @@
 //! Steps out of user frames that no table describes exactly. Each result is checked before use.
 
+use super::Arrival;
 use super::code::{self, Calls};
 use super::step::UserFrame;
 use super::user::UserWalk;
-use super::{Arrival, Process};
+use super::user_code::{has_code, is_within_signal_return, look_ahead};
 use crate::registers::number::{RAX, RBP, RSP};
 use crate::table::rule::{Rule, Standard};
-use crate::{End, VirtAddr};
+use crate::{End, Process, VirtAddr};
 
-/// `mov rax, 15; syscall` and `mov eax, 15; syscall`.
-const SIGNAL_RETURNS: [&[u8]; 2] = [
-    &[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05],
-    &[0xb8, 15, 0, 0, 0, 0x0f, 0x05],
-];
 /// `syscall; test rax, rax`, where glibc leaves `clone` without unwind information.
 const AFTER_CLONE: &[u8] = &[0x0f, 0x05, 0x48, 0x85, 0xc0];
 /// The largest frame that is searched for below a Go frame pointer.
 const MAX_GO_FRAME: u32 = 4096;
-
-fn has_code(process: &impl Process, at: VirtAddr, expected: &[u8]) -> bool {
-    let found = &mut [0; 16][..expected.len()];
-    process.read_code(at, found).is_some() && found == expected
-}
-
-/// Whether the code at `at` makes the `rt_sigreturn` system call.
-pub(super) fn is_signal_return(process: &impl Process, at: VirtAddr) -> bool {
-    SIGNAL_RETURNS
-        .iter()
-        .any(|code| has_code(process, at, code))
-}
-
-/// Whether `at` is before, at or after the SYSCALL of such code.
-fn is_within_signal_return(process: &impl Process, at: VirtAddr) -> bool {
-    SIGNAL_RETURNS.iter().any(|code| {
-        let length = code.len() as u64;
-        [0, length - 2, length]
-            .into_iter()
-            .any(|back| has_code(process, at.minus(back), code))
-    })
-}
 
 impl<P: Process> UserWalk<'_, P> {
     /// Applies `rule` only if it leads to a return address that follows a call.
@@ -154,19 +128,4 @@ impl<P: Process> UserWalk<'_, P> {
             Err(End::NoUnwindInfo)
         }
     }
-}
-
-/// The rule that the code from `at` onwards implies, unless that is to follow the frame pointer.
-pub(super) fn look_ahead(process: &impl Process, at: VirtAddr, calls: Calls) -> Option<Standard> {
-    let frame = code::look_ahead(at, calls, |at, into| process.read_code(at, into))?;
-    let offset = frame.return_address.checked_add(8)?;
-    let rbp = match frame.saved_rbp {
-        Some(at) => i16::try_from(at.checked_sub(offset)?).ok()?,
-        None => 0,
-    };
-    Some(Standard {
-        base: RSP,
-        offset,
-        saved: [rbp, 0, 0, 0, 0, 0],
-    })
 }

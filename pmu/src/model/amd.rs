@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{
+use super::registers::{
     COUNTER_MASK, EVENT_CODE, Fault, Programming, Registers, add_wrapping, decode_select, index_in,
 };
 use crate::event::Counter;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{
+use super::registers::{
     COUNTER_MASK, COUNTER_WIDTH, EVENT_CODE, Fault, Programming, Registers, add_wrapping,
     decode_select, index_in,
 };

@@ -369,3 +369,14 @@ impl Loader {
         recording
     }
 }
+
+impl Recording {
+    /// Reads up to the end or to the first [`damage`](Self::damage). It fails only if there is
+    /// no readable header.
+    pub fn read(input: impl Read) -> Result<Self, OpenError> {
+        let mut chunks = ChunkReader::new(input)?;
+        let mut loader = Loader::start(&mut chunks)?;
+        while loader.advance(&mut chunks) {}
+        Ok(loader.finish())
+    }
+}

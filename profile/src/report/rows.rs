@@ -6,12 +6,21 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Grouping;
 use crate::analysis::Cost;
 use crate::analysis::flat::{Share, shares};
 use crate::format::record::Line;
 use crate::read::{Recording, Sample};
 use crate::text::percent;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grouping {
+    Symbol,
+    Module,
+    Process,
+    Thread,
+    Cpu,
+    Line,
+}
 
 /// What a row is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::{Grouping, Report, Row, Section, Subject, View};
+use super::sections::Section;
+use super::{Grouping, Report, Row, Subject, View};
 use crate::read::file_name;
 use crate::table::{Cell, Column, Paint, Style, Table};
 use crate::text::{counted, grouped, listing, nonzero_percent};
@@ -10,35 +11,37 @@ use crate::text::{counted, grouped, listing, nonzero_percent};
 const NAME: Column = Column::Text { weight: 3 };
 const DETAIL: Column = Column::Text { weight: 1 };
 
-pub(super) fn write(report: &Report<'_>, out: &mut impl Write, style: Style) -> io::Result<()> {
-    for (index, section) in report.events.iter().enumerate() {
-        if index > 0 {
+impl Report<'_> {
+    pub fn write_text(&self, out: &mut impl Write, style: Style) -> io::Result<()> {
+        for (index, section) in self.events.iter().enumerate() {
+            if index > 0 {
+                writeln!(out)?;
+            }
+            if section.samples == 0 {
+                style.line(out, Paint::Plain, &self.recording.explain_no_samples())?;
+                return self.recording.notes(&[]).write(out, style);
+            }
+            write_heading(self, section, out, style)?;
+            if index == 0 {
+                self.notes.write(out, style)?;
+            }
             writeln!(out)?;
+            match self.view {
+                View::Flat(grouping) => flat_table(section, grouping),
+                _ => tree_table(&section.rows, style),
+            }
+            .write(out, style)?;
+            if section.hidden_rows > 0 {
+                let rows = counted(section.hidden_rows as u64, "smaller row");
+                style.line(
+                    out,
+                    Paint::Dim,
+                    &format!("{rows} left out; --min-percent 0 shows all"),
+                )?;
+            }
         }
-        if section.samples == 0 {
-            style.line(out, Paint::Plain, &report.recording.explain_no_samples())?;
-            return report.recording.notes(&[]).write(out, style);
-        }
-        write_heading(report, section, out, style)?;
-        if index == 0 {
-            report.notes.write(out, style)?;
-        }
-        writeln!(out)?;
-        match report.view {
-            View::Flat(grouping) => flat_table(section, grouping),
-            _ => tree_table(&section.rows, style),
-        }
-        .write(out, style)?;
-        if section.hidden_rows > 0 {
-            let rows = counted(section.hidden_rows as u64, "smaller row");
-            style.line(
-                out,
-                Paint::Dim,
-                &format!("{rows} left out; --min-percent 0 shows all"),
-            )?;
-        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn write_heading(

@@ -7,10 +7,21 @@ use gimli::{EndianArcSlice, LittleEndian, SectionId};
 
 use super::demangle::demangle;
 use super::image::Elf;
-use super::{Inlined, SourceLine};
 use crate::format::MAX_INLINE_DEPTH;
 
 type Reader = EndianArcSlice<LittleEndian>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceLine {
+    pub file: String,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Inlined {
+    pub name: String,
+    pub line: Option<SourceLine>,
+}
 
 pub(super) struct DebugInfo {
     context: addr2line::Context<Reader>,

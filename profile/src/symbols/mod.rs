@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::debug_files::DebugRoots;
 use self::dwarf::DebugInfo;
+pub use self::dwarf::{Inlined, SourceLine};
 use self::functions::Functions;
 use self::image::Elf;
 pub use self::image::Image;
@@ -49,18 +50,6 @@ pub enum ModuleSource {
     Jit,
     /// Code whose file was not found.
     Unknown { build_id: Vec<u8> },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceLine {
-    pub file: String,
-    pub line: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Inlined {
-    pub name: String,
-    pub line: Option<SourceLine>,
 }
 
 /// What is known about one offset in a module.

@@ -3,55 +3,18 @@
 mod definitions;
 mod interner;
 pub(crate) mod output;
+mod sample;
 
 use std::io::{self, Write};
 
 use self::definitions::Definitions;
 use self::output::Output;
-use crate::format::facts::{Accounting, Clock, Header, Mark, MarkKind, Mode, Outcome, Switch};
-use crate::format::facts::{TaskChange, TaskEvent, TaskId};
+pub use self::sample::{NewFrame, NewSample, NewThread};
+use crate::format::facts::{Accounting, Clock, Header, Mark, MarkKind, Outcome, Switch};
+use crate::format::facts::{TaskChange, TaskEvent};
 use crate::format::record::{self, Record};
 use crate::format::{MAX_DEPTH, MAX_TEXT};
 use crate::symbols::{DebugRoots, ModuleId, ModuleSource, Symbolizer};
-
-#[derive(Clone, Copy, Debug)]
-pub struct NewFrame {
-    pub module: ModuleId,
-    /// The guest's virtual address.
-    pub address: u64,
-    /// Where that is in the module, in the terms of its [`ModuleSource`].
-    pub offset: u64,
-    pub kernel: bool,
-    pub is_return_address: bool,
-}
-
-/// The sampled thread, with the names that it had then. A name ends at its first NUL.
-#[derive(Clone, Copy, Debug)]
-pub struct NewThread<'a> {
-    pub task: TaskId,
-    /// Tells apart processes that had the same pid.
-    pub process_start_ns: u64,
-    pub process_name: &'a [u8],
-    pub name: &'a [u8],
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct NewSample<'a> {
-    pub time_ns: u64,
-    pub cpu: u16,
-    /// An index into [`Header::events`]. Sleeping samples take the first timer's, so that they
-    /// share its profile.
-    pub event: u16,
-    pub weight: u64,
-    pub late_ns: u64,
-    pub mode: Mode,
-    pub irqs_off: bool,
-    /// `complete`, or why the walk stopped.
-    pub end: &'a str,
-    pub thread: NewThread<'a>,
-    /// Leaf first.
-    pub frames: &'a [NewFrame],
-}
 
 /// Appends to a recording, naming addresses as it first meets them.
 ///
