@@ -6,7 +6,13 @@ VMPROF := $(TARGET_DIR)/release/vmprof
 PACKAGES := $(wildcard tests/packages/*.txt)
 FULL_PACKAGES := $(PACKAGES) $(wildcard tests/packages/full/*.txt)
 
-.PHONY: build demo test test-full bench dist
+TEST_FILES := $(wildcard tests/*.rs */tests/*.rs)
+TEST_FOLDERS := $(dir $(wildcard tests/*/main.rs */tests/*/main.rs))
+TESTS := $(notdir $(TEST_FILES:.rs=) $(TEST_FOLDERS:/=))
+# These three need QEMU throughout. Elsewhere, such tests are in modules named needs_*.
+QUICK_TESTS := $(filter-out guest full kernel_steps,$(TESTS))
+
+.PHONY: build demo test-quick test test-full bench dist
 
 build:
 	scripts/install-packages tests/packages/base.txt
@@ -17,6 +23,11 @@ demo: build
 	"$(VMPROF)" report | head -n 30
 	"$(VMPROF)" export --format svg -o flamegraph.svg
 	@echo "The flame graph is in flamegraph.svg."
+
+test-quick:
+	scripts/install-packages $(PACKAGES)
+	$(CARGO) test --locked --workspace --lib --bin 'vmprof*' $(QUICK_TESTS:%=--test %) -- --skip needs_
+	$(CARGO) test --locked --workspace --doc
 
 test:
 	scripts/install-packages $(PACKAGES)

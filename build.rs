@@ -7,12 +7,15 @@ use std::process::Command;
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 const FLAGS: [&str; 2] = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
-const SOURCES: [&str; 6] = [
+const SOURCES: [&str; 9] = [
     "agent",
     "emulated-host/init",
     "engine",
     "guest-walker",
+    "logs",
     "pmu",
+    "protocol",
+    "sampler",
     "vmm",
 ];
 

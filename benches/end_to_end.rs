@@ -183,7 +183,7 @@ fn recording_size(scratch: &Scratch) {
     );
 }
 
-/// With `--host kvm`, the VMM and the recorder are one process, whose one large mapping is the guest.
+/// With `--host kvm`, of the front end and the engine, whose one large mapping is the guest.
 fn memory(scratch: &Scratch) {
     scratch.compile("split.c", "split", &["-static"]);
     let mut machine = NestedMachine::new(scratch);
@@ -194,7 +194,7 @@ fn memory(scratch: &Scratch) {
         "{} -U --duration 10m sh -c 'while :; do split 0.2 0.2; done' 2>/dev/null &
         for minute in $(seq 10); do
             sleep 60
-            awk '/^Size:/ {{ size = $2 }} /^Anonymous:/ && size < 262144 {{ sum += $2 }} END {{ print sum }}' /proc/$!/smaps
+            awk '/^Size:/ {{ size = $2 }} /^Anonymous:/ && size < 262144 {{ sum += $2 }} END {{ print sum }}' /proc/$!/smaps /proc/$(pidof vmprof-engine)/smaps
         done
         wait $!",
         NestedMachine::RECORD

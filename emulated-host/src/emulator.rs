@@ -8,12 +8,14 @@ use std::thread;
 use emulated_init::{MODULES_DIR, SETTINGS_PATH};
 use images::{Cache, Initramfs, Kernel};
 use memmap2::Mmap;
+use protocol::Service;
+use tracing::info;
 
 use crate::command::{Contents, Hardware, memory_file};
 use crate::faults::Workarounds;
 use crate::machine::Machine;
 use crate::snapshot::{Key, Manifest, Snapshot, Unusable, digest};
-use crate::{Clock, Error, Qemu, Service, Snapshots, injection};
+use crate::{Clock, Error, News, Qemu, Snapshots, injection};
 
 const MIB: u64 = 1 << 20;
 
@@ -50,6 +52,13 @@ pub struct Emulator {
     hardware: Hardware,
     kernel: Kernel,
     engine: &'static [u8],
+}
+
+/// Who answers the engine, and who hears the news.
+#[derive(Clone, Copy)]
+struct Peer<'a> {
+    service: &'a dyn Service,
+    tell: &'a dyn Fn(News),
 }
 
 /// An attempt that failed.
@@ -120,20 +129,24 @@ impl Emulator {
     }
 
     /// Runs the engine against `service` until it has finished.
-    pub fn run(&self, start: &Start, service: &dyn Service) -> Result<(), Error> {
+    pub fn run(
+        &self,
+        start: &Start,
+        service: &dyn Service,
+        tell: &dyn Fn(News),
+    ) -> Result<(), Error> {
+        let peer = Peer { service, tell };
         if let Start::Snapshot(snapshots, guest) = start {
-            match self.resume(snapshots, guest, service) {
+            match self.resume(snapshots, guest, peer) {
                 Ok(outcome) => return outcome,
                 Err(Unusable::Absent) => {}
-                Err(why) => service.say(&format!("the snapshot {why}; making a new one")),
+                Err(why) => tell(News::SnapshotUnusable(why)),
             }
         }
-        match self.boot(start, service) {
+        match self.boot(start, peer) {
             Err(failure) if failure.may_repeat && !service.is_abandoned() => {
-                let cause = failure.error.to_string();
-                let cause = cause.lines().next().unwrap_or_default();
-                service.say(&format!("{cause} while booting; trying once more"));
-                self.boot(start, service)
+                tell(News::Retrying(failure.error));
+                self.boot(start, peer)
             }
             outcome => outcome,
         }
@@ -160,14 +173,14 @@ impl Emulator {
         &self,
         snapshots: &Snapshots,
         guest: &Guest,
-        service: &dyn Service,
+        peer: Peer,
     ) -> Result<Result<(), Error>, Unusable> {
         let snapshot: Snapshot = snapshots.open(self.key(guest))?;
         let outcome = thread::scope(|scope| {
             // QEMU takes about as long to start as this does.
             let check = scope.spawn(|| snapshot.is_whole());
             let is_whole = || check.join().unwrap_or(false);
-            self.restore(&snapshot.file, &snapshot.manifest, is_whole, service)
+            self.restore(&snapshot.file, &snapshot.manifest, is_whole, peer)
         });
         match outcome {
             Err(failure) if failure.may_repeat => Err(Unusable::Damaged),
@@ -180,24 +193,24 @@ impl Emulator {
         ram: &File,
         manifest: &Manifest,
         is_whole: impl FnOnce() -> bool,
-        service: &dyn Service,
+        peer: Peer,
     ) -> Result<(), Failure> {
+        info!("restoring the emulated host from a snapshot");
         let machine = Machine::new(&self.hardware, &Contents::Restore { ram })?;
         attempt(machine, |machine| {
             machine.load(Some(&manifest.state))?;
             if !is_whole() {
                 return Err(std::io::Error::from(std::io::ErrorKind::InvalidData).into());
             }
-            self.warn_unless_patched(manifest.is_patched, service);
-            machine.run(service)
+            self.warn_unless_patched(manifest.is_patched, peer);
+            machine.run(peer.service)
         })
     }
 
-    fn boot(&self, start: &Start, service: &dyn Service) -> Result<(), Failure> {
-        service.show_step(match start {
-            Start::Snapshot(..) => "booting once, for later runs to start from",
-            _ => "booting",
-        });
+    fn boot(&self, start: &Start, peer: Peer) -> Result<(), Failure> {
+        let for_snapshot = matches!(start, Start::Snapshot(..));
+        info!(for_snapshot, "booting the emulated host");
+        (peer.tell)(News::Booting { for_snapshot });
         let (initramfs, is_patched) = self.initramfs()?;
         let new_machine = |ram| {
             let (kernel, initramfs) = (&self.kernel.elf, &initramfs);
@@ -209,17 +222,17 @@ impl Emulator {
             Machine::new(&self.hardware, &contents)
         };
         if matches!(start, Start::Boot) {
-            self.warn_unless_patched(is_patched, service);
+            self.warn_unless_patched(is_patched, peer);
             return attempt(new_machine(None)?, |machine| {
-                machine.load(None).and_then(|()| machine.run(service))
+                machine.load(None).and_then(|()| machine.run(peer.service))
             });
         }
         let ram = memory_file("ram", self.hardware.ram_bytes)?;
         let state = attempt(new_machine(Some(&ram))?, |machine| {
-            machine.load(None).and_then(|()| machine.boot(service))
+            machine.load(None).and_then(|()| machine.boot(peer.service))
         })?;
         let Some(state) = state else {
-            self.warn_unless_patched(is_patched, service);
+            self.warn_unless_patched(is_patched, peer);
             return Ok(());
         };
         let mut manifest = Manifest {
@@ -232,14 +245,13 @@ impl Emulator {
             let key = self.key(guest);
             manifest.stamp = key.stamp;
             manifest.description = format!("{}, {}", guest.description, self.clock().name());
+            info!(folder = ?snapshots.dir(), "saving a snapshot");
             if let Err(cause) = snapshots.save(key, &ram, &manifest) {
-                service.say(&format!(
-                    "cannot keep a snapshot in {}, so the next run will boot too: {cause}",
-                    snapshots.dir().display()
-                ));
+                let folder = snapshots.dir();
+                (peer.tell)(News::SnapshotNotKept { folder, cause });
             }
         }
-        self.restore(&ram, &manifest, || true, service)
+        self.restore(&ram, &manifest, || true, peer)
     }
 
     /// Also says whether `kvm_amd` could be patched.
@@ -265,14 +277,10 @@ impl Emulator {
         Ok((file, patched.is_some()))
     }
 
-    fn warn_unless_patched(&self, is_patched: bool, service: &dyn Service) {
+    fn warn_unless_patched(&self, is_patched: bool, peer: Peer) {
         if !is_patched {
-            service.say(&format!(
-                "warning: the kvm_amd of kernel {} could not be adapted to QEMU, so the guest may \
-                 hang; give --timeout, and try `vmprof image fetch --update {}`",
-                self.kernel.release,
-                images::Series::EMULATED_HOST,
-            ));
+            let release = &self.kernel.release;
+            (peer.tell)(News::Unpatched { release });
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::Arc;
 
 use images::emulated_host::QemuError;
 
@@ -13,15 +15,47 @@ pub enum Error {
         "the emulated host needs qemu-system-x86_64, which is not on PATH, and {0}; \
          install qemu-system-x86, or name the program in VMPROF_QEMU"
     )]
-    NoQemu(String),
+    NoQemu(NotFetched),
     #[error("{} does not run; reinstall QEMU", .0.display())]
     BrokenQemu(PathBuf),
     #[error("the emulated host has no kernel of its own: {0}")]
     Kernel(#[from] images::Error),
     #[error("cannot start {}: {cause}", path.display())]
     Spawn { path: PathBuf, cause: io::Error },
-    #[error("the emulated host {what}{log}")]
-    Died { what: String, log: String },
+    #[error("the emulated host {how}{log}")]
+    Died { how: Death, log: String },
     #[error("cannot run the emulated host: {0}")]
     Io(#[from] io::Error),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Death {
+    #[error("ended early (QEMU's {0})")]
+    Exited(ExitStatus),
+    #[error("ended early")]
+    HungUp,
+    #[error("has stopped answering")]
+    Silent,
+    #[error("sent a malformed call")]
+    MalformedCall,
+    #[error("did not stop for its snapshot")]
+    Unstoppable,
+    #[error("does not obey its monitor: {0}")]
+    Disobedient(io::Error),
+}
+
+/// Why vmprof has no QEMU of its own.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum NotFetched {
+    #[error(transparent)]
+    Failed(Arc<images::Error>),
+    /// As an earlier run noted it in the cache.
+    #[error("{0}")]
+    FailedLately(String),
+}
+
+impl From<images::Error> for NotFetched {
+    fn from(error: images::Error) -> Self {
+        Self::Failed(error.into())
+    }
 }

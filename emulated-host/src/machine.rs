@@ -2,23 +2,22 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::Stdio;
 
-use emulated_init::window::{self, WINDOW_BYTES};
-use engine::protocol::Call;
+use emulated_init::window::WINDOW_BYTES;
 use memmap2::MmapMut;
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
-use nix::sys::signal::Signal;
-use nix::unistd::{getpid, getppid, setsid};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::unistd::setsid;
+use protocol::{Call, Service, TiedChild, frame};
+use tracing::debug;
 
 use crate::command::{Connections, Contents, Hardware, memory_file};
 use crate::doorbell::Doorbell;
 use crate::monitor::Monitor;
 use crate::snapshot::State;
-use crate::{Error, Service};
+use crate::{Death, Error};
 
 const PATIENCE_MS: u8 = 100;
 /// Three minutes of those waits. A live engine polls many times a second.
@@ -26,7 +25,7 @@ const MAX_SILENT_WAITS: u32 = 1800;
 const LOG_LINES: usize = 12;
 
 pub struct Machine {
-    qemu: Process,
+    qemu: TiedChild,
     monitor: Monitor,
     doorbell: Doorbell,
     window: MmapMut,
@@ -52,7 +51,11 @@ impl Machine {
             .stdin(Stdio::null())
             .stdout(doorbell.button.try_clone()?)
             .stderr(log.try_clone()?);
-        let qemu = Process::spawn(&mut command, inherited).map_err(|cause| Error::Spawn {
+        // A session of its own keeps the terminal's signals from it.
+        // SAFETY: setsid is async-signal-safe.
+        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+        debug!("running {command:?}");
+        let qemu = TiedChild::spawn(&mut command, inherited).map_err(|cause| Error::Spawn {
             path: hardware.qemu.path().into(),
             cause,
         })?;
@@ -96,7 +99,7 @@ impl Machine {
         let mut devices = self.control(Monitor::save)?;
         forget_window_address(&mut devices);
         if self.doorbell.wait(0)? {
-            return Err(self.died("did not stop for its snapshot".into()));
+            return Err(self.died(Death::Unstoppable));
         }
         Ok(Some(State {
             devices,
@@ -110,24 +113,24 @@ impl Machine {
         while !service.is_abandoned() {
             if !self.doorbell.wait(PATIENCE_MS)? {
                 if let Some(status) = self.qemu.0.try_wait()? {
-                    return Err(self.died(format!("ended early (QEMU's {status})")));
+                    return Err(self.died(Death::Exited(status)));
                 }
                 silent_waits += 1;
                 if silent_waits == MAX_SILENT_WAITS {
-                    return Err(self.died("has stopped answering".into()));
+                    return Err(self.died(Death::Silent));
                 }
                 continue;
             }
             silent_waits = 0;
-            let Some((call, payload)) = window::read_call(&self.window) else {
-                return Err(self.died("sent a malformed call".into()));
+            let Some((call, payload)) = frame::read_call(&self.window) else {
+                return Err(self.died(Death::MalformedCall));
             };
-            self.has_job |= matches!(call, Call::Job);
+            self.has_job |= matches!(call, Call::GetJob);
             let booted = matches!(call, Call::Booted);
-            let last = matches!(call, Call::Finished(_));
+            let last = matches!(call, Call::Finished { .. });
             answer.clear();
             let outcome = service.answer(call, payload, &mut answer);
-            window::write_answer(&mut self.window, outcome.map(|()| &answer[..]));
+            frame::write_answer(&mut self.window, outcome.map(|()| &answer[..]));
             if last || booted {
                 return Ok(booted);
             }
@@ -139,14 +142,14 @@ impl Machine {
     fn control<T>(&mut self, work: impl FnOnce(&mut Monitor) -> io::Result<T>) -> Result<T, Error> {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         work(&mut self.monitor).map_err(|cause| match cause.kind() {
-            BrokenPipe | ConnectionReset | UnexpectedEof => self.died("ended early".into()),
-            _ => self.died(format!("does not obey its monitor: {cause}")),
+            BrokenPipe | ConnectionReset | UnexpectedEof => self.died(Death::HungUp),
+            _ => self.died(Death::Disobedient(cause)),
         })
     }
 
-    fn died(&mut self, what: String) -> Error {
+    fn died(&mut self, how: Death) -> Error {
         let log = excerpt(&mut self.log);
-        Error::Died { what, log }
+        Error::Died { how, log }
     }
 }
 
@@ -157,40 +160,6 @@ fn forget_window_address(state: &mut [u8]) {
     let found = (state.windows(entry.len())).position(|bytes| bytes == entry);
     let address = found.and_then(|at| state[at + entry.len()..].first_chunk_mut());
     address.into_iter().for_each(|address| *address = [0; 8]);
-}
-
-/// A child that does not outlive its handle, nor the thread that started it.
-struct Process(Child);
-
-impl Process {
-    fn spawn(command: &mut Command, inherited: Vec<i32>) -> io::Result<Self> {
-        let parent = getpid();
-        let tie_to_parent = move || {
-            for &descriptor in &inherited {
-                // SAFETY: the caller holds each of them open until the child has started.
-                let descriptor = unsafe { BorrowedFd::borrow_raw(descriptor) };
-                fcntl(descriptor, FcntlArg::F_SETFD(FdFlag::empty()))?;
-            }
-            // A session of its own keeps the terminal's signals from it.
-            setsid()?;
-            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-            if getppid() == parent {
-                Ok(())
-            } else {
-                Err(Errno::ESRCH.into())
-            }
-        };
-        // SAFETY: between fork and exec, the closure makes only async-signal-safe system calls.
-        unsafe { command.pre_exec(tie_to_parent) }.spawn().map(Self)
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        // It has no state worth a clean shutdown, and may be gone already.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
 }
 
 fn excerpt(log: &mut File) -> String {

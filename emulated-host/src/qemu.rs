@@ -3,13 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use images::emulated_host::Qemu as Installed;
+use images::emulated_host::{QEMU_VARIABLE as VARIABLE, Qemu as Installed};
 use images::{Cache, StoredQemu};
 
-use crate::Error;
 use crate::faults::Version;
-
-const VARIABLE: &str = "VMPROF_QEMU";
+use crate::{Error, NotFetched};
 
 #[derive(Clone, Debug)]
 pub enum Origin {
@@ -17,7 +15,7 @@ pub enum Origin {
     Named,
     Fetched(StoredQemu),
     System {
-        why_not_fetched: String,
+        why_not_fetched: NotFetched,
     },
 }
 
@@ -39,23 +37,25 @@ impl Qemu {
         Self::choose_or(cache, || {
             // With another QEMU at hand, an offline machine should not wait for the network each time.
             match cache.recent_qemu_failure() {
-                Some(why) if Installed::find().is_ok() => Err(why),
-                _ => cache.fetch_qemu(false).map_err(|error| error.to_string()),
+                Some(why) if Installed::find().is_ok() => Err(NotFetched::FailedLately(why)),
+                _ => Ok(cache.fetch_qemu(false)?),
             }
         })
     }
 
     /// For where [`Self::would_fetch`] is false.
     pub fn choose_without_fetching(cache: &Cache) -> Result<Self, Error> {
-        let no_apt = || images::Error::NoAptForQemu.to_string();
+        let no_apt = || images::Error::NoAptForQemu.into();
         Self::choose_or(cache, || {
-            Err(cache.recent_qemu_failure().unwrap_or_else(no_apt))
+            Err(cache
+                .recent_qemu_failure()
+                .map_or_else(no_apt, NotFetched::FailedLately))
         })
     }
 
     fn choose_or(
         cache: &Cache,
-        fetch: impl FnOnce() -> Result<StoredQemu, String>,
+        fetch: impl FnOnce() -> Result<StoredQemu, NotFetched>,
     ) -> Result<Self, Error> {
         if is_named() {
             return Self::installed(&Installed::find()?, Origin::Named);

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use protocol::{Ending, Link, MachineError, Orders, Progress, Refused, calls};
+use sampler::{Gatherer, Samples, Sink};
 use vmm::virtio::{Block, Channel, ChannelPeer, Transport};
 use vmm::{End, Running, SerialPort};
 
 use crate::counters::Counters;
 use crate::devices::{AgentPort, ConsoleOutput};
-use crate::link::{Link, Refused};
-use crate::protocol::{Call, Ending, Job, Orders, Progress, Samples};
-use crate::sampling::{Batch, KernelCodeCapture, Shared, SleeperSampler, Tracer};
+use crate::guest::Guest;
+use crate::shared::Shared;
 
 /// Where the user's input goes.
 pub enum Input {
@@ -26,24 +27,20 @@ pub struct Control<'a> {
     pub input: Input,
     pub disks: &'a [Arc<Transport<Block>>],
     pub poll_ns: u64,
-    pub tracer: Option<Tracer<'a>>,
-    pub sleepers: Option<SleeperSampler>,
-    pub kernel_code: KernelCodeCapture,
-    /// Empty between polls.
-    pub spare: Batch,
+    pub gatherer: Gatherer<'a, Guest>,
 }
 
 impl Control<'_> {
     /// Fetches all that belongs to this run, and then its first orders.
     pub fn take_job(&mut self) -> Result<Orders, Refused> {
-        let job: Job = self.link.ask(Call::Job, &[])?;
+        let job = self.link.ask(calls::GetJob {})?;
+        tracing::info!("took the job");
         for (disk, &bytes) in self.disks.iter().zip(&job.disk_bytes) {
             disk.set_size(bytes);
         }
-        let has_agent = matches!(self.input, Input::Agent(_));
-        self.sleepers = (job.sampling.sleepers)
-            .map(|timer| SleeperSampler::new(timer, job.sampling.seed, has_agent));
-        self.shared.job.get_or_init(|| job);
+        self.shared.sampler.set_plan(job.sampling);
+        self.gatherer.follow_plan();
+        self.shared.job.get_or_init(|| job.counters);
         self.shared.orders.forget();
         self.poll()
     }
@@ -53,35 +50,33 @@ impl Control<'_> {
         let mut dumps = 0;
         loop {
             let now_ns = self.shared.clock.now_ns();
-            let sweep_ns = self.sleepers.as_ref().and_then(SleeperSampler::due_ns);
+            let sweep_ns = self.gatherer.sweep_due_ns();
             let wait_ns = sweep_ns.map_or(u64::MAX, |due_ns| due_ns.saturating_sub(now_ns));
             match machine.wait(Duration::from_nanos(wait_ns.min(self.poll_ns))) {
                 Some(End::PowerOff) => return Ok(Ending::PowerOff),
                 Some(End::Reset) => return Ok(Ending::Reset),
                 Some(End::TripleFault) => return Ok(Ending::TripleFault),
-                Some(End::Failed(error)) => return Ok(Ending::Failed(error.to_string())),
+                Some(End::Failed(error)) => {
+                    return Ok(Ending::Failed(MachineError::new(error).into()));
+                }
                 None => {}
             }
-            if let (Some(sleepers), Some(tracer)) = (&mut self.sleepers, &mut self.tracer) {
-                sleepers.sweep(tracer, &mut self.spare);
-            }
+            self.gatherer.sweep();
             let mut orders = self.poll()?;
             if orders.agent_waits && !orders.stop && self.shared.job.get().is_none() {
+                tracing::info!("the guest has booted");
                 // QEMU cannot restore a CPU that it saved while that ran a guest.
                 self.shared.gate.shut_for(
-                    self.shared.rings.len(),
+                    self.shared.sampler.machine().vcpus.into(),
                     || machine.kick_all(),
-                    || self.link.tell(Call::Booted, &[]),
+                    || self.link.tell(calls::Booted {}),
                 );
                 orders = self.take_job()?;
             }
             if std::mem::replace(&mut dumps, orders.dumps) != orders.dumps
-                && let Some(tracer) = &mut self.tracer
+                && let Some(encoded) = &self.gatherer.dump_running()
             {
-                self.link.tell(
-                    Call::Dump,
-                    &self.shared.dump.of_running(machine, tracer).samples,
-                );
+                self.link.tell(calls::Dump { encoded });
             }
             if orders.stop {
                 return Ok(Ending::Stopped);
@@ -94,48 +89,33 @@ impl Control<'_> {
     pub fn wind_up(&mut self, ending: &Ending) -> Result<(), Refused> {
         self.poll()?;
         if !matches!(ending, Ending::Stopped | Ending::PowerOff)
-            && let Some(tracer) = &mut self.tracer
+            && let Some(encoded) = &self.gatherer.dump_ended()
         {
-            self.link
-                .tell(Call::Dump, &self.shared.dump.of_ended(tracer).samples);
+            self.link.tell(calls::Dump { encoded });
         }
         Ok(())
     }
 
     /// Sends all that has gathered, and fetches orders.
-    pub fn poll(&mut self) -> Result<Orders, Refused> {
-        let mut progress = Progress::default();
-        self.send_spare(&mut progress);
-        for ring in &self.shared.rings {
-            ring.swap(&mut self.spare);
-            self.send_spare(&mut progress);
-        }
+    fn poll(&mut self) -> Result<Orders, Refused> {
+        let (tally, pauses_ns) = self.gatherer.gather(&mut ToFrontEnd(self.link));
         self.console.send(1);
         // Those of the boot are kept for whoever has the job.
         if self.shared.job.get().is_some() {
             for notice in self.counters.take_notices() {
-                self.link.tell(Call::Notice(notice), &[]);
+                self.link.tell(calls::Notify { notice });
             }
         }
-        progress.totals = self.counters.totals();
-        progress.time_ns = self.shared.clock.now_ns();
+        let progress = Progress {
+            tally,
+            pauses_ns,
+            totals: self.counters.totals(),
+            time_ns: self.shared.clock.now_ns(),
+        };
         Ok(self
             .shared
             .orders
-            .update(self.link.ask(Call::Poll(progress), &[])?))
-    }
-
-    fn send_spare(&mut self, progress: &mut Progress) {
-        let batch = &mut self.spare;
-        if !batch.samples.is_empty() {
-            if let Some(tracer) = &mut self.tracer {
-                self.kernel_code.capture(Samples(&batch.samples), tracer);
-            }
-            self.link.tell(Call::Samples, &batch.samples);
-            batch.samples.clear();
-        }
-        progress.pauses_ns.append(&mut batch.pauses_ns);
-        progress.tally += std::mem::take(&mut batch.tally);
+            .update(self.link.ask(calls::Poll { progress })?))
     }
 
     fn pass_input(&mut self, waiting: bool) -> Result<(), Refused> {
@@ -144,9 +124,8 @@ impl Control<'_> {
             Input::Agent(_) => {}
             Input::Console { port, typed } => {
                 if waiting && typed.is_empty() {
-                    self.link
-                        .0
-                        .call(Call::ConsoleInput, &[], &mut |more| typed.extend(more))?;
+                    (self.link)
+                        .borrow_reply(calls::ConsoleInput {}, |more| typed.extend(&*more.0))?;
                 }
                 if !typed.is_empty() {
                     typed.drain(..port.send(typed));
@@ -154,5 +133,21 @@ impl Control<'_> {
             }
         }
         Ok(())
+    }
+}
+
+struct ToFrontEnd<'a>(&'a Link);
+
+impl Sink for ToFrontEnd<'_> {
+    fn kernel_code(&mut self, module: u32, offset: u64, bytes: &[u8]) {
+        self.0.tell(calls::KernelCode {
+            module,
+            offset,
+            bytes,
+        });
+    }
+
+    fn samples(&mut self, Samples(encoded): Samples) {
+        self.0.tell(calls::Samples { encoded });
     }
 }

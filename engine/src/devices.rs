@@ -1,15 +1,15 @@
 //! What stands behind the guest's devices: each passes its requests on to the front end.
 
 use std::collections::VecDeque;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex};
+use std::io::{self, Write};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
+use protocol::{CHUNK_BYTES, Link, calls};
 use vmm::virtio::{ChannelPeer, Disk, FuseServer};
 
-use crate::link::Link;
-use crate::lock;
-use crate::orders::{Clock, StandingOrders};
-use crate::protocol::{Blob, Call, Share};
+use crate::guest::Clock;
+use crate::orders::StandingOrders;
 
 /// Gathers the console's output, which comes a byte at a time.
 #[derive(Clone)]
@@ -30,9 +30,9 @@ impl ConsoleOutput {
 
     /// Sends what has gathered, if it is `at_least` bytes.
     pub fn send(&self, at_least: usize) {
-        let mut unsent = lock(&self.unsent);
+        let mut unsent = self.unsent.lock();
         if unsent.len() >= at_least {
-            self.link.tell(Call::Console, &unsent);
+            self.link.tell(calls::Console { output: &unsent });
             unsent.clear();
         }
     }
@@ -40,7 +40,7 @@ impl ConsoleOutput {
 
 impl Write for ConsoleOutput {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        lock(&self.unsent).extend_from_slice(bytes);
+        self.unsent.lock().extend_from_slice(bytes);
         self.send(Self::BATCH_BYTES);
         Ok(bytes.len())
     }
@@ -54,17 +54,18 @@ impl Write for ConsoleOutput {
 pub struct HostFiles {
     pub link: Link,
     pub clock: Clock,
-    pub share: Share,
+    pub share: usize,
 }
 
 impl FuseServer for HostFiles {
     fn handle(&mut self, request: &[u8], reply: &mut dyn FnMut(&[u8])) {
-        let call = Call::Fuse {
+        let call = calls::Fuse {
             share: self.share,
+            request,
             time_ns: self.clock.now_ns(),
         };
         // The file server states its errors in FUSE; a refusal means that the run is over.
-        let _ = self.link.0.call(call, request, reply);
+        let _ = self.link.borrow_reply(call, |answer| reply(&answer.0));
     }
 }
 
@@ -75,28 +76,36 @@ pub struct HostDisk {
 
 impl Disk for HostDisk {
     fn read(&mut self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        // The device has checked the access against the disk's size.
-        let mut reader = self.link.open(Blob::Disk(self.disk), u64::MAX);
-        reader.seek(SeekFrom::Start(offset))?;
-        reader.read_exact(into)
+        for (offset, chunk) in (offset..)
+            .step_by(CHUNK_BYTES)
+            .zip(into.chunks_mut(CHUNK_BYTES))
+        {
+            let (disk, length) = (self.disk, chunk.len());
+            let call = calls::ReadDisk {
+                disk,
+                offset,
+                length,
+            };
+            let read = self.link.borrow_reply(call, |reply| {
+                reply.map(|bytes| chunk.copy_from_slice(&bytes.0))
+            });
+            read?.map_err(io::Error::other)?;
+        }
+        Ok(())
     }
 
     fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        Ok(self.link.0.call(
-            Call::WriteDisk {
-                disk: self.disk,
-                offset,
-            },
+        let call = calls::WriteDisk {
+            disk: self.disk,
+            offset,
             bytes,
-            &mut |_| {},
-        )?)
+        };
+        self.link.ask(call)?.map_err(io::Error::other)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(self
-            .link
-            .0
-            .call(Call::FlushDisk { disk: self.disk }, &[], &mut |_| {})?)
+        let call = calls::FlushDisk { disk: self.disk };
+        self.link.ask(call)?.map_err(io::Error::other)
     }
 }
 
@@ -111,15 +120,14 @@ pub struct AgentPort {
 
 impl ChannelPeer for AgentPort {
     fn receive(&mut self, bytes: &[u8]) {
-        let call = Call::Agent {
+        let call = calls::Agent {
             time_ns: self.clock.now_ns(),
             wants_input: self.for_agent.is_empty(),
+            bytes,
         };
-        let _ = self.link.0.call(call, bytes, &mut |answer| {
-            if let Ok((orders, input)) = postcard::take_from_bytes(answer) {
-                self.orders.update(orders);
-                self.for_agent.extend_from_slice(input);
-            }
+        let _ = self.link.borrow_reply(call, |(orders, input)| {
+            self.orders.update(orders);
+            self.for_agent.extend_from_slice(&input.0);
         });
     }
 

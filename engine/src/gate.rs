@@ -1,8 +1,9 @@
 //! Keeps every vCPU out of the guest for a while.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 const NAP: Duration = Duration::from_micros(200);
 /// A vCPU that has ended never comes.
@@ -27,7 +28,7 @@ impl Gate {
 
     /// Does `work` while all `vcpus` wait here, where `kick` sends them.
     pub fn shut_for(&self, vcpus: usize, kick: impl FnOnce(), work: impl FnOnce()) {
-        let _bolt = self.bolt.lock().unwrap_or_else(PoisonError::into_inner);
+        let _bolt = self.bolt.lock();
         self.is_shut.store(true, SeqCst);
         kick();
         (0..MAX_NAPS)

@@ -4,68 +4,68 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use guest_walker::{GuestKernel, KernelTables};
+use protocol::{Blob, Ending, Failure, Link, MachineError, Spec, calls};
+use sampler::{Gatherer, Sampler};
+use tracing::info;
 use vmm::virtio::{Block, Channel, FileSystem, Transport};
 use vmm::{BootImage, KernelFormat, Machine};
 
-use crate::Adaptations;
+use crate::blob::BlobReader;
+use crate::code::KnownCode;
 use crate::control::{Control, Input};
-use crate::counters::Counters;
+use crate::counters::{Counters, VcpuCounters};
 use crate::devices::{AgentPort, ConsoleOutput, HostDisk, HostFiles};
-use crate::error::Error;
 use crate::gate::Gate;
-use crate::link::{FrontEnd, Link};
+use crate::guest::{Clock, Guest};
 use crate::observer::Observer;
-use crate::orders::{Clock, StandingOrders};
-use crate::protocol::{Blob, Call, Ending, Share, Spec};
-use crate::sampling::{Batch, CodeRegister, Dump, KernelCodeCapture, Ram, Ring, Shared, Tracer};
+use crate::orders::StandingOrders;
+use crate::shared::Shared;
 use crate::turns::Turns;
+use crate::{Adaptations, Ram};
 
-/// Runs one guest. Every outcome, failure included, goes to `front_end` as its last call.
-pub fn run(front_end: Arc<dyn FrontEnd>, adaptations: Adaptations) {
-    let link = Link(front_end);
-    if let Err(error) = run_guest(&link, adaptations) {
-        link.tell(Call::Finished(Ending::Failed(error.to_string())), &[]);
+/// Runs one guest. Every outcome, failure included, goes to the front end as the last call.
+pub fn run(link: Link, adaptations: Adaptations) {
+    let for_logs = link.clone();
+    logs::forward_to(move |line| for_logs.tell(calls::Log { line }));
+    if let Err(failure) = run_guest(&link, adaptations) {
+        let ending = Ending::Failed(failure);
+        link.tell(calls::Finished { ending });
     }
 }
 
-fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Error> {
-    let spec: Spec = link.ask(Call::Spec, &[])?;
+fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
+    let spec = link.ask(calls::GetSpec {})?;
     let console = ConsoleOutput::new(link.clone());
-    let mut machine = Machine::new(spec.vcpus, spec.memory_bytes, Box::new(console.clone()))?;
+    let mut machine = load(link, &spec, console.clone()).map_err(MachineError::new)?;
     machine.preset_xcr0(adaptations.preset_xcr0);
-    machine.load_linux(BootImage {
-        format: if spec.self_unpacking_kernel {
-            KernelFormat::BzImage
-        } else {
-            KernelFormat::Elf
-        },
-        kernel: link.open(Blob::Kernel, spec.kernel_bytes),
-        initramfs: link.open(Blob::Initramfs, spec.initramfs_bytes),
-        command_line: &spec.command_line,
-    })?;
     let kernel = guest_kernel(link, &spec)?;
     let counters = Counters::attach(&mut machine, spec.vcpus, &spec.pmu, kernel.clone());
     let port_hook = (adaptations.port_hook.zip(kernel.clone()))
         .and_then(|(new_hook, kernel)| new_hook(machine.ram().clone(), kernel));
+    let clock = Clock::start();
+    let guest = Guest {
+        ram: Ram(machine.ram().clone()),
+        clock,
+        vcpus: spec.vcpus,
+        running: machine.running(),
+        code: KnownCode::new(link.clone()),
+    };
+    let sampler = Arc::new(Sampler::new(guest, kernel));
     let shared = Shared {
         job: OnceLock::new(),
-        clock: Clock::start(),
-        orders: Arc::new(StandingOrders::new(machine.running())),
-        ram: Ram(machine.ram().clone()),
-        kernel,
-        code: CodeRegister::new(link.clone()),
-        rings: (0..spec.vcpus).map(|_| Ring::default()).collect(),
-        dump: Dump::default(),
+        clock,
+        orders: Arc::new(StandingOrders::new(sampler.clone())),
+        sampler,
         gate: Gate::default(),
     };
-    let input = attach_input(&mut machine, link, &spec, &shared)?;
+    let input = attach_input(&mut machine, link, &spec, &shared).map_err(MachineError::new)?;
 
     let ending = thread::scope(|scope| {
         let mut disks = PluggedDisks(Vec::new());
         for disk in 0..spec.disks {
             // Its size comes with the job.
             let (block, worker) = Block::new(0);
-            let device = machine.attach(block)?;
+            let device = machine.attach(block).map_err(MachineError::new)?;
             disks.0.push(device.clone());
             let link = link.clone();
             scope.spawn(move || worker.run(&device, &mut HostDisk { link, disk }));
@@ -78,17 +78,15 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Error> {
             input,
             disks: &disks.0,
             poll_ns: spec.poll_ns,
-            tracer: Tracer::new(&shared),
-            sleepers: None,
-            kernel_code: KernelCodeCapture::default(),
-            spare: Batch::default(),
+            gatherer: Gatherer::new(&shared.sampler),
         };
         if spec.job_at_boot {
             control.take_job()?;
         }
+        info!("starting the vCPUs");
         let ending = machine.run(
             |cpu, vcpu| {
-                let counters = counters.vcpu(cpu, vcpu)?;
+                let counters = VcpuCounters::new(&counters, cpu, vcpu)?;
                 let turns = adaptations.turn_ns.map(Turns::new).transpose()?;
                 Ok(Observer::new(
                     cpu,
@@ -99,13 +97,36 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Error> {
                 )?)
             },
             |running| control.supervise(running),
-        )??;
+        );
+        let ending = ending.map_err(MachineError::new)??;
         control.wind_up(&ending)?;
-        Ok::<_, Error>(ending)
+        Ok::<_, Failure>(ending)
     })?;
-    // Before the machine is taken apart, which an emulated host need not live to see.
-    link.tell(Call::Finished(ending), &[]);
+    // Before the machine is taken apart, which this process need not live to see.
+    link.tell(calls::Finished { ending });
     Ok(())
+}
+
+fn load(link: &Link, spec: &Spec, console: ConsoleOutput) -> vmm::Result<Machine> {
+    let mib = spec.memory_bytes >> 20;
+    info!(
+        vcpus = spec.vcpus,
+        mib,
+        disks = spec.disks,
+        "loading the kernel into a new machine"
+    );
+    let mut machine = Machine::new(spec.vcpus, spec.memory_bytes, Box::new(console))?;
+    machine.load_linux(BootImage {
+        format: if spec.self_unpacking_kernel {
+            KernelFormat::BzImage
+        } else {
+            KernelFormat::Elf
+        },
+        kernel: BlobReader::new(link, Blob::Kernel, spec.kernel_bytes),
+        initramfs: BlobReader::new(link, Blob::Initramfs, spec.initramfs_bytes),
+        command_line: &spec.command_line,
+    })?;
+    Ok(machine)
 }
 
 /// Lets the disks' workers be joined however the run ends.
@@ -117,12 +138,12 @@ impl Drop for PluggedDisks {
     }
 }
 
-fn guest_kernel(link: &Link, spec: &Spec) -> Result<Option<Arc<GuestKernel>>, Error> {
+fn guest_kernel(link: &Link, spec: &Spec) -> Result<Option<Arc<GuestKernel>>, Failure> {
     if spec.kernel_tables_bytes == 0 {
         return Ok(None);
     }
-    let bytes = link.fetch(Blob::KernelTables, spec.kernel_tables_bytes)?;
-    let tables = KernelTables::from_bytes(bytes).map_err(|_| Error::KernelTables)?;
+    let bytes = BlobReader::new(link, Blob::KernelTables, spec.kernel_tables_bytes).into_vec()?;
+    let tables = KernelTables::from_bytes(bytes).map_err(|_| Failure::KernelTables)?;
     Ok(Some(Arc::new(GuestKernel::new(tables))))
 }
 
@@ -131,16 +152,16 @@ fn attach_input(
     link: &Link,
     spec: &Spec,
     shared: &Shared,
-) -> Result<Input, Error> {
+) -> vmm::Result<Input> {
     if !spec.agent {
         return Ok(Input::Console {
             port: machine.serial().clone(),
             typed: Vec::new(),
         });
     }
-    for share in [Share::Root, Share::Writable] {
+    for (share, tag) in spec.shares.iter().enumerate() {
         machine.attach(FileSystem::new(
-            share.tag(),
+            tag.clone().leak(),
             HostFiles {
                 link: link.clone(),
                 clock: shared.clock,

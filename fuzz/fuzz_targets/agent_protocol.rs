@@ -1,6 +1,6 @@
 //! The bytes on the agent's port, in pieces of any size.
 
-#![no_main]
+#![cfg_attr(not(test), no_main)]
 
 use agent::protocol::{Decoder, FromAgent, encode};
 

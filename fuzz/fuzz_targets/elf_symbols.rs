@@ -1,9 +1,5 @@
 //! Symbols, unwind extents and DWARF in a program from the guest. Seed it with small programs.
 
-#![no_main]
+#![cfg_attr(not(test), no_main)]
 
-#[allow(dead_code)]
-#[path = "../../profile/tests/support/every_view.rs"]
-mod every_view;
-
-libfuzzer_sys::fuzz_target!(|input: &[u8]| every_view::of_elf(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| profile_harness::every_view::of_elf(input));

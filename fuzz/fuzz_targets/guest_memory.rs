@@ -1,13 +1,10 @@
 //! Walks over damaged copies of a real guest's memory. The guest is booted once, at the start.
 
-#![no_main]
-
-#[path = "../../guest-walker/tests/support/mod.rs"]
-mod support;
+#![cfg_attr(not(test), no_main)]
 
 use std::sync::{LazyLock, Mutex};
 
-use support::moments::Moments;
+use walker_harness::moments::Moments;
 
 static MOMENTS: LazyLock<Mutex<Moments>> = LazyLock::new(|| Mutex::new(Moments::of_new_guest()));
 

@@ -1,6 +1,6 @@
 //! Any bytes as a bzImage, or as a compressed or plain vmlinux.
 
-#![no_main]
+#![cfg_attr(not(test), no_main)]
 
 use images::Vmlinux;
 

@@ -1,6 +1,6 @@
 //! Any sequence of MSR accesses and runs, on each model of the PMU.
 
-#![no_main]
+#![cfg_attr(not(test), no_main)]
 
 use std::io;
 
@@ -34,7 +34,9 @@ impl Vcpu for Stopped {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|input: (u8, u32, Vec<(u8, u64, u32, u8)>)| {
+type Step = (u8, u64, u32, u8);
+
+libfuzzer_sys::fuzz_target!(|input: (u8, u32, Vec<Step>)| {
     let (model, tsc_khz, steps) = input;
     let model = [Model::AmdLegacy, Model::AmdCore, Model::Intel][usize::from(model % 3)];
     let msrs: Vec<u32> = model.msrs().iter().cloned().flatten().collect();

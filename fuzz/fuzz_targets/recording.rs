@@ -1,16 +1,11 @@
 //! Recordings: as a whole file, and as records behind valid checksums, through every view.
 
-#![no_main]
-
-#[allow(dead_code)]
-#[path = "../../profile/tests/support/every_view.rs"]
-mod every_view;
-#[path = "../../profile/tests/support/framing.rs"]
-mod framing;
+#![cfg_attr(not(test), no_main)]
 
 use std::sync::LazyLock;
 
 use profile::Recording;
+use profile_harness::{every_view, framing};
 
 const SEED: &[u8] = include_bytes!("../../profile/tests/formats/v1.data");
 
@@ -20,7 +15,11 @@ static CHUNKS: LazyLock<Vec<(Vec<u8>, usize)>> = LazyLock::new(|| framing::chunk
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     drop(Recording::read(&[&SEED[..12], input].concat()[..]));
     // Coming after real records, the input's have ids to refer to.
-    let chunks: Vec<&[u8]> = CHUNKS.iter().map(|(records, _)| &records[..]).chain([input]).collect();
+    let chunks: Vec<&[u8]> = CHUNKS
+        .iter()
+        .map(|(records, _)| &records[..])
+        .chain([input])
+        .collect();
     let file = framing::file(&chunks);
     // The views are slow, and what lies before any damage is also the whole of a shorter input.
     if Recording::read(&file[..]).is_ok_and(|recording| recording.damage().is_none()) {

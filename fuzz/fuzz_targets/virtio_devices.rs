@@ -1,8 +1,5 @@
 //! Every virtio device, under a driver that damages its rings and registers.
 
-#![no_main]
+#![cfg_attr(not(test), no_main)]
 
-#[path = "../../vmm/tests/driver/mod.rs"]
-pub mod driver;
-
-libfuzzer_sys::fuzz_target!(|script: &[u8]| driver::abuse_devices(script));
+libfuzzer_sys::fuzz_target!(|script: &[u8]| vmm_harness::abuse_devices(script));

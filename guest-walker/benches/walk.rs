@@ -1,8 +1,5 @@
 //! Times a whole warm sample over captured guest memory, and user unwinding beside framehop.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::hint::black_box;
 use std::process::Command;
 use std::time::Instant;
@@ -14,10 +11,10 @@ use guest_walker::{
     VirtAddr, Walker,
 };
 use object::{Object, ObjectSection, ObjectSegment};
-use support::allocations;
-use support::qemu::{Guest, kernel};
-use support::register::Register;
-use support::traced::Traced;
+use walker_harness::allocations;
+use walker_harness::qemu::{Guest, kernel};
+use walker_harness::register::Register;
+use walker_harness::traced::Traced;
 
 #[global_allocator]
 static ALLOCATOR: allocations::Counting = allocations::Counting;

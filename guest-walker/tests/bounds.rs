@@ -1,19 +1,12 @@
 //! Whatever the kernel, program or guest memory: no panic, and bounded time and memory.
 
-mod support;
-
-use std::sync::{LazyLock, Mutex};
-
 use proptest::collection::vec;
 use proptest::prelude::any;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use support::hostile;
-use support::moments::Moments;
+use walker_harness::hostile;
 
 #[global_allocator]
-static ALLOCATOR: support::allocations::Counting = support::allocations::Counting;
-
-static MOMENTS: LazyLock<Mutex<Moments>> = LazyLock::new(|| Mutex::new(Moments::of_new_guest()));
+static ALLOCATOR: walker_harness::allocations::Counting = walker_harness::allocations::Counting;
 
 fn check(cases: u32, run: impl Fn(&[u8])) {
     let config = Config {
@@ -39,19 +32,30 @@ fn programs_and_stored_tables() {
     check(1500, hostile::unwind_table);
 }
 
-#[test]
-fn guest_memory() {
-    let moments = MOMENTS.lock().unwrap();
-    check(5000, |script| moments.damage(script));
-}
+mod needs_qemu {
+    use std::sync::{LazyLock, Mutex};
 
-#[test]
-fn files_without_end_do_not_grow_the_caches_without_end() {
-    let held = MOMENTS.lock().unwrap().most_tables_held(10_000);
-    assert!((1000..=2100).contains(&held), "{held}");
-}
+    use walker_harness::moments::Moments;
 
-#[test]
-fn warm_walks_allocate_nothing() {
-    assert_eq!(MOMENTS.lock().unwrap().allocations_when_warm(), 0);
+    use super::check;
+
+    static MOMENTS: LazyLock<Mutex<Moments>> =
+        LazyLock::new(|| Mutex::new(Moments::of_new_guest()));
+
+    #[test]
+    fn guest_memory() {
+        let moments = MOMENTS.lock().unwrap();
+        check(5000, |script| moments.damage(script));
+    }
+
+    #[test]
+    fn files_without_end_do_not_grow_the_caches_without_end() {
+        let held = MOMENTS.lock().unwrap().most_tables_held(10_000);
+        assert!((1000..=2100).contains(&held), "{held}");
+    }
+
+    #[test]
+    fn warm_walks_allocate_nothing() {
+        assert_eq!(MOMENTS.lock().unwrap().allocations_when_warm(), 0);
+    }
 }

@@ -1,7 +1,5 @@
 //! Reads kernel images: Debian's, and synthetic ones in layouts that Debian's do not have.
 
-mod support;
-
 use std::sync::Arc;
 
 use guest_walker::{
@@ -9,8 +7,8 @@ use guest_walker::{
 };
 use iced_x86::Mnemonic;
 use object::{Object, ObjectSection};
-use support::register::Register;
-use support::synthetic::{
+use walker_harness::register::Register;
+use walker_harness::synthetic::{
     FUNCTION_SIZE, FUNCTIONS, KALLSYMS, Kallsyms, ORCS, Orc, SyntheticKernel, function_address,
     function_name,
 };
@@ -193,7 +191,7 @@ fn other_files_are_refused() {
 #[test]
 fn debians_kernels_lack_nothing() {
     for series in ["6.1", "6.12"] {
-        let elf = std::fs::read(support::qemu::kernel(series).elf).unwrap();
+        let elf = std::fs::read(walker_harness::qemu::kernel(series).elf).unwrap();
         let (tables, symbols) = KernelTables::build(&elf).unwrap();
         assert_eq!(tables.missing(), []);
         assert!(
@@ -215,7 +213,10 @@ fn debians_kernels_lack_nothing() {
             .data_range(site, 2)
             .unwrap()
             .unwrap();
-        assert_eq!(support::decode(code, site).mnemonic(), Mnemonic::Rdpmc);
+        assert_eq!(
+            walker_harness::decode(code, site).mnemonic(),
+            Mnemonic::Rdpmc
+        );
         assert_eq!(
             symbols
                 .find(file.entry() | 0xffff_ffff_8000_0000)

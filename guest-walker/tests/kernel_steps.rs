@@ -3,15 +3,13 @@
 //!
 //! Stepping checks by induction: the instruction that ran says how the stack must have changed.
 
-mod support;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use guest_walker::{End, Frame, ModuleId, Options, Registers, Task, TaskState, Walker};
 use iced_x86::{Instruction, Mnemonic};
-use support::qemu::{Guest, kernel};
-use support::register::Register;
+use walker_harness::qemu::{Guest, kernel};
+use walker_harness::register::Register;
 
 const OPTIONS: Options = Options {
     depth: 256,
@@ -203,7 +201,7 @@ impl Rig {
             let interrupts = interrupted.is_none() && interrupt_in == Some(leaf);
             if STEPPED_OVER.contains(&leaf) {
                 self.guest.run_to(before.frames[1].address);
-                instruction = support::decode(&[RET], 0);
+                instruction = walker_harness::decode(&[RET], 0);
             } else if leaf == "irq_enter_rcu" && !std::mem::replace(&mut nmi_sent, true) {
                 self.guest.monitor("nmi");
                 self.guest.step(true);

@@ -1,14 +1,12 @@
 //! Single-steps real programs from the loader's first instruction to the exit, and compares the
 //! unwinder's answer at every instruction with a record of the calls and returns that ran.
 
-mod support;
-
 use std::process::Command;
 
 use guest_walker::{End, Process, UserUnwinder, VirtAddr};
 use iced_x86::Mnemonic;
 use nix::sys::signal::Signal;
-use support::traced::Traced;
+use walker_harness::traced::Traced;
 
 const SYS_RT_SIGRETURN: u64 = 15;
 const AWKWARD: &str = r#""$WORKLOADS/awkward.c" "$WORKLOADS/awkward.S" -pthread -o program"#;
@@ -16,7 +14,7 @@ const AWKWARD: &str = r#""$WORKLOADS/awkward.c" "$WORKLOADS/awkward.S" -pthread 
 /// Builds `program` with a shell command, and checks its stack at every instruction.
 fn check_every_instruction(build: &str) {
     let folder = tempfile::tempdir().unwrap();
-    support::shell(folder.path(), build);
+    walker_harness::shell(folder.path(), build);
     let mut process = Traced::start(Command::new(folder.path().join("program")).env_clear());
     let mut unwinder = UserUnwinder::default();
     let (mut callers, mut frames, mut faults) = (Vec::new(), Vec::new(), Vec::new());
@@ -54,7 +52,7 @@ fn check_every_instruction(build: &str) {
         process
             .read_code(VirtAddr(registers.rip), &mut code)
             .unwrap();
-        let instruction = support::decode(&code, registers.rip);
+        let instruction = walker_harness::decode(&code, registers.rip);
         let Some(mut signal) = process.step(None) else {
             break;
         };

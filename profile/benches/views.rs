@@ -1,13 +1,6 @@
 //! How long reading takes: reports and the web page on large recordings, and symbols for a large
 //! Rust binary. Each figure is the best of three runs.
 
-#[allow(dead_code)]
-#[path = "../tests/support/browser.rs"]
-mod browser;
-#[allow(dead_code)]
-#[path = "../tests/support/builder.rs"]
-mod builder;
-
 use std::fs::{self, File};
 use std::io::{BufReader, sink};
 use std::path::{Path, PathBuf};
@@ -18,9 +11,8 @@ use std::time::{Duration, Instant};
 use profile::{
     Format, Grouping, Host, ModuleSource, NewFrame, Recording, Report, Style, Symbolizer, View,
 };
-
-use crate::browser::Browser;
-use crate::builder::{Builder, header};
+use profile_harness::browser::Browser;
+use profile_harness::builder::{Builder, header};
 
 fn best_of_three(mut work: impl FnMut()) -> Duration {
     let mut time = || {
@@ -101,7 +93,9 @@ fn report(path: &Path) {
 
 fn page(file: &[u8]) {
     let mut html = Vec::new();
-    Format::Html.write(&builder::read(file), &mut html).unwrap();
+    Format::Html
+        .write(&profile_harness::builder::read(file), &mut html)
+        .unwrap();
     let html = String::from_utf8(html).unwrap();
     let mut browser = Browser::start();
     let load = best_of_three(|| browser.open_page(&html));

@@ -1,63 +1,114 @@
 //! Says how a run ended: its exit status, and for a hang or a crash, what the guest was doing.
 
-use std::fmt::Write;
+use std::process::ExitCode;
 
-use engine::protocol::{Ending, Mode, SampleFrame, SampleHeader, Samples};
-use guest_walker::End;
+use agent::protocol::FAILURE;
 use libc::SIGQUIT;
-use profile::{DebugRoots, ModuleId, Symbolizer};
+use profile::Outcome;
+use protocol::{Ending, Service};
 
-use super::FAILURE;
-use super::service::FrontEnd;
+use super::dispatch::Dispatcher;
 use super::supervisor::Verdict;
-use crate::code::Catalog;
-use crate::lock;
-use crate::workload::printable;
+use crate::messages::say;
 
 const TIMED_OUT: u8 = 124;
 const CONSOLE_LINES: usize = 40;
-const MAX_STACKS: usize = 100;
-const MAX_NAMES_A_STACK: usize = 4;
+
+pub struct Conclusion {
+    /// What vmprof should exit with.
+    pub status: u8,
+    /// For a recording.
+    pub outcome: Outcome,
+    /// For stderr, once the terminal is the caller's again: why the run ended, if not by itself.
+    pub report: Option<String>,
+    /// What the report opens with, if the front end or the agent failed.
+    pub failure: Option<anyhow::Error>,
+}
+
+impl Conclusion {
+    /// Prints the report, and returns the status.
+    pub fn announce(&self) -> ExitCode {
+        self.report.as_deref().into_iter().for_each(say);
+        self.status.into()
+    }
+}
+
+pub fn conclude(dispatcher: &Dispatcher) -> Conclusion {
+    dispatcher.status_line.finish_and_clear();
+    let (written, inputs_digest) = dispatcher.services.finish(dispatcher.is_abandoned());
+    let mut supervisor = dispatcher.supervisor.lock();
+    written.unwrap_or_else(|error| supervisor.fail(error));
+    let (verdict, failure) = (supervisor.verdict().cloned(), supervisor.take_failure());
+    let (duration_ns, was_signalled) = (supervisor.duration_ns(), supervisor.was_signalled());
+    drop(supervisor);
+
+    let (status, report) = explain(dispatcher, verdict, failure.as_ref());
+    let outcome = Outcome {
+        exit_status: status.into(),
+        duration_ns,
+        inputs_digest: inputs_digest.map(hex::encode),
+        interrupted: was_signalled || status == FAILURE && report.is_some(),
+    };
+    Conclusion {
+        status,
+        outcome,
+        report,
+        failure,
+    }
+}
 
 /// The exit status, and what to tell the user.
-pub fn explain(
-    front_end: &FrontEnd,
-    ending: &Ending,
-    debug_roots: &DebugRoots,
+fn explain(
+    dispatcher: &Dispatcher,
+    verdict: Option<Verdict>,
+    failure: Option<&anyhow::Error>,
 ) -> (u8, Option<String>) {
-    let verdict = lock(&front_end.supervisor).verdict().cloned();
-    let has_agent = front_end.spec.agent;
-    let panic = front_end
-        .console
-        .try_lock()
-        .ok()
-        .and_then(|console| console.panic_reason());
+    let ending = dispatcher
+        .engine
+        .ending
+        .lock()
+        .take()
+        .unwrap_or(Ending::Stopped);
+    let (has_agent, console) = (
+        dispatcher.spec.agent,
+        dispatcher.services.console.try_lock(),
+    );
+    let panic = console.as_ref().and_then(|console| console.panic_reason());
     let crash = |what: &str| (FAILURE, what.to_owned(), true);
-    let (status, mut report, with_console) = match (verdict, ending, panic) {
-        (Some(Verdict::Failed(message)), ..) => (FAILURE, message, false),
-        (_, Ending::Failed(message), _) => crash(message),
-        (_, Ending::Reset | Ending::TripleFault, Some(reason)) => {
-            let advice = if reason.contains("memory") {
-                "; raise --memory"
-            } else {
-                ""
-            };
-            crash(&format!("the guest's kernel panicked: {reason}{advice}"))
-        }
-        (_, Ending::TripleFault, None) => crash("the guest's kernel crashed with a triple fault"),
-        (None, Ending::PowerOff | Ending::Reset, _) if !has_agent => return (0, None),
-        (Some(Verdict::Exited(status)), Ending::Stopped, _) => return (status, None),
-        (Some(Verdict::Planned), ..) => return (0, None),
-        (Some(Verdict::TimedOut), ..) => (TIMED_OUT, "the time of --timeout is up".into(), false),
-        (Some(Verdict::NeverBooted), ..) => crash("the guest did not boot in ten minutes"),
-        (Some(Verdict::Signalled(SIGQUIT)), ..) => (signal_status(SIGQUIT), "quit".into(), false),
-        (Some(Verdict::Signalled(signal)), ..) => return (signal_status(signal), None),
-        (_, Ending::Reset, _) => crash("the guest rebooted before its command was done"),
-        (_, Ending::PowerOff | Ending::Stopped, _) => {
-            crash("the guest powered off before its command was done")
+    let (status, mut report, with_console) = if let Some(error) = failure {
+        (FAILURE, format!("{error:#}"), false)
+    } else {
+        match (verdict, ending, panic) {
+            (_, Ending::Failed(failure), _) => crash(&failure.to_string()),
+            (_, Ending::Reset | Ending::TripleFault, Some(reason)) => {
+                let advice = if reason.contains("memory") {
+                    "; raise --memory"
+                } else {
+                    ""
+                };
+                crash(&format!("the guest's kernel panicked: {reason}{advice}"))
+            }
+            (_, Ending::TripleFault, None) => {
+                crash("the guest's kernel crashed with a triple fault")
+            }
+            (None, Ending::PowerOff | Ending::Reset, _) if !has_agent => return (0, None),
+            (Some(Verdict::Exited(status)), Ending::Stopped, _) => return (status, None),
+            (Some(Verdict::Planned), ..) => return (0, None),
+            (Some(Verdict::TimedOut), ..) => {
+                (TIMED_OUT, "the time of --timeout is up".into(), false)
+            }
+            (Some(Verdict::NeverBooted), ..) => crash("the guest did not boot in ten minutes"),
+            (Some(Verdict::Signalled(SIGQUIT)), ..) => {
+                (signal_status(SIGQUIT), "quit".into(), false)
+            }
+            (Some(Verdict::Signalled(signal)), ..) => return (signal_status(signal), None),
+            (_, Ending::Reset, _) => crash("the guest rebooted before its command was done"),
+            (_, Ending::PowerOff | Ending::Stopped, _) => {
+                crash("the guest powered off before its command was done")
+            }
         }
     };
-    if with_console && let Ok(console) = front_end.console.try_lock() {
+    if with_console && let Some(console) = console {
         for (index, line) in console.last_lines(CONSOLE_LINES).iter().enumerate() {
             report += if index == 0 {
                 "\n\nThe console's last lines:\n  "
@@ -67,143 +118,10 @@ pub fn explain(
             report += line;
         }
     }
-    let dump = lock(&front_end.dump);
-    if !dump.is_empty() {
-        let catalog = lock(&front_end.catalog);
-        write_stacks(
-            Samples(&dump),
-            &mut Names::new(&catalog, debug_roots),
-            has_agent,
-            &mut report,
-        );
-    }
+    dispatcher.collector.write_dump(has_agent, &mut report);
     (status, Some(report))
 }
 
 fn signal_status(signal: i32) -> u8 {
     u8::try_from(128 + signal).unwrap_or(FAILURE)
-}
-
-/// The vCPUs first, then the waiting tasks, those with the same stack together.
-fn write_stacks(dump: Samples, names: &mut Names, has_agent: bool, report: &mut String) {
-    let on_cpu =
-        |header: &SampleHeader| matches!(header.mode, Mode::User | Mode::Kernel | Mode::Idle);
-    let mut entries: Vec<_> = dump.collect();
-    entries.retain(|(header, _)| on_cpu(header) || !(has_agent && header.pid == 1));
-    entries.sort_by_key(|(header, _)| (!on_cpu(header), header.mode != Mode::Blocked, header.cpu));
-
-    let mut groups: Vec<(Vec<String>, String)> = Vec::new();
-    let mut left_out = 0;
-    for (header, frames) in entries {
-        let stack = describe_stack(frames, header.end(), names);
-        let twin = groups
-            .iter()
-            .position(|(_, other)| !on_cpu(&header) && *other == stack);
-        match twin {
-            Some(twin) => groups[twin].0.push(describe_task(&header)),
-            None if groups.len() < MAX_STACKS || on_cpu(&header) => {
-                groups.push((vec![describe_task(&header)], stack));
-            }
-            None => left_out += 1,
-        }
-    }
-    for (tasks, stack) in groups {
-        report.push('\n');
-        tasks
-            .iter()
-            .take(MAX_NAMES_A_STACK)
-            .for_each(|task| *report += &format!("\n{task}"));
-        if let Some(more @ 1..) = tasks.len().checked_sub(MAX_NAMES_A_STACK) {
-            *report += &format!("\nand {more} more");
-        }
-        *report += &stack;
-    }
-    if left_out > 0 {
-        *report += &format!("\n\n{left_out} more tasks are not shown");
-    }
-}
-
-fn describe_task(header: &SampleHeader) -> String {
-    let name = printable(&String::from_utf8_lossy(header.thread()));
-    let task = match (name.is_empty(), header.pid == header.tid) {
-        (true, _) => "an unknown task".into(),
-        (false, true) => format!("{name} (pid {})", header.pid),
-        (false, false) => format!("{name} (pid {}, tid {})", header.pid, header.tid),
-    };
-    let interrupts = if header.irqs_off {
-        ", interrupts off"
-    } else {
-        ""
-    };
-    match header.mode {
-        Mode::User => format!("vCPU {}: {task}, in user mode{interrupts}", header.cpu),
-        Mode::Kernel | Mode::Idle => {
-            format!("vCPU {}: {task}, in the kernel{interrupts}", header.cpu)
-        }
-        Mode::Blocked => format!("blocked: {task}"),
-        Mode::Sleeping => format!("sleeping: {task}"),
-        Mode::Runnable => format!("waiting for a vCPU: {task}"),
-    }
-}
-
-fn describe_stack(frames: &[SampleFrame], end: End, names: &mut Names) -> String {
-    let mut text = String::new();
-    for line in frames.iter().flat_map(|frame| names.describe(frame)) {
-        let _ = write!(text, "\n    {}", printable(&line));
-    }
-    if end != End::Complete {
-        let _ = write!(text, "\n    ({end})");
-    }
-    text
-}
-
-struct Names {
-    symbolizer: Symbolizer,
-    modules: Vec<ModuleId>,
-}
-
-impl Names {
-    fn new(catalog: &Catalog, debug_roots: &DebugRoots) -> Self {
-        let mut symbolizer = Symbolizer::new(debug_roots.clone());
-        let modules = (catalog.modules())
-            .map(|module| symbolizer.add_module(module.name.as_bytes(), module.source.clone()))
-            .collect();
-        Self {
-            symbolizer,
-            modules,
-        }
-    }
-
-    /// A line for each function at this frame, the innermost first.
-    fn describe(&mut self, frame: &SampleFrame) -> Vec<String> {
-        let SampleFrame {
-            address,
-            offset,
-            module,
-            ..
-        } = *frame;
-        let Some(&module) = self.modules.get(module as usize) else {
-            return vec![format!("{address:#x}")];
-        };
-        let found = self.symbolizer.resolve(
-            module,
-            offset.wrapping_sub(frame.is_return_address().into()),
-        );
-        let function = match found.name {
-            Some(name) => format!("{name}+{:#x}", offset.wrapping_sub(found.extent.start)),
-            None => format!("{address:#x}"),
-        };
-        let module = String::from_utf8_lossy(self.symbolizer.module_name(module));
-        let inlined = found
-            .inlined
-            .into_iter()
-            .rev()
-            .map(|call| (call.name + " (inlined)", call.line));
-        (inlined.chain([(function, found.line)]))
-            .map(|(function, line)| match line {
-                Some(at) => format!("{function}  {}:{}", at.file, at.line),
-                None => format!("{function}  {module}"),
-            })
-            .collect()
-    }
 }

@@ -3,9 +3,12 @@
 //! Measuring follows the engine's clock. Patience follows real time, which on a clock of instructions
 //! runs several times faster. In a deterministic run the engine's clock stands in for it.
 
-use agent::protocol::{STOP_GRACE_NS, ToAgent};
-use engine::protocol::Orders;
+use agent::protocol::{FromAgent, Mark, STOP_GRACE_NS, ToAgent};
 use libc::{SIGINT, SIGKILL, SIGQUIT};
+use protocol::Orders;
+use tracing::info;
+
+use crate::messages::printable;
 
 const SECOND_NS: u64 = 1_000_000_000;
 /// How long a boot may take: at most, and at least even with a shorter `--timeout`.
@@ -27,6 +30,13 @@ pub struct Schedule {
     pub duration_ns: Option<u64>,
 }
 
+impl Schedule {
+    /// Otherwise measuring starts with the command.
+    pub fn measures_from_boot(&self) -> bool {
+        self.from_boot || !self.has_agent
+    }
+}
+
 /// Why the run ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -36,14 +46,21 @@ pub enum Verdict {
     TimedOut,
     NeverBooted,
     Signalled(i32),
-    Failed(String),
+    /// See [`Supervisor::take_failure`].
+    Failed,
 }
+
+/// In the guest's own words.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", printable(.0))]
+struct AgentFailed(String);
 
 pub struct Supervisor {
     schedule: Schedule,
     orders: Orders,
     for_agent: Vec<ToAgent>,
     verdict: Option<Verdict>,
+    failure: Option<anyhow::Error>,
     now_ns: u64,
     real_ns: u64,
     started_ns: Option<u64>,
@@ -60,8 +77,7 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn new(schedule: Schedule) -> Self {
-        let measure_from_ns =
-            (schedule.from_boot || !schedule.has_agent).then_some(schedule.delay_ns);
+        let measure_from_ns = schedule.measures_from_boot().then_some(schedule.delay_ns);
         Self {
             schedule,
             orders: Orders {
@@ -70,6 +86,7 @@ impl Supervisor {
             },
             for_agent: Vec::new(),
             verdict: None,
+            failure: None,
             now_ns: 0,
             real_ns: 0,
             started_real_ns: 0,
@@ -113,8 +130,18 @@ impl Supervisor {
         self.verdict.as_ref()
     }
 
-    pub fn measures_from_boot(&self) -> bool {
-        self.schedule.from_boot || !self.schedule.has_agent
+    /// The first failure, which overrides any other verdict.
+    pub fn take_failure(&mut self) -> Option<anyhow::Error> {
+        self.failure.take()
+    }
+
+    /// For logs.
+    pub fn phase(&self) -> &'static str {
+        match (&self.verdict, self.started_ns) {
+            (Some(_), _) => "ending",
+            (None, Some(_)) => "running",
+            (None, None) => "starting",
+        }
     }
 
     pub fn has_started(&self) -> bool {
@@ -136,8 +163,25 @@ impl Supervisor {
         end_ns.saturating_sub(start_ns)
     }
 
-    pub fn started(&mut self, now_ns: u64, pid: u32) {
+    pub fn hear_agent(&mut self, message: &FromAgent) {
+        match message {
+            &FromAgent::Starting { time_ns, pid } => self.started(time_ns, pid),
+            FromAgent::Mark {
+                mark: Mark::Pause, ..
+            } => self.set_paused(true),
+            FromAgent::Mark {
+                mark: Mark::Resume, ..
+            } => self.set_paused(false),
+            &FromAgent::Exited { time_ns, status } => self.exited(time_ns, status),
+            FromAgent::Failed { message } => self.fail(AgentFailed(message.clone()).into()),
+            FromAgent::Done => self.destroy(),
+            _ => {}
+        }
+    }
+
+    fn started(&mut self, now_ns: u64, pid: u32) {
         if self.started_ns.is_none() {
+            info!(pid, "the command has started");
             self.started_ns = Some(now_ns);
             self.started_real_ns = self.real_ns;
             self.orders.command_pid = pid;
@@ -145,7 +189,7 @@ impl Supervisor {
         }
     }
 
-    pub fn set_paused(&mut self, paused: bool) {
+    fn set_paused(&mut self, paused: bool) {
         let Some(started_ns) = self.started_ns.filter(|_| self.ended_ns.is_none()) else {
             return;
         };
@@ -154,10 +198,11 @@ impl Supervisor {
         } else {
             started_ns
         };
+        tracing::debug!(paused, "measuring");
         self.orders.measure_from_ns = (!paused).then_some(origin_ns + self.schedule.delay_ns);
     }
 
-    pub fn exited(&mut self, now_ns: u64, status: u8) {
+    fn exited(&mut self, now_ns: u64, status: u8) {
         self.now_ns = self.now_ns.max(now_ns);
         self.conclude(Verdict::Exited(status));
         // The guest is alive, and its last output and writes take as long as they take.
@@ -167,15 +212,17 @@ impl Supervisor {
     }
 
     /// Ends the guest at once.
-    pub fn destroy(&mut self) {
-        self.orders.stop = true;
+    fn destroy(&mut self) {
+        if !std::mem::replace(&mut self.orders.stop, true) {
+            info!("stopping the guest");
+        }
     }
 
-    pub fn fail(&mut self, message: String) {
-        if !matches!(self.verdict, Some(Verdict::Failed(_))) {
-            self.verdict = None;
+    pub fn fail(&mut self, error: anyhow::Error) {
+        if self.verdict != Some(Verdict::Failed) {
+            (self.verdict, self.failure) = (None, Some(error));
         }
-        self.conclude(Verdict::Failed(message));
+        self.conclude(Verdict::Failed);
         self.destroy();
     }
 
@@ -187,6 +234,7 @@ impl Supervisor {
     }
 
     pub fn signal(&mut self, signal: i32) {
+        info!(signal, "received a signal");
         let verdict = Verdict::Signalled(signal);
         if signal == SIGQUIT {
             self.orders.dumps += 1;
@@ -283,7 +331,10 @@ impl Supervisor {
 
     /// Ends the measurement. The first verdict stands.
     fn conclude(&mut self, verdict: Verdict) {
-        self.verdict.get_or_insert(verdict);
+        if self.verdict.is_none() {
+            info!(?verdict, "the run ends");
+            self.verdict = Some(verdict);
+        }
         self.ended_ns.get_or_insert(self.now_ns);
         self.orders.measure_from_ns = None;
     }

@@ -121,7 +121,7 @@ fn a_bare_guest_meets_msr_exits_a_kick_and_an_nmi() {
 }
 
 #[test]
-fn with_hardware_kvm_the_engine_runs_in_the_same_process() {
+fn with_hardware_kvm_the_engine_is_a_child_process() {
     let scratch = Scratch::new();
     scratch.compile("split.c", "split", &["-static"]);
     let mut machine = NestedMachine::new(&scratch);
@@ -132,7 +132,19 @@ fn with_hardware_kvm_the_engine_runs_in_the_same_process() {
         "echo piped | {} -U sh -c 'cat; split 0.05 0.1; exit 7' >out 2>&1 || echo status $?
         cat out
         vmprof info --json
-        vmprof export --format folded",
+        vmprof export --format folded
+
+        start() {{
+            {} -o other.data sleep 1000 &
+            until engine=$(pidof vmprof-engine); do sleep 1; done
+        }}
+        start
+        kill -INT $engine; kill -TERM $engine; sleep 1; kill -KILL $engine
+        wait $! || echo without its engine: $?
+        start
+        kill -KILL $!
+        while grep -qs '^State:.[^Z]' /proc/$engine/status; do sleep 1; done",
+        NestedMachine::RECORD,
         NestedMachine::RECORD
     ));
     assert!(
@@ -148,4 +160,10 @@ fn with_hardware_kvm_the_engine_runs_in_the_same_process() {
     let reaches_kernel =
         |line: &str| line.contains(";main;calls_read;") && line.contains("read_zero_[k]");
     assert!(printed.lines().any(reaches_kernel), "{printed}");
+    for line in [
+        "vmprof: the engine ended early (signal: 9 (SIGKILL))\n",
+        "without its engine: 125\n",
+    ] {
+        assert!(printed.contains(line), "{printed}");
+    }
 }

@@ -6,6 +6,7 @@ mod deterministic;
 mod emulated_host;
 mod kernels;
 mod kvm;
+mod logs;
 mod pmu;
 mod processes;
 mod record;

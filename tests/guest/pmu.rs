@@ -345,3 +345,20 @@ fn too_short_a_period_is_raised_with_a_warning() {
     );
     assert!(samples.iter().all(|sample| sample.event == "tsc-ticks"));
 }
+
+#[test]
+fn options_choose_the_model_and_what_feeds_cycles() {
+    let scratch = Scratch::new();
+    let options = "run --pmu-model Intel";
+    let driver = emulated(&scratch, "", options, "dmesg | grep 'Performance Events'").text();
+    assert!(driver.contains("Intel PMU driver"), "{driver}");
+    let counts = emulated(&scratch, "", "stat --task-clock-cycles --json -o -", "true").text();
+    assert!(counts.contains("host-task-clock"), "{counts}");
+    let refused = scratch.vmprof(&["run", "--pmu=off", "--pmu-model=intel", "true"]);
+    assert!(
+        refused
+            .with_status(125)
+            .stderr
+            .contains("leave out `--pmu off`")
+    );
+}

@@ -1,13 +1,11 @@
 //! The virtio devices, driven with no VM.
 
-mod driver;
-
 use std::sync::atomic::Ordering::Relaxed;
 
-use driver::{Driver, Echo, RamDisk, abuse_devices, with_disk};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use vmm::virtio::{Channel, FileSystem};
+use vmm_harness::{Driver, Echo, RamDisk, abuse_devices, with_disk};
 
 fn block_request(kind: u32, sector: u64, data: &[u8]) -> Vec<u8> {
     [

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
-use agent::protocol::{Account, Job, Root, STANDARD_PATH};
+use agent::protocol::{Account, FAILURE, Job, Root, STANDARD_PATH};
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::signal::SigSet;
@@ -19,7 +19,6 @@ use nix::unistd::{
 use crate::mounts::AGENT_DIR;
 use crate::streams::CommandEnds;
 
-const VMPROF_FAILED: i32 = 125;
 const NOT_EXECUTABLE: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
@@ -49,7 +48,7 @@ pub fn spawn(job: &Job, account: Option<&Account>, ends: CommandEnds) -> Result<
     let (status, message) = match prepared {
         Ok(()) => execute(&job.command, &environment(job, account)),
         Err(error) => (
-            VMPROF_FAILED,
+            FAILURE.into(),
             format!("cannot start the command: {error:#}"),
         ),
     };

@@ -28,6 +28,7 @@ use std::process::ExitCode;
 
 use agent::protocol::{FromAgent, Role};
 use anyhow::{Result, ensure};
+use tracing::info;
 
 use port::Port;
 
@@ -73,8 +74,11 @@ fn serve(job_modules: &[String]) -> Result<ExitCode> {
     mounts::mount_kernel_file_systems()?;
     system::prepare_kernel()?;
     let mut port = Port::open()?;
+    port.carry_logs()?;
+    info!("waiting for the job");
     let (job, origin) = port.await_job()?;
     let mut run = || {
+        info!("mounting the root file system");
         boot::adopt(origin)?;
         boot::load_modules(job_modules)?;
         supervisor::run(&job, mounts::enter_root(&job)?, &mut port)

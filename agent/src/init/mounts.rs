@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::{chown, chroot, symlink};
 use std::path::{Path, PathBuf};
 
-use agent::protocol::{INITRAMFS_DIR, Job, MODULES_ENTRY, ROOT_TAG, Root, WRITABLE_TAG};
+use agent::protocol::{INITRAMFS_DIR, Job, MODULES_ENTRY, Root, Share};
 use anyhow::{Context, Result, anyhow};
 use nix::errno::Errno;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
@@ -124,7 +124,7 @@ pub fn enter_root(job: &Job) -> Result<Option<Scratch>> {
 }
 
 fn mount_overlay() -> Result<Scratch> {
-    mount_at("virtiofs", ROOT_TAG, "/host", "")?;
+    mount_at("virtiofs", Share::Root.tag(), "/host", "")?;
     mount_at("tmpfs", "scratch", "/scratch", SCRATCH_OPTIONS)?;
     fs::create_dir("/scratch/upper")?;
     fs::create_dir("/scratch/work")?;
@@ -159,7 +159,7 @@ pub fn mount_shared_folders(job: &Job, (uid, gid): (u32, u32)) -> Result<()> {
     if job.writable.is_empty() && !job.has_modules {
         return Ok(());
     }
-    mount_at("virtiofs", WRITABLE_TAG, SHELF, "")?;
+    mount_at("virtiofs", Share::Writable.tag(), SHELF, "")?;
     // The file server takes this to say whose the caller's files should appear to be.
     chown(SHELF, Some(uid), Some(gid))?;
     // First, so that its mount point is never created inside a writable folder.

@@ -38,6 +38,18 @@ impl Port {
         })
     }
 
+    /// Sends each log line from now on at once, so that the last one shows where the agent hangs.
+    pub fn carry_logs(&self) -> Result<()> {
+        let device = self.device.try_clone()?;
+        logs::forward_to(move |line| {
+            let mut message = Vec::new();
+            encode(&FromAgent::Log(line), &mut message);
+            // The next message meets the same failure, and reports it.
+            let _ = write_all(&device, &message);
+        });
+        Ok(())
+    }
+
     /// The host sends nothing else until it hears from us again.
     pub fn await_job(&mut self) -> Result<(Box<Job>, Origin)> {
         self.send(&FromAgent::Waiting)?;
@@ -90,17 +102,7 @@ impl Port {
             );
             self.unsent.splice(..0, clock);
         }
-        let mut rest = &self.unsent[..];
-        while !rest.is_empty() {
-            match self.device.write(rest) {
-                Ok(count) => rest = &rest[count..],
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    let writable = PollFd::new(self.device.as_fd(), PollFlags::POLLOUT);
-                    poll(&mut [writable], PollTimeout::NONE)?;
-                }
-                Err(error) => return Err(error).context("cannot write to the host"),
-            }
-        }
+        write_all(&self.device, &self.unsent)?;
         self.unsent.clear();
         Ok(())
     }
@@ -137,6 +139,20 @@ impl AsFd for Port {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.device.as_fd()
     }
+}
+
+fn write_all(mut device: &File, mut rest: &[u8]) -> Result<()> {
+    while !rest.is_empty() {
+        match device.write(rest) {
+            Ok(count) => rest = &rest[count..],
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                let writable = PollFd::new(device.as_fd(), PollFlags::POLLOUT);
+                poll(&mut [writable], PollTimeout::NONE)?;
+            }
+            Err(error) => return Err(error).context("cannot write to the host"),
+        }
+    }
+    Ok(())
 }
 
 /// Port 1 of whichever virtio device is the console, once the host has opened its end.

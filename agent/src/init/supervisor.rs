@@ -10,6 +10,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
+use tracing::info;
 
 use crate::command::Held;
 use crate::marks::Marks;
@@ -62,6 +63,7 @@ pub fn run(job: &Job, scratch: Option<Scratch>, port: &mut Port) -> Result<()> {
             monotonic_ns: clock::now(),
         })?;
     }
+    info!("mounting shared folders and disks");
     let account = account::resolve(&job.user)?;
     let owner = account
         .as_ref()
@@ -91,6 +93,7 @@ pub fn run(job: &Job, scratch: Option<Scratch>, port: &mut Port) -> Result<()> {
         supervisor.port.wait()?;
         supervisor.obey_host()?;
     }
+    info!("starting the command");
     supervisor.release(command::spawn(job, account.as_ref(), ends)?)?;
     while supervisor.status.is_none() {
         supervisor.serve(None)?;
@@ -265,6 +268,7 @@ impl Supervisor<'_> {
     fn wind_down(mut self) -> Result<()> {
         self.streams.input.close();
         self.warn_if_scratch_is_full()?;
+        info!("ending the processes that are left");
         kill(EVERYONE, libc::SIGKILL);
         let give_up_at = clock::now() + KILL_PATIENCE_NS;
         while self.has_children && clock::now() < give_up_at {
@@ -272,6 +276,7 @@ impl Supervisor<'_> {
         }
         self.reports.finish(self.port)?;
         // Before the last output, which may have to wait for a slow reader.
+        info!("syncing files, and sending the last output");
         disks::settle();
         loop {
             let [stdout, stderr] = &mut self.streams.outputs;

@@ -12,16 +12,36 @@ pub const INITRAMFS_DIR: &str = "/.vmprof";
 pub const AGENT_PATH: &str = "/.vmprof/init";
 /// Where the initramfs holds [`Config::to_bytes`].
 pub const CONFIG_PATH: &str = "/.vmprof/config";
-/// The virtio-fs tag of the read-only root tree.
-pub const ROOT_TAG: &str = "root";
-/// The virtio-fs tag whose top folder holds each `--rw` folder, named by its index in
-/// [`Job::writable`], and [`MODULES_ENTRY`].
-pub const WRITABLE_TAG: &str = "rw";
-/// The read-only entry of the [`WRITABLE_TAG`] share that holds the kernel's modules.
+/// The read-only entry of [`Share::Writable`] that holds the kernel's modules.
 pub const MODULES_ENTRY: &str = "modules";
+
+/// The exit status for a failure of vmprof or of the guest's kernel.
+pub const FAILURE: u8 = 125;
 
 /// The search path of a command whose environment has none.
 pub const STANDARD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// One of the guest's virtio-fs devices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Share {
+    /// The read-only root tree.
+    Root,
+    /// Its top folder holds each `--rw` folder, named by its index in [`Job::writable`], and
+    /// [`MODULES_ENTRY`].
+    Writable,
+}
+
+impl Share {
+    pub const ALL: [Self; 2] = [Self::Root, Self::Writable];
+
+    /// The name by which the guest mounts it.
+    pub fn tag(self) -> &'static str {
+        match self {
+            Self::Root => "root",
+            Self::Writable => "rw",
+        }
+    }
+}
 
 /// All that the agent needs to bring the guest up.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +95,7 @@ pub struct Job {
     pub user: User,
     pub hostname: String,
     pub root: Root,
-    /// Where each folder of the [`WRITABLE_TAG`] share is mounted, parents first.
+    /// Where each folder of [`Share::Writable`] is mounted, parents first.
     pub writable: Vec<OsString>,
     /// Whether that share has a [`MODULES_ENTRY`].
     pub has_modules: bool,
@@ -150,7 +170,7 @@ impl<'a> UserSpec<'a> {
 /// The guest's root file system.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Root {
-    /// The host's own tree, from the [`ROOT_TAG`] share, under an overlay.
+    /// The host's own tree, from [`Share::Root`], under an overlay.
     #[default]
     Host,
     /// A folder of the user's, likewise.

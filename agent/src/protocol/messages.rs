@@ -16,7 +16,7 @@ pub const STDIN_CHUNK: usize = 128 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FromAgent {
-    /// The first message. The agent has done all that it can without [`ToAgent::Job`].
+    /// The first message but for logs. The agent has done all that it can without [`ToAgent::Job`].
     Waiting,
     /// Stamped just before it is sent. A few come first, and one opens each batch of reports. The
     /// least delayed gives the offset between the two clocks.
@@ -62,6 +62,7 @@ pub enum FromAgent {
     ProcessCounts(Vec<ProcessCounts>),
     /// One line for the user.
     Warning(String),
+    Log(logs::Line),
     /// The agent cannot go on, and sends nothing more.
     Failed {
         message: String,

@@ -8,7 +8,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use engine::{CpuState, PortHook, Ram};
+use engine::{PortHook, Ram, cpu_state};
 use guest_walker::{GuestKernel, Int3Handler, Registers, VirtAddr, Walker};
 use vmm::{GuestRam, StoppedVcpu, kvm_regs};
 
@@ -50,7 +50,7 @@ impl Int3Rescue {
 
     /// The registers to go on with, if the exit was ours.
     fn answer_exit(&self, vcpu: &mut StoppedVcpu) -> Option<kvm_regs> {
-        let cpu = CpuState::of(vcpu).registers;
+        let cpu = cpu_state(vcpu).registers;
         let call = self.in_image(&cpu, self.handler.unclaimed_call)?;
         let displacement = (*self.replaced_call.get_or_init(|| self.replace_call(call)))?;
         if self.physical(&cpu, cpu.rip)? != call {

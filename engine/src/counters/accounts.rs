@@ -2,34 +2,8 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use protocol::Reading;
 use vmm::{ExitReason, MonotonicTime};
-
-/// One vCPU's counts while measuring, so far. Its four times add up to the time measured.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
-    /// For each request, its count and the share of the time that was counted rather than scaled.
-    pub counts: Vec<(u64, f64)>,
-    pub run_ns: u64,
-    /// Halted.
-    pub idle_ns: u64,
-    /// Stopped in vmprof: for a sample, a device or the PMU.
-    pub paused_ns: u64,
-    /// Ready to run, but without a host CPU.
-    pub stolen_ns: u64,
-    pub exits: Exits,
-    pub pmis: u64,
-}
-
-/// Exits to vmprof. Those that KVM handles by itself are not among them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Exits {
-    pub kick: u64,
-    pub port: u64,
-    pub mmio: u64,
-    pub msr_read: u64,
-    pub msr_write: u64,
-}
 
 /// One call of `KVM_RUN`.
 #[derive(Clone, Copy)]

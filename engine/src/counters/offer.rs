@@ -8,10 +8,10 @@ use std::sync::{Arc, OnceLock};
 use guest_walker::{GuestKernel, Walker};
 use pmu::Sources;
 use pmu::model::{Model, perfmon_leaf};
+use protocol::{MachineError, PmuOffer, PmuSpec, Withheld};
 use vmm::{Cpuid, Machine, StoppedVcpu, Vendor};
 
-use super::{GuestPmu, PmuSpec};
-use crate::sampling::{CpuState, Ram};
+use crate::stopped::{Ram, cpu_state};
 
 const RDPMC: [u8; 2] = [0x0f, 0x33];
 const RDMSR: [u8; 2] = [0x0f, 0x32];
@@ -22,20 +22,6 @@ const EXTENDED_FEATURES: u32 = 0x8000_0001;
 const PERFCTR_CORE: u32 = 1 << 23;
 /// PV_UNHALT, PV_SEND_IPI and PV_SCHED_YIELD, each of which makes hypercalls.
 const KVM_HYPERCALL_FEATURES: u32 = 1 << 7 | 1 << 11 | 1 << 13;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Withheld {
-    #[error("this processor is neither Intel's nor AMD's")]
-    UnknownVendor,
-    #[error("its kernel's symbols could not be read")]
-    NoKernelTables,
-    #[error("{0}")]
-    UnknownSites(String),
-    #[error("its kernel has no RDPMC at {0:#x}, where its image has one")]
-    SiteMoved(u64),
-    #[error("{0}")]
-    NoMsrFilter(String),
-}
 
 pub struct Offer {
     pub model: Model,
@@ -52,19 +38,23 @@ impl Offer {
         kernel: Option<Arc<GuestKernel>>,
     ) -> Result<Option<Self>, Withheld> {
         let model = match (spec.guest_pmu, machine.cpuid_mut().vendor()) {
-            (GuestPmu::Off, _) => return Ok(None),
-            (GuestPmu::Forced(model), _) => model,
-            (GuestPmu::OfHostsVendor, Vendor::Amd) => Model::AmdCore,
-            (GuestPmu::OfHostsVendor, Vendor::Intel) => Model::Intel,
-            (GuestPmu::OfHostsVendor, Vendor::Other) => return Err(Withheld::UnknownVendor),
+            (PmuOffer::Off, _) => return Ok(None),
+            (PmuOffer::Model(model @ Model::Intel), _) | (PmuOffer::Model(model), Vendor::Amd) => {
+                model
+            }
+            (PmuOffer::Model(_), _) => return Err(Withheld::NotAmd),
+            (PmuOffer::OfHostsVendor, Vendor::Amd) => Model::AmdCore,
+            (PmuOffer::OfHostsVendor, Vendor::Intel) => Model::Intel,
+            (PmuOffer::OfHostsVendor, Vendor::Other) => return Err(Withheld::UnknownVendor),
         };
         let kernel = kernel.ok_or(Withheld::NoKernelTables)?;
-        let sites = kernel.tables().rdpmc_sites();
-        let sites = sites
-            .map_err(|why| Withheld::UnknownSites(why.to_owned()))?
+        let sites = kernel
+            .tables()
+            .every_rdpmc()
+            .map_err(Clone::clone)?
             .to_vec();
-        let intercepted = machine.intercept_msrs(model.msrs());
-        intercepted.map_err(|error| Withheld::NoMsrFilter(error.to_string()))?;
+        (machine.intercept_msrs(model.msrs())).map_err(MachineError::new)?;
+        tracing::debug!(?model, "offering the guest a PMU");
         announce(machine.cpuid_mut(), model, &spec.sources);
         let ram = Ram(machine.ram().clone());
         Ok(Some(Self {
@@ -82,7 +72,7 @@ impl Offer {
     pub fn rewrite_rdpmc(&self, vcpu: &mut StoppedVcpu) -> &Result<(), Withheld> {
         self.rewritten.get_or_init(|| {
             let walker = Walker::new(self.kernel.clone());
-            let registers = CpuState::of(vcpu).registers;
+            let registers = cpu_state(vcpu).registers;
             for &site in &self.sites {
                 // The two bytes may lie on different pages.
                 let byte_at = |address: u64| {

@@ -6,14 +6,19 @@ use std::time::Duration;
 use nix::time::ClockId;
 use pmu::model::Fault;
 use pmu::{Platform, Request, VcpuPmu};
+use protocol::{CounterSpec, Notice, Reading};
+use sampler::Firing;
 use vmm::{
     BoxedError, ExitReason, GeneralProtection, MonotonicTime, StoppedVcpu, VcpuObserver, VcpuStats,
 };
 
+use super::Counters;
 use super::accounts::{Accounts, Run};
-use super::{CounterSpec, Counters, Reading};
-use crate::lock;
-use crate::sampling::Firing;
+use crate::stopped::Stopped;
+
+#[derive(Debug, thiserror::Error)]
+#[error("a counter failed: {0}")]
+struct CounterFailed(io::Error);
 
 pub struct VcpuCounters<'a> {
     shared: &'a Counters,
@@ -31,11 +36,8 @@ pub struct VcpuCounters<'a> {
 }
 
 impl<'a> VcpuCounters<'a> {
-    pub(super) fn new(
-        shared: &'a Counters,
-        cpu: u8,
-        vcpu: &StoppedVcpu,
-    ) -> Result<Self, BoxedError> {
+    /// Must be called on that vCPU's thread.
+    pub fn new(shared: &'a Counters, cpu: u8, vcpu: &StoppedVcpu) -> Result<Self, BoxedError> {
         let spec = &shared.spec;
         let platform = Platform {
             sources: spec.sources.clone(),
@@ -106,7 +108,7 @@ impl<'a> VcpuCounters<'a> {
 
     fn pass_notices(&mut self) {
         for notice in self.pmu.take_notices() {
-            self.shared.notify(notice.to_string());
+            self.shared.notify(Notice::Counters(notice.clone()));
         }
     }
 
@@ -133,7 +135,7 @@ impl<'a> VcpuCounters<'a> {
             self.failure = Some(error);
         }
         if self.pmu.pmis() != pmis {
-            lock(&self.shared.totals[usize::from(self.cpu)]).pmis += 1;
+            self.shared.totals[usize::from(self.cpu)].lock().pmis += 1;
             if let Some(accounts) = self.accounts.as_mut().filter(|_| self.measuring) {
                 accounts.reading.pmis += 1;
             }
@@ -147,7 +149,7 @@ impl<'a> VcpuCounters<'a> {
     ) -> Result<T, GeneralProtection> {
         let offer = self.shared.offer.as_ref().ok_or(GeneralProtection)?;
         if let Err(why) = offer.rewrite_rdpmc(vcpu) {
-            self.shared.withhold_pmu(why);
+            self.shared.notify(Notice::NoGuestPmu(why.clone()));
             return Err(GeneralProtection);
         }
         self.collect(vcpu);
@@ -171,7 +173,8 @@ impl<'a> VcpuCounters<'a> {
         let interval_end = accounts.interval_end.filter(|_| self.measuring);
         if ended > 0 {
             let readings = std::iter::repeat_n(self.reading()?, ended);
-            lock(&self.shared.totals[usize::from(self.cpu)])
+            self.shared.totals[usize::from(self.cpu)]
+                .lock()
                 .intervals
                 .extend(readings);
         }
@@ -183,7 +186,7 @@ impl VcpuObserver for VcpuCounters<'_> {
     fn entering(&mut self, vcpu: &mut StoppedVcpu) -> Result<(), BoxedError> {
         self.collect(vcpu);
         if let Some(error) = self.failure.take() {
-            return Err(format!("a counter failed: {error}").into());
+            return Err(CounterFailed(error).into());
         }
         let interval_end = self.keep_accounts();
         let run_for = self.pmu.start(self.measuring)?;
@@ -221,7 +224,7 @@ impl VcpuObserver for VcpuCounters<'_> {
 
     fn finished(&mut self, vcpu: &mut StoppedVcpu) {
         self.collect(vcpu);
-        lock(&self.shared.totals[usize::from(self.cpu)]).last = self.reading();
+        self.shared.totals[usize::from(self.cpu)].lock().last = self.reading();
     }
 }
 
@@ -264,25 +267,5 @@ impl RunClock {
     fn halted_ns(&mut self) -> io::Result<Option<u64>> {
         let total = self.stats.as_ref().map(VcpuStats::halted_ns).transpose()?;
         Ok(total.map(|total| total.saturating_sub(std::mem::replace(&mut self.halted_ns, total))))
-    }
-}
-
-struct Stopped<'a>(&'a mut StoppedVcpu);
-
-impl pmu::Vcpu for Stopped<'_> {
-    fn cpl(&mut self) -> u8 {
-        self.0.registers().1.ss.dpl
-    }
-
-    fn in_nmi(&mut self) -> io::Result<bool> {
-        self.0.in_nmi().map_err(io::Error::other)
-    }
-
-    fn lvtpc(&mut self) -> io::Result<u32> {
-        self.0.lvtpc().map_err(io::Error::other)
-    }
-
-    fn inject_nmi(&mut self) -> io::Result<()> {
-        self.0.inject_nmi().map_err(io::Error::other)
     }
 }

@@ -8,7 +8,6 @@ use profile::{
 };
 use serde_json::json;
 
-use crate::browser::Browser;
 use crate::builder::{Builder, MS, header, read};
 use crate::shown::every_view;
 use crate::{export, framing, go_tool_pprof, info, json, written};
@@ -249,61 +248,6 @@ fn sleeping_and_idle_samples_are_not_called_instructions() {
 }
 
 #[test]
-fn the_page_keeps_instructions_and_time_apart() {
-    const BUTTON: [f64; 2] = [8.0, 8.0];
-    let mut browser = Browser::start();
-    browser.open_page(&export(&with_waiting(), Format::Html));
-    assert_eq!(browser.text("#notes"), MIXED_COSTS);
-    assert_eq!(browser.text("#time-note"), TIMES);
-    assert_eq!(
-        browser.text("#selection"),
-        "29 samples, 25 M instructions + 76 ms asleep or idle"
-    );
-    browser.click("#flame", [20.0, 28.0]);
-    assert_eq!(
-        browser.text("#tooltip"),
-        "main\nbin\n99.01%, 25 M instructions + 75 ms asleep or idle"
-    );
-    browser.click("#tab-inverted", BUTTON);
-    browser.click("#flame", [20.0, 28.0]);
-    assert_eq!(
-        browser.text("#tooltip"),
-        "sys_sleep\n[kernel]\n74.26%, 75 ms asleep or idle"
-    );
-    browser.click("#tab-table", BUTTON);
-    assert_holds(
-        &browser.text("#rows"),
-        &[
-            "74.26%\t75 ms asleep or idle\t74.26%\t75 ms asleep or idle\tsys_sleep",
-            "24.75%\t25 M instructions\t24.75%\t25 M instructions\tleaf",
-            "0.00%\t\t99.01%\t25 M instructions + 75 ms asleep or idle\tmain",
-        ],
-    );
-
-    browser.open_page(&export(&run(Host::Emulated, Clock::Wall, 25), Format::Html));
-    assert_eq!(browser.text("#selection"), "25 samples, 25 ms");
-    assert_eq!(browser.text("#notes") + &browser.text("#time-note"), "");
-    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
-}
-
-#[test]
-fn the_flame_graph_makes_room_for_its_notes() {
-    let mut builder = builder(Host::Emulated, Clock::Instructions, 10);
-    builder.missed_ticks = 10;
-    let mut browser = Browser::start();
-    browser.open("graph.svg", &export(&read(&builder.finish()), Format::Svg));
-    let edges = browser.evaluate(
-        "[...document.querySelectorAll('#subtitle, .note, #frames')]
-            .map(part => part.getBoundingClientRect())
-            .flatMap(box => [box.top, box.bottom])
-            .concat(document.documentElement.height.baseVal.value)",
-    );
-    let edges: Vec<f64> = serde_json::from_value(edges).unwrap();
-    assert!(edges.len() == 9 && edges.is_sorted(), "{edges:?}");
-    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
-}
-
-#[test]
 fn different_clocks_are_refused_whatever_is_allowed() {
     let counted = run(Host::Emulated, Clock::Instructions, 10);
     for host in [Host::Emulated, Host::Kvm] {
@@ -390,5 +334,65 @@ fn only_the_wall_clock_blames_a_busy_host() {
         builder.missed_ticks = 100;
         let recording = read(&builder.finish());
         assert_eq!(compare(&recording, &recording).caveats().len(), caveats);
+    }
+}
+
+mod needs_browser {
+    use super::*;
+    use crate::browser::Browser;
+
+    #[test]
+    fn the_page_keeps_instructions_and_time_apart() {
+        const BUTTON: [f64; 2] = [8.0, 8.0];
+        let mut browser = Browser::start();
+        browser.open_page(&export(&with_waiting(), Format::Html));
+        assert_eq!(browser.text("#notes"), MIXED_COSTS);
+        assert_eq!(browser.text("#time-note"), TIMES);
+        assert_eq!(
+            browser.text("#selection"),
+            "29 samples, 25 M instructions + 76 ms asleep or idle"
+        );
+        browser.click("#flame", [20.0, 28.0]);
+        assert_eq!(
+            browser.text("#tooltip"),
+            "main\nbin\n99.01%, 25 M instructions + 75 ms asleep or idle"
+        );
+        browser.click("#tab-inverted", BUTTON);
+        browser.click("#flame", [20.0, 28.0]);
+        assert_eq!(
+            browser.text("#tooltip"),
+            "sys_sleep\n[kernel]\n74.26%, 75 ms asleep or idle"
+        );
+        browser.click("#tab-table", BUTTON);
+        assert_holds(
+            &browser.text("#rows"),
+            &[
+                "74.26%\t75 ms asleep or idle\t74.26%\t75 ms asleep or idle\tsys_sleep",
+                "24.75%\t25 M instructions\t24.75%\t25 M instructions\tleaf",
+                "0.00%\t\t99.01%\t25 M instructions + 75 ms asleep or idle\tmain",
+            ],
+        );
+
+        browser.open_page(&export(&run(Host::Emulated, Clock::Wall, 25), Format::Html));
+        assert_eq!(browser.text("#selection"), "25 samples, 25 ms");
+        assert_eq!(browser.text("#notes") + &browser.text("#time-note"), "");
+        assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+    }
+
+    #[test]
+    fn the_flame_graph_makes_room_for_its_notes() {
+        let mut builder = builder(Host::Emulated, Clock::Instructions, 10);
+        builder.missed_ticks = 10;
+        let mut browser = Browser::start();
+        browser.open("graph.svg", &export(&read(&builder.finish()), Format::Svg));
+        let edges = browser.evaluate(
+            "[...document.querySelectorAll('#subtitle, .note, #frames')]
+            .map(part => part.getBoundingClientRect())
+            .flatMap(box => [box.top, box.bottom])
+            .concat(document.documentElement.height.baseVal.value)",
+        );
+        let edges: Vec<f64> = serde_json::from_value(edges).unwrap();
+        assert!(edges.len() == 9 && edges.is_sorted(), "{edges:?}");
+        assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
     }
 }

@@ -1,19 +1,11 @@
 //! Recordings with known contents, through every view and into other people's tools.
 
-#[path = "../support/browser.rs"]
-mod browser;
-#[path = "../support/builder.rs"]
-mod builder;
 mod clocks;
 mod comparing;
-#[path = "../support/every_view.rs"]
-mod every_view;
 mod exports;
 mod format;
-#[path = "../support/framing.rs"]
-mod framing;
 mod missed_ticks;
-mod page;
+mod needs_browser;
 mod reports;
 mod selecting;
 mod shown;
@@ -21,8 +13,9 @@ mod symbols;
 
 use std::process::Command;
 
-use builder::{Builder, header};
 use profile::{Format, Host, Info, MarkKind, Recording};
+use profile_harness::builder::{Builder, header};
+use profile_harness::{browser, builder, every_view, framing};
 use serde_json::Value;
 
 const MARKUP: &str = "</script><img src=x onerror=alert(1)>";

@@ -3,13 +3,10 @@
 use std::error::Error;
 use std::fs::{self, File};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use emulated_init::window::{self, DOORBELL_PORT, WINDOW_BYTES, WINDOW_SLOT};
+use emulated_init::window::{DOORBELL_PORT, WINDOW_BYTES, WINDOW_SLOT};
 use emulated_init::{MODULES_DIR, SETTINGS_PATH, Settings};
-use engine::protocol::Call;
-use engine::{FrontEnd, Refused};
 use kvm_ioctls::{Kvm, VcpuFd};
 use memmap2::{MmapMut, MmapOptions};
 use nix::errno::Errno;
@@ -18,6 +15,8 @@ use nix::mount::{MsFlags, mount};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::reboot::{RebootMode, reboot};
 use nix::unistd::Pid;
+use parking_lot::Mutex;
+use protocol::{Call, Link, Refused, Transport, frame};
 
 const LINGER_NAPS: usize = 32;
 const LINGER_NAP: Duration = Duration::from_micros(100);
@@ -36,15 +35,15 @@ impl Window {
     }
 }
 
-impl FrontEnd for Window {
+impl Transport for Window {
     fn call(
         &self,
         call: Call,
         payload: &[u8],
         answered: &mut dyn FnMut(&[u8]),
     ) -> Result<(), Refused> {
-        let mut memory = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        window::write_call(&mut memory, &call, payload)?;
+        let mut memory = self.0.lock();
+        frame::write_call(&mut memory, &call, payload)?;
         // The first byte wakes the front end. QEMU cannot write the second until it has answered.
         // SAFETY: `open` got the right to this port. The window's address is an operand, so the
         // compiler knows that its contents change here.
@@ -55,7 +54,7 @@ impl FrontEnd for Window {
                 options(nostack, preserves_flags),
             );
         }
-        window::read_answer(&memory).map(answered)?;
+        frame::read_answer(&memory).map(answered)?;
         if matches!(call, Call::Booted) {
             linger();
         }
@@ -124,7 +123,7 @@ fn serve() -> Result<(), Box<dyn Error>> {
         leave_turns_to_the_engine()?;
     }
     let _patches = (settings.spare_first_cpu.then(move_to_the_other_cpus)).transpose()?;
-    engine::run(Arc::new(Window::open()?), settings.adaptations());
+    engine::run(Link::new(Window::open()?), settings.adaptations());
     Ok(())
 }
 

@@ -1,0 +1,91 @@
+//! The guest as the sampler sees it.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use guest_walker::{NewCode, PhysAddr, PhysicalMemory};
+use pmu::RunningTimer;
+use sampler::{Alarm, Identified};
+use vmm::{MonotonicTime, Running};
+
+use crate::Ram;
+use crate::code::KnownCode;
+
+/// Counts nanoseconds from the making of the machine.
+#[derive(Clone, Copy)]
+pub struct Clock(MonotonicTime);
+
+impl Clock {
+    pub fn start() -> Self {
+        Self(MonotonicTime::now())
+    }
+
+    pub fn now_ns(self) -> u64 {
+        MonotonicTime::now().nanos_since(self.0)
+    }
+
+    pub fn at(self, time_ns: u64) -> MonotonicTime {
+        self.0 + Duration::from_nanos(time_ns)
+    }
+}
+
+pub struct Guest {
+    pub ram: Ram,
+    pub clock: Clock,
+    pub vcpus: u8,
+    pub running: Arc<Running>,
+    pub code: KnownCode,
+}
+
+impl PhysicalMemory for Guest {
+    #[inline]
+    fn read(&self, at: PhysAddr, into: &mut [u8]) -> Option<()> {
+        self.ram.read(at, into)
+    }
+
+    #[inline]
+    fn read_u64(&self, at: PhysAddr) -> Option<u64> {
+        self.ram.read_u64(at)
+    }
+}
+
+impl sampler::Clock for Guest {
+    fn now_ns(&self) -> u64 {
+        self.clock.now_ns()
+    }
+}
+
+impl sampler::Vcpus for Guest {
+    fn count(&self) -> u8 {
+        self.vcpus
+    }
+
+    fn kick_all(&self) {
+        self.running.kick_all();
+    }
+
+    fn alarm(&self) -> io::Result<Box<dyn Alarm>> {
+        Ok(Box::new(ThreadAlarm(
+            RunningTimer::new(vmm::kick_signal())?,
+        )))
+    }
+}
+
+impl sampler::CodeRegister for Guest {
+    fn identify(&self, code: NewCode<'_>) -> Identified {
+        self.code.identify(code)
+    }
+}
+
+struct ThreadAlarm(RunningTimer);
+
+impl Alarm for ThreadAlarm {
+    fn start(&mut self, after_ns: u64) -> io::Result<()> {
+        self.0.start(after_ns)
+    }
+
+    fn stop(&mut self) -> io::Result<()> {
+        self.0.stop()
+    }
+}

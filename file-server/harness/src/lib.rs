@@ -1,0 +1,8 @@
+//! A guest without a VM, for the file server's tests and its fuzz target.
+
+mod faulty;
+mod guest;
+mod honest;
+
+pub use faulty::play;
+pub use guest::{Guest, Host, SECRET, parse, text};

@@ -1,0 +1,12 @@
+//! What the tests, benchmarks and fuzz targets share: compilers, a traced process and a guest under QEMU.
+
+pub mod allocations;
+pub mod hostile;
+pub mod moments;
+pub mod qemu;
+pub mod register;
+pub mod synthetic;
+mod tools;
+pub mod traced;
+
+pub use tools::{decode, shell};

@@ -1,0 +1,34 @@
+//! How the engine and the front end agree on which code a stack passes through.
+
+use guest_walker::Symbol;
+use serde::{Deserialize, Serialize};
+
+/// Code that a stack passed through for the first time. The guest chose every field.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Code {
+    File {
+        #[serde(with = "serde_bytes")]
+        path: Vec<u8>,
+        file_system: String,
+        inode: u64,
+        size: u64,
+    },
+    /// The payload is its ELF image.
+    Vdso,
+    KernelModule {
+        name: String,
+        symbols: Vec<Symbol>,
+    },
+    Bpf {
+        name: String,
+        size: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Identity {
+    /// `table_bytes` is the size of the module's [`crate::Blob::UnwindTable`], or 0 if it has none.
+    Known { module: u32, table_bytes: u64 },
+    /// Only the guest has this file.
+    SendContents,
+}

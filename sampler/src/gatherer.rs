@@ -1,0 +1,106 @@
+//! The sampler's work while the vCPUs run: emptying their rings, and walking sleeping tasks.
+
+use crate::dump::DUMP_OPTIONS;
+use crate::kernel_code::KernelCodeCapture;
+use crate::ring::Batch;
+use crate::sleepers::SleeperSampler;
+use crate::tracer::Tracer;
+use crate::{Machine, Sampler, Samples, Tally};
+
+/// Where samples go.
+pub trait Sink {
+    /// Comes before the first sample whose leaf is in this function.
+    fn kernel_code(&mut self, module: u32, offset: u64, code: &[u8]);
+
+    fn samples(&mut self, samples: Samples);
+}
+
+pub struct Gatherer<'a, M> {
+    shared: &'a Sampler<M>,
+    tracer: Option<Tracer<'a, M>>,
+    sleepers: Option<SleeperSampler>,
+    kernel_code: KernelCodeCapture,
+    /// Holds sleepers' samples, and is then swapped with each ring.
+    spare: Batch,
+}
+
+impl<'a, M: Machine> Gatherer<'a, M> {
+    pub fn new(shared: &'a Sampler<M>) -> Self {
+        Self {
+            shared,
+            tracer: Tracer::new(shared),
+            sleepers: None,
+            kernel_code: KernelCodeCapture::default(),
+            spare: Batch::default(),
+        }
+    }
+
+    /// Takes up what [`Sampler::set_plan`] has set.
+    pub fn follow_plan(&mut self) {
+        let plan = self.shared.plan();
+        self.sleepers = (plan.sleepers).map(|timer| SleeperSampler::new(timer, plan.seed));
+    }
+
+    /// When to call [`Self::sweep`] at the latest.
+    pub fn sweep_due_ns(&self) -> Option<u64> {
+        self.sleepers.as_ref()?.due_ns()
+    }
+
+    /// Samples every sleeping thread, if that is due.
+    pub fn sweep(&mut self) {
+        if let (Some(sleepers), Some(tracer)) = (&mut self.sleepers, &mut self.tracer) {
+            sleepers.sweep(tracer, &mut self.spare);
+        }
+    }
+
+    /// Gives `sink` all samples since the last call. Returns their tally, and how long each kept its
+    /// vCPU stopped.
+    pub fn gather(&mut self, sink: &mut impl Sink) -> (Tally, Vec<u32>) {
+        let (mut tally, mut pauses_ns) = (Tally::default(), Vec::new());
+        let mut empty = |batch: &mut Batch| {
+            if let Some(tracer) = self.tracer.as_mut().filter(|_| !batch.samples.is_empty()) {
+                let found = |module, offset, code: &[u8]| sink.kernel_code(module, offset, code);
+                self.kernel_code
+                    .capture(Samples(&batch.samples), tracer, found);
+                sink.samples(Samples(&batch.samples));
+                batch.samples.clear();
+            }
+            pauses_ns.append(&mut batch.pauses_ns);
+            tally += std::mem::take(&mut batch.tally);
+        };
+        empty(&mut self.spare);
+        for ring in &self.shared.rings {
+            ring.swap(&mut self.spare);
+            empty(&mut self.spare);
+        }
+        (tally, pauses_ns)
+    }
+
+    /// [`Samples`] of what each vCPU and each waiting task is doing.
+    pub fn dump_running(&mut self) -> Option<Vec<u8>> {
+        let tracer = self.tracer.as_mut()?;
+        Some(with_sleepers(
+            self.shared.dump.ask(&self.shared.machine),
+            tracer,
+        ))
+    }
+
+    /// The same, once the vCPUs have [`finished`](crate::VcpuSampler::finished).
+    pub fn dump_ended(&mut self) -> Option<Vec<u8>> {
+        let (tracer, mut batch) = (self.tracer.as_mut()?, Batch::default());
+        for (cpu, state) in self.shared.dump.last_states.lock().iter() {
+            tracer.describe(*cpu, state, DUMP_OPTIONS, &mut batch);
+        }
+        Some(with_sleepers(batch, tracer))
+    }
+}
+
+fn with_sleepers(mut batch: Batch, tracer: &mut Tracer<impl Machine>) -> Vec<u8> {
+    let mut sleepers = Vec::new();
+    tracer.find_sleepers(&mut sleepers);
+    for sleeper in &sleepers {
+        // One that ran meanwhile is not stuck, and is left out.
+        tracer.describe_sleeper(sleeper, DUMP_OPTIONS, |header| header, &mut batch);
+    }
+    batch.samples
+}

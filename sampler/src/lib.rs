@@ -1,0 +1,32 @@
+//! When to sample a guest, and what a sample is. It sees the guest only as a [`Machine`].
+//!
+//! A run has one [`Sampler`]. Each vCPU's thread has a [`VcpuSampler`], which says when to stop the
+//! vCPU and puts its samples in a ring. One other thread has the [`Gatherer`], which empties the rings
+//! and samples the tasks that are not running.
+
+#![forbid(unsafe_code)]
+
+mod dump;
+mod gatherer;
+mod host_time;
+mod kernel_code;
+mod machine;
+mod plan;
+mod ring;
+mod sample;
+mod shared;
+mod sleepers;
+mod tally;
+mod ticker;
+mod tracer;
+mod vcpu;
+
+pub use gatherer::{Gatherer, Sink};
+pub use machine::{Alarm, Clock, CodeRegister, CpuState, Identified, Machine, StoppedVcpu, Vcpus};
+pub use plan::{Sampling, Target, TimerSpec};
+pub use ring::RING_BYTES;
+pub use sample::{Mode, SampleFrame, SampleHeader, Samples};
+pub use shared::Sampler;
+pub use tally::Tally;
+pub use ticker::Firing;
+pub use vcpu::VcpuSampler;

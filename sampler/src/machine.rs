@@ -1,0 +1,58 @@
+//! All that the sampler needs of a guest and of whatever runs it.
+
+use std::io;
+use std::sync::Arc;
+
+use guest_walker::{ModuleId, NewCode, PhysicalMemory, Registers, UnwindTable};
+
+/// The parts of a machine that every thread may use.
+pub trait Machine: PhysicalMemory + Clock + Vcpus + CodeRegister {}
+
+impl<M: PhysicalMemory + Clock + Vcpus + CodeRegister> Machine for M {}
+
+pub trait Clock {
+    /// Never goes back. Every time in this crate is on this clock.
+    fn now_ns(&self) -> u64;
+}
+
+/// To *kick* a vCPU is to stop it for a moment, so that its thread calls
+/// [`VcpuSampler::kicked`](crate::VcpuSampler::kicked).
+pub trait Vcpus {
+    fn count(&self) -> u8;
+
+    fn kick_all(&self);
+
+    /// For the calling thread's vCPU. It is asked for only with
+    /// [`Sampling::longest_stop_ns`](crate::Sampling::longest_stop_ns).
+    fn alarm(&self) -> io::Result<Box<dyn Alarm>>;
+}
+
+/// Kicks a vCPU once its thread has worked for some time. It stands still while the vCPU is halted.
+pub trait Alarm {
+    fn start(&mut self, after_ns: u64) -> io::Result<()>;
+
+    fn stop(&mut self) -> io::Result<()>;
+}
+
+pub type Identified = (ModuleId, Option<Arc<UnwindTable>>);
+
+/// [`guest_walker::Modules`], shared by the walkers of all threads.
+pub trait CodeRegister {
+    fn identify(&self, code: NewCode<'_>) -> Identified;
+}
+
+/// A vCPU that is between two instructions.
+pub trait StoppedVcpu {
+    type Error;
+
+    fn state(&mut self) -> CpuState;
+
+    /// Whether it waits for an interrupt. This may be slow.
+    fn is_halted(&mut self) -> Result<bool, Self::Error>;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CpuState {
+    pub registers: Registers,
+    pub irqs_off: bool,
+}

@@ -1,0 +1,73 @@
+//! What all threads that sample one guest share.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use guest_walker::GuestKernel;
+
+use crate::dump::Dump;
+use crate::ring::Ring;
+use crate::{Machine, Sampling};
+
+const NEVER: u64 = u64::MAX;
+
+pub struct Sampler<M> {
+    pub(crate) machine: M,
+    pub(crate) kernel: Option<Arc<GuestKernel>>,
+    /// One for each vCPU.
+    pub(crate) rings: Vec<Ring>,
+    pub(crate) dump: Dump,
+    plan: OnceLock<Sampling>,
+    measure_from_ns: AtomicU64,
+    command_pid: AtomicU32,
+}
+
+impl<M: Machine> Sampler<M> {
+    /// With no `kernel`, which is one that cannot be walked, no sample is ever taken.
+    pub fn new(machine: M, kernel: Option<Arc<GuestKernel>>) -> Self {
+        Self {
+            rings: (0..machine.count()).map(|_| Ring::default()).collect(),
+            machine,
+            kernel,
+            dump: Dump::default(),
+            plan: OnceLock::new(),
+            measure_from_ns: NEVER.into(),
+            command_pid: 0.into(),
+        }
+    }
+
+    pub fn machine(&self) -> &M {
+        &self.machine
+    }
+
+    /// The first plan stands. Each thread then takes it up with its own `follow_plan`.
+    pub fn set_plan(&self, plan: Sampling) {
+        self.plan.get_or_init(|| plan);
+    }
+
+    /// Says when to start sampling. `None` pauses it.
+    pub fn measure_from(&self, time_ns: Option<u64>) {
+        let from_ns = time_ns.unwrap_or(NEVER);
+        if self.measure_from_ns.swap(from_ns, Relaxed) != from_ns {
+            self.machine.kick_all();
+        }
+    }
+
+    /// For [`Target::Command`](crate::Target::Command).
+    pub fn set_command_pid(&self, pid: u32) {
+        self.command_pid.store(pid, Relaxed);
+    }
+
+    pub(crate) fn plan(&self) -> &Sampling {
+        static NOTHING: LazyLock<Sampling> = LazyLock::new(Sampling::default);
+        self.plan.get().unwrap_or_else(|| &NOTHING)
+    }
+
+    pub(crate) fn measure_from_ns(&self) -> Option<u64> {
+        Some(self.measure_from_ns.load(Relaxed)).filter(|&from_ns| from_ns != NEVER)
+    }
+
+    pub(crate) fn command_pid(&self) -> u32 {
+        self.command_pid.load(Relaxed)
+    }
+}

@@ -1,0 +1,178 @@
+//! Samples one vCPU, on that vCPU's thread.
+
+use std::io;
+
+use crate::dump::DUMP_OPTIONS;
+use crate::host_time::HostTime;
+use crate::ring::Ring;
+use crate::ticker::Ticker;
+use crate::tracer::Tracer;
+use crate::{Firing, Machine, Sampler, StoppedVcpu};
+
+/// Each run of the vCPU takes these calls, in order:
+///
+/// 1. Before it: [`obey`](Self::obey), [`end_pause`](Self::end_pause), [`resume`](Self::resume) and
+///    [`set_alarm`](Self::set_alarm). The caller's own work may come between them.
+/// 2. After it: [`exited`](Self::exited).
+/// 3. If a kick ended it: [`obey`](Self::obey) and [`kicked`](Self::kicked).
+pub struct VcpuSampler<'a, M> {
+    cpu: u8,
+    shared: &'a Sampler<M>,
+    ring: &'a Ring,
+    tracer: Option<Tracer<'a, M>>,
+    host_time: Option<HostTime>,
+    /// Whether this is one of the vCPUs to sample.
+    sampled: bool,
+    tickers: Vec<Ticker>,
+    firings: Vec<Firing>,
+    measuring: bool,
+    /// When to start measuring, if that is yet to come.
+    start_ns: Option<u64>,
+    exited_at_ns: u64,
+    /// When the present stop began, if a sample was taken in it.
+    sampled_at_ns: Option<u64>,
+    /// However slow sampling is, the guest runs until then.
+    undisturbed_until_ns: u64,
+    dumps_answered: u32,
+}
+
+impl<'a, M: Machine> VcpuSampler<'a, M> {
+    pub fn new(shared: &'a Sampler<M>, cpu: u8) -> Self {
+        Self {
+            cpu,
+            shared,
+            ring: &shared.rings[usize::from(cpu)],
+            tracer: Tracer::new(shared),
+            host_time: None,
+            sampled: false,
+            tickers: Vec::new(),
+            firings: Vec::new(),
+            measuring: false,
+            start_ns: None,
+            exited_at_ns: 0,
+            sampled_at_ns: None,
+            undisturbed_until_ns: 0,
+            dumps_answered: 0,
+        }
+    }
+
+    /// Takes up what [`Sampler::set_plan`] has set.
+    pub fn follow_plan(&mut self) -> io::Result<()> {
+        let (plan, cpu) = (self.shared.plan(), self.cpu);
+        self.sampled = plan.cpus.contains(&cpu);
+        let is_first = plan.cpus.first() == Some(&cpu);
+        let seed = |event: u16| plan.seed ^ (u64::from(event) << 8 | u64::from(cpu));
+        self.tickers = (plan.timers.iter())
+            .filter(|timer| is_first || timer.every_vcpu && self.sampled)
+            .map(|&timer| Ticker::new(timer, seed(timer.event)))
+            .collect();
+        if let Some(longest_ns) = plan.longest_stop_ns.filter(|_| !self.tickers.is_empty()) {
+            let alarm = (!plan.keep_idle).then(|| self.shared.machine.alarm());
+            self.host_time = Some(HostTime::new(longest_ns, alarm.transpose()?));
+        }
+        self.tracer.iter_mut().for_each(Tracer::reserve_frames);
+        Ok(())
+    }
+
+    /// Starts or stops as [`Sampler::measure_from`] has said. Returns whether it now measures.
+    pub fn obey(&mut self) -> bool {
+        self.start_ns = None;
+        match self.shared.measure_from_ns() {
+            None => self.measuring = false,
+            Some(_) if self.measuring => {}
+            Some(from_ns) => match self.shared.machine.now_ns() {
+                now_ns if now_ns < from_ns => self.start_ns = Some(from_ns),
+                now_ns => {
+                    self.tickers.iter_mut().for_each(|it| it.start(now_ns));
+                    self.measuring = true;
+                }
+            },
+        }
+        self.measuring
+    }
+
+    /// Notes how long a sample has kept the vCPU stopped, if one has.
+    pub fn end_pause(&mut self) {
+        if let Some(sampled_at_ns) = self.sampled_at_ns.take() {
+            let now_ns = self.shared.machine.now_ns();
+            self.ring.filling().push_pause(now_ns - sampled_at_ns);
+            self.undisturbed_until_ns = now_ns + self.shared.plan().min_run_ns;
+        }
+    }
+
+    /// Returns when the vCPU is to be kicked next.
+    pub fn resume(&mut self) -> Option<u64> {
+        if !self.measuring {
+            return self.start_ns;
+        }
+        if let Some(host) = &mut self.host_time {
+            let ticks = host.resume(&mut self.tickers, self.shared.machine.now_ns());
+            self.ring.filling().tally.host_ticks += ticks;
+            if host.is_asleep() {
+                return None;
+            }
+        }
+        let due_ns = self.tickers.iter().map(Ticker::due_ns).min()?;
+        Some(due_ns.max(self.undisturbed_until_ns))
+    }
+
+    /// Comes last before a run, since the alarm counts the thread's work.
+    pub fn set_alarm(&mut self) -> io::Result<()> {
+        self.host_time.as_mut().map_or(Ok(()), HostTime::set_alarm)
+    }
+
+    /// Comes first after a run. Returns the time, which any sample in this stop gets.
+    pub fn exited(&mut self) -> u64 {
+        self.exited_at_ns = self.shared.machine.now_ns();
+        if let Some(host) = self.host_time.as_mut().filter(|host| host.is_asleep()) {
+            let ticks = host.wake(&mut self.tickers, self.exited_at_ns);
+            let tally = &mut self.ring.filling().tally;
+            tally.taken += ticks;
+            tally.idle += ticks;
+        }
+        self.exited_at_ns
+    }
+
+    /// Takes a sample for each timer that is due, and for each of a counter's `overflows`.
+    pub fn kicked<V: StoppedVcpu>(
+        &mut self,
+        vcpu: &mut V,
+        overflows: impl Iterator<Item = Firing>,
+    ) -> Result<(), V::Error> {
+        let now_ns = self.exited_at_ns;
+        self.firings.clear();
+        self.firings.extend(overflows);
+        if self.measuring {
+            self.fire_tickers(now_ns);
+        }
+        let Some(tracer) = &mut self.tracer else {
+            return Ok(());
+        };
+        if self.sampled && !self.firings.is_empty() {
+            let is_idle = tracer.sample(self.cpu, vcpu, now_ns, &self.firings)?;
+            self.sampled_at_ns = Some(now_ns);
+            if let Some(host) = &mut self.host_time {
+                host.sampled(now_ns, self.firings[0].late_ns, is_idle);
+            }
+        }
+        self.shared.dump.answer(&mut self.dumps_answered, |batch| {
+            tracer.describe(self.cpu, &vcpu.state(), DUMP_OPTIONS, batch);
+        });
+        Ok(())
+    }
+
+    /// Keeps the state in which the vCPU has ended, for a dump.
+    pub fn finished(&mut self, vcpu: &mut impl StoppedVcpu) {
+        let last = (self.cpu, vcpu.state());
+        self.shared.dump.last_states.lock().push(last);
+    }
+
+    fn fire_tickers(&mut self, now_ns: u64) {
+        let first = self.firings.len();
+        (self.firings).extend(self.tickers.iter_mut().filter_map(|it| it.fire(now_ns)));
+        if let Some(host) = &mut self.host_time {
+            let armed_ns = now_ns.saturating_sub(self.undisturbed_until_ns);
+            host.judge(&mut self.firings[first..], armed_ns);
+        }
+    }
+}

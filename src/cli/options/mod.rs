@@ -1,0 +1,11 @@
+//! The options that the subcommands which run a guest share.
+
+mod counters;
+mod host;
+mod sampling;
+mod vm;
+
+pub use counters::source_of;
+pub use host::{HostOption, hosts};
+pub use sampling::SamplingOptions;
+pub use vm::VmOptions;

@@ -1,0 +1,223 @@
+//! The options that say what to sample, and what they ask of the engine.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, value_parser};
+use pmu::event::{EventKind, EventSpec, Rings, TimerScope};
+use pmu::{Period, Request, Sources};
+use sampler::{Sampling, Target, TimerSpec};
+
+use super::source_of;
+use crate::config::{Measurement, RunConfig};
+use crate::units;
+
+/// A prime, so as not to keep step with anything that runs at a round rate.
+const DEFAULT_HERTZ: u64 = 997;
+const MAX_EVENTS: usize = 16;
+/// Sleeping threads are many and change slowly, so they are swept this many times less often.
+const SLEEPER_DIVISOR: u64 = 20;
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Sampling")]
+pub struct SamplingOptions {
+    /// Continue each kernel sample into the user stack that entered the kernel
+    #[arg(short = 'U', long)]
+    guest_user: bool,
+
+    /// profile-N (every vCPU), tick-N (one vCPU), or a counter from `vmprof list`, with :u or :k
+    #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
+    events: Vec<EventSpec>,
+
+    /// Samples a second: of each counter, or with no -e, of each vCPU [default: 997]
+    #[arg(short = 'F', long, visible_alias = "frequency", value_name = "HZ", value_parser = units::count)]
+    freq: Option<u64>,
+
+    /// Sample each counter every PERIOD events
+    #[arg(short = 'c', long, visible_alias = "period", value_name = "PERIOD", value_parser = units::count, conflicts_with = "freq")]
+    count: Option<u64>,
+
+    /// Frames kept per stack; 1 keeps the program counter only
+    #[arg(long, value_name = "N", default_value_t = 1024, value_parser = value_parser!(u16).range(1..))]
+    depth: u16,
+
+    /// Accepted for perf's sake: stacks are always walked
+    #[arg(short = 'g', hide = true)]
+    _call_graph: bool,
+
+    /// Sample the whole guest (the default)
+    #[arg(short, long, conflicts_with_all = ["workload", "no_inherit"])]
+    all: bool,
+
+    /// Sample the command and all its descendants, daemons too
+    #[arg(long)]
+    workload: bool,
+
+    /// Sample the command's process alone
+    #[arg(long)]
+    no_inherit: bool,
+
+    /// Sample only these vCPUs, as in 0,2-3
+    #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',', value_parser = units::cpu_range)]
+    cpu: Vec<RangeInclusive<u8>>,
+
+    /// Keep the samples of idle vCPUs
+    #[arg(long)]
+    idle: bool,
+
+    /// Start at the kernel's first instruction
+    #[arg(long, conflicts_with = "paused")]
+    boot: bool,
+
+    /// Sample sleeping threads too, to show where elapsed time goes
+    #[arg(long)]
+    wall: bool,
+
+    /// Log context switches
+    #[arg(long)]
+    switches: bool,
+
+    /// Start sampling this much later
+    #[arg(short = 'D', long, value_name = "T", value_parser = units::duration)]
+    delay: Option<Duration>,
+
+    /// Start sampling at `vmprof-mark resume`
+    #[arg(long)]
+    paused: bool,
+
+    /// Another place to find the guest's binaries and debug files
+    #[arg(long, value_name = "DIR")]
+    symfs: Vec<PathBuf>,
+}
+
+impl SamplingOptions {
+    /// The events of the recording, in order, each once.
+    fn events(&self) -> Result<Vec<EventSpec>> {
+        let mut events = Vec::new();
+        for event in &self.events {
+            if !events.contains(event) {
+                events.push(event.clone());
+            }
+        }
+        ensure!(
+            events.len() <= MAX_EVENTS,
+            "at most {MAX_EVENTS} events can be sampled at once"
+        );
+        if !events
+            .iter()
+            .any(|event| matches!(event.kind, EventKind::Counter(_)))
+        {
+            ensure!(
+                self.count.is_none(),
+                "-c is a counter's period; name one, as in `-e cycles`"
+            );
+            ensure!(
+                events.is_empty() || self.freq.is_none(),
+                "a timer's rate is in its name, as in profile-997; leave out -F"
+            );
+        }
+        if events.is_empty() {
+            events.push(EventSpec::profile(self.freq.unwrap_or(DEFAULT_HERTZ))?);
+        }
+        Ok(events)
+    }
+
+    pub fn measurement(&self, config: &RunConfig, sources: &Sources) -> Result<Measurement> {
+        self.check(config)?;
+        let mut measurement = Measurement {
+            events: self.events()?,
+            ..Measurement::default()
+        };
+        let mut timers = Vec::new();
+        let by_frequency = Period::Hertz(self.freq.unwrap_or(DEFAULT_HERTZ));
+        let period = self.count.map_or(by_frequency, Period::Events);
+        for (event, spec) in (0..).zip(&measurement.events) {
+            match &spec.kind {
+                EventKind::Timer(timer) => timers.push(TimerSpec {
+                    event,
+                    interval_ns: timer.interval_ns,
+                    rings: spec.rings,
+                    every_vcpu: timer.scope == TimerScope::EveryVcpu,
+                }),
+                &EventKind::Counter(counter) => {
+                    source_of(counter, sources)?;
+                    let request = Request {
+                        counter,
+                        rings: spec.rings,
+                        period: Some(period),
+                    };
+                    measurement.counters.requests.push((event, request));
+                }
+                EventKind::Guest(_) => {
+                    bail!("{spec} can be counted but not sampled; use `vmprof stat -e {spec}`")
+                }
+            }
+        }
+        let target = match (self.no_inherit, self.workload) {
+            (true, _) => Target::Command,
+            (false, true) => Target::Workload,
+            (false, false) => Target::WholeGuest,
+        };
+        let wanted =
+            |cpu: &u8| self.cpu.is_empty() || self.cpu.iter().any(|range| range.contains(cpu));
+        measurement.sampling = Some(Sampling {
+            sleepers: self.wall.then(|| sleeper_timer(&timers)).transpose()?,
+            timers,
+            cpus: (0..config.vcpus).filter(wanted).collect(),
+            target,
+            depth: self.depth.into(),
+            guest_user: self.guest_user,
+            keep_idle: self.idle,
+            ..Sampling::default()
+        });
+        measurement.reports.timeline = true;
+        measurement.reports.switches = self.switches;
+        measurement.from_boot = self.boot;
+        measurement.delay = self.delay.unwrap_or_default();
+        measurement.paused = self.paused;
+        measurement.symfs.clone_from(&self.symfs);
+        Ok(measurement)
+    }
+
+    fn check(&self, config: &RunConfig) -> Result<()> {
+        if let Some(cpu) = self
+            .cpu
+            .iter()
+            .map(RangeInclusive::end)
+            .find(|&&cpu| cpu >= config.vcpus)
+        {
+            bail!(
+                "--cpu {cpu}: the last vCPU is {}; raise --vcpus",
+                config.vcpus - 1
+            );
+        }
+        if let Some(folder) = self.symfs.iter().find(|folder| !folder.is_dir()) {
+            bail!("--symfs {}: no such folder", folder.display());
+        }
+        let agents = [
+            ("--workload", self.workload),
+            ("--no-inherit", self.no_inherit),
+            ("--switches", self.switches),
+            ("--paused", self.paused),
+        ];
+        if let Some((option, _)) = agents.iter().find(|(_, given)| *given && config.no_agent) {
+            bail!("{option} needs the agent; leave out it or --no-agent");
+        }
+        Ok(())
+    }
+}
+
+fn sleeper_timer(timers: &[TimerSpec]) -> Result<TimerSpec> {
+    let Some(&timer) = timers
+        .iter()
+        .find(|timer| timer.every_vcpu && timer.rings == Rings::Both)
+    else {
+        bail!("--wall needs a timer on every vCPU; add `-e profile-{DEFAULT_HERTZ}`");
+    };
+    Ok(TimerSpec {
+        interval_ns: timer.interval_ns * SLEEPER_DIVISOR,
+        ..timer
+    })
+}

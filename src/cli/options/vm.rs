@@ -1,0 +1,142 @@
+//! The options that describe the guest and its command.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, value_parser};
+use images::KernelSpec;
+use profile::Clock;
+
+use super::counters::PmuOptions;
+use super::host::{self, HostOption};
+use crate::backend::{self, Backend};
+use crate::config::{DiskOption, Measurement, RunConfig};
+use crate::units;
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Guest")]
+pub struct VmOptions {
+    /// A bzImage, a vmlinux, a build tree, a series such as 6.1, or an exact version [default: 6.12]
+    #[arg(long, value_name = "K")]
+    kernel: Option<KernelSpec>,
+
+    /// More arguments for the kernel
+    #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
+    append: Vec<String>,
+
+    /// The kernel's modules, installed or in a build tree
+    #[arg(long, value_name = "DIR")]
+    modules: Option<PathBuf>,
+
+    /// Let the bzImage unpack itself: slower, but with KASLR, and five-level paging where offered
+    #[arg(long)]
+    kaslr: bool,
+
+    /// The number of vCPUs
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=254))]
+    vcpus: u8,
+
+    /// The guest's memory, which also holds every file that it writes outside --rw and --disk
+    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = units::size)]
+    memory: u64,
+
+    /// A folder whose changes reach the host
+    #[arg(long, value_name = "DIR")]
+    rw: Vec<PathBuf>,
+
+    /// A variable for the command
+    #[arg(long, value_name = "K=V")]
+    env: Vec<OsString>,
+
+    /// The command's user, as NAME or NAME:GROUP [default: root]
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+
+    /// Another root file system: a folder or an ext4 image, which is left unchanged
+    #[arg(long, value_name = "DIR|IMAGE")]
+    root: Option<PathBuf>,
+
+    /// A raw disk, from /dev/vda on. Writes are discarded without `persist`; `mount` mounts it for the command
+    #[arg(long, value_name = "FILE[,persist][,mount=DIR]")]
+    disk: Vec<DiskOption>,
+
+    /// Where the guest runs
+    #[arg(long, value_parser = host::hosts(), default_value = "auto", ignore_case = true)]
+    host: HostOption,
+
+    /// The emulated host's clock [default: instructions]
+    #[arg(long, value_parser = host::clocks(), ignore_case = true)]
+    clock: Option<Clock>,
+
+    /// Boot the emulated host, and use no snapshot
+    #[arg(long)]
+    cold: bool,
+
+    /// The same run every time: emulated, timed in instructions, with a fixed environment
+    #[arg(long)]
+    deterministic: bool,
+
+    #[command(flatten)]
+    pmu: PmuOptions,
+
+    /// Stop the command after this much real time, print every stack, and exit with status 124
+    #[arg(long, value_name = "T", value_parser = units::duration)]
+    timeout: Option<Duration>,
+
+    /// Stop the command after this long on the guest's clock, and exit with status 0
+    #[arg(long, value_name = "T", value_parser = units::duration)]
+    duration: Option<Duration>,
+
+    /// Keep the kernel's console in this file
+    #[arg(long, value_name = "FILE")]
+    console: Option<PathBuf>,
+
+    /// Boot the init of --initrd or of the first --disk. Stdio is the console
+    #[arg(long, conflicts_with_all = ["command", "rw", "env", "user"])]
+    no_agent: bool,
+
+    /// The initramfs for --no-agent
+    #[arg(long, value_name = "FILE")]
+    initrd: Option<PathBuf>,
+
+    /// The command to run in the guest
+    #[arg(trailing_var_arg = true, required_unless_present = "no_agent", help_heading = None::<&str>)]
+    command: Vec<OsString>,
+}
+
+impl VmOptions {
+    /// A run that measures nothing yet, and its backend.
+    pub fn configure(self) -> Result<(RunConfig, Box<dyn Backend>)> {
+        let host = host::resolve(self.host, self.clock, self.deterministic)?;
+        let (pmu, task_clock_cycles) = self.pmu.resolve(!self.no_agent)?;
+        let config = RunConfig {
+            host,
+            clock: self.clock.unwrap_or(Clock::Instructions),
+            kernel: self.kernel.unwrap_or_default(),
+            pmu,
+            task_clock_cycles,
+            cold: self.cold,
+            append: self.append,
+            modules: self.modules,
+            kaslr: self.kaslr,
+            vcpus: self.vcpus,
+            memory: self.memory,
+            root: self.root,
+            rw: self.rw,
+            disk: self.disk,
+            console: self.console,
+            no_agent: self.no_agent,
+            initrd: self.initrd,
+            command: self.command,
+            env: self.env,
+            user: self.user,
+            timeout: self.timeout,
+            duration: self.duration,
+            measurement: Measurement::default(),
+        };
+        let backend = backend::choose(&config)?;
+        Ok((config, backend))
+    }
+}

@@ -1,0 +1,300 @@
+//! `vmprof doctor`: what this host and a kernel can do, and the fix for what they cannot.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use emulated_host::{Origin, Qemu};
+use guest_walker::KernelTables;
+use images::{Cache, Kernel, KernelSpec, Severity};
+use pmu::NoSource;
+use serde::Serialize;
+use serde_json::json;
+
+use super::stdout::print;
+use crate::backend::{self, probe_kvm};
+use crate::collect::KernelFiles;
+
+/// Explain what this host and a kernel can do, and how to fix what they cannot
+#[derive(Args, Debug)]
+#[command(after_help = "The exit status is 1 if no command could run in a guest.
+
+Examples:
+  vmprof doctor
+  vmprof doctor --kernel ~/linux --json")]
+pub struct Doctor {
+    /// The kernel to check, fetching it if need be [default: 6.12, if it is cached]
+    #[arg(long, value_name = "K")]
+    kernel: Option<KernelSpec>,
+
+    /// The kernel's modules, installed or in a build tree
+    #[arg(long, value_name = "DIR", requires = "kernel")]
+    modules: Option<PathBuf>,
+
+    /// Write JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// vmprof works, without something.
+    Limited,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    status: Status,
+    finding: String,
+    fix: Option<String>,
+}
+
+#[derive(Default)]
+struct Checks(Vec<Check>);
+
+impl Checks {
+    fn note(&mut self, name: &str, status: Status, finding: impl ToString) {
+        self.0.push(Check {
+            name: name.into(),
+            status,
+            finding: finding.to_string(),
+            fix: None,
+        });
+    }
+
+    /// vmprof's messages give the cause, a semicolon and the fix.
+    fn problem(&mut self, name: &str, status: Status, message: impl ToString) {
+        let message = message.to_string();
+        let (finding, fix) = message.split_once("; ").unzip();
+        let (finding, fix) = (
+            finding.unwrap_or(&message).to_owned(),
+            fix.map(str::to_owned),
+        );
+        self.0.push(Check {
+            name: name.into(),
+            status,
+            finding,
+            fix,
+        });
+    }
+}
+
+impl Doctor {
+    pub fn run(&self) -> Result<ExitCode> {
+        let mut checks = Checks::default();
+        let cache = Cache::open();
+        let host = check_host(cache.as_ref().ok(), &mut checks);
+        match cache {
+            Ok(cache) => self.check_cache(&cache, &mut checks),
+            Err(error) => checks.problem("cache", Status::Failed, error),
+        }
+        let works = checks.0.iter().all(|check| check.status != Status::Failed);
+        print(&match self.json {
+            true => format!(
+                "{:#}\n",
+                json!({"works": works, "host": host, "checks": checks.0})
+            ),
+            false => text(&checks.0),
+        })?;
+        Ok(if works {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
+    }
+
+    fn check_cache(&self, cache: &Cache, checks: &mut Checks) {
+        let dir = cache.dir().display();
+        match tempfile::tempfile_in(cache.dir()) {
+            Ok(_) => checks.note("cache", Status::Ok, dir),
+            Err(cause) => {
+                let message = format!(
+                    "cannot write to {dir}: {cause}; set VMPROF_CACHE to a writable folder"
+                );
+                checks.problem("cache", Status::Limited, message);
+            }
+        }
+        // Asking what is wrong should not start a download.
+        let spec = self.kernel.clone().unwrap_or_default();
+        if self.kernel.is_none() && cache.would_fetch(&spec) {
+            let finding = format!("{spec} will be fetched through apt when it is first needed");
+            return checks.note("kernel", Status::Ok, finding);
+        }
+        match cache.kernel(&spec, self.modules.as_deref()) {
+            Ok(kernel) => {
+                checks.note(
+                    "kernel",
+                    Status::Ok,
+                    format!("{} from {}", kernel.release, kernel.image.display()),
+                );
+                check_options(&kernel, checks);
+                if let Err(error) = check_tables(cache, &kernel, checks) {
+                    checks.problem("stacks", Status::Limited, format!("{error:#}"));
+                }
+            }
+            Err(error) => checks.problem("kernel", Status::Failed, error),
+        }
+    }
+}
+
+/// Returns what `--host auto` will choose.
+fn check_host(cache: Option<&Cache>, checks: &mut Checks) -> Option<&'static str> {
+    let kvm = probe_kvm();
+    match &kvm {
+        Ok(()) => checks.note("kvm", Status::Ok, "guests run on hardware"),
+        Err(why) => {
+            let message = format!(
+                "{why}, so guests are emulated and their clock counts instructions; {}",
+                why.remedy()
+            );
+            checks.problem("kvm", Status::Limited, message);
+        }
+    }
+
+    let without_qemu = if kvm.is_ok() {
+        Status::Limited
+    } else {
+        Status::Failed
+    };
+    let has_qemu = cache.is_some_and(|cache| check_qemu(cache, without_qemu, checks));
+
+    match backend::sources(None).hardware() {
+        Ok(()) => checks.note("host-pmu", Status::Ok, "counters count real events"),
+        Err(why) => {
+            let fix = match why {
+                NoSource::Forbidden => "",
+                _ => "; for real counts use hardware KVM on a machine that has a PMU",
+            };
+            let message = format!(
+                "{why}, so cycle counters measure time and other events are not counted{fix}"
+            );
+            checks.problem("host-pmu", Status::Limited, message);
+        }
+    }
+    kvm.map(|()| "kvm").ok().or(has_qemu.then_some("emulated"))
+}
+
+/// Says which QEMU is used and why. Returns whether there is one.
+fn check_qemu(cache: &Cache, without: Status, checks: &mut Checks) -> bool {
+    const PURPOSE: &str = "for the emulated host and --deterministic";
+    if Qemu::would_fetch(cache) {
+        let finding = format!("QEMU {PURPOSE} will be fetched through apt when it is first needed");
+        checks.note("qemu", Status::Ok, finding);
+        return true;
+    }
+    let qemu = match Qemu::choose_without_fetching(cache) {
+        Ok(qemu) => qemu,
+        Err(error) => {
+            checks.problem("qemu", without, error);
+            return false;
+        }
+    };
+    let why = match &qemu.origin {
+        Origin::Named => "which VMPROF_QEMU names".into(),
+        Origin::Fetched(_) => "which vmprof fetched".into(),
+        Origin::System { why_not_fetched } => format!("from PATH, since {why_not_fetched}"),
+    };
+    let (version, path) = (qemu.version(), qemu.path().display());
+    let finding = format!("QEMU {version} {PURPOSE}: {path}, {why}");
+    checks.note("qemu", Status::Ok, finding);
+    if let Some(warning) = qemu.warning() {
+        checks.problem("qemu-faults", Status::Limited, warning);
+    }
+    true
+}
+
+fn check_options(kernel: &Kernel, checks: &mut Checks) {
+    let missing = kernel.missing_options();
+    if kernel.config.is_none() {
+        let message = format!(
+            "no configuration was found, so only drivers were checked; put it beside the kernel as config-{}",
+            kernel.release
+        );
+        checks.problem("config", Status::Limited, message);
+    } else if missing.is_empty() {
+        checks.note("config", Status::Ok, "has every option that vmprof uses");
+    }
+    if let Some(dir) = &kernel.modules {
+        checks.note("modules", Status::Ok, dir.display());
+    }
+    for requirement in missing {
+        let option = requirement.options[0];
+        let status = match requirement.severity {
+            Severity::Fatal => Status::Failed,
+            Severity::Limiting => Status::Limited,
+        };
+        let fix = match kernel.config.as_ref().map(|config| config.option(option)) {
+            Some(images::Driver::Module) => "give --modules, since it is built as a module".into(),
+            Some(_) => format!("build the kernel with CONFIG_{option}=y"),
+            None => format!("give --modules, or build the kernel with CONFIG_{option}=y"),
+        };
+        checks.problem(
+            &format!("CONFIG_{option}"),
+            status,
+            format!("missing, so {}; {fix}", requirement.loss),
+        );
+    }
+}
+
+/// What is really in the image, whatever its configuration says.
+fn check_tables(cache: &Cache, kernel: &Kernel, checks: &mut Checks) -> Result<()> {
+    let tables = KernelTables::from_bytes(fs::read(KernelFiles::get(cache, kernel)?.tables)?)?;
+    if tables.missing().is_empty() {
+        checks.note(
+            "stacks",
+            Status::Ok,
+            "kernel and user stacks, with symbols and task names",
+        );
+    }
+    for missing in tables.missing() {
+        checks.note("stacks", Status::Limited, missing);
+    }
+    match tables.every_rdpmc() {
+        Ok([]) => checks.note("guest-pmu", Status::Limited, "the kernel has no PMU driver"),
+        Ok(_) => checks.note(
+            "guest-pmu",
+            Status::Ok,
+            "the guest's perf gets a virtual PMU",
+        ),
+        Err(why) => checks.note(
+            "guest-pmu",
+            Status::Limited,
+            format!("none can be offered: {why}"),
+        ),
+    }
+    Ok(())
+}
+
+fn text(checks: &[Check]) -> String {
+    let width = checks
+        .iter()
+        .map(|check| check.name.len())
+        .max()
+        .unwrap_or(0);
+    let lines = |Check {
+                     name,
+                     status,
+                     finding,
+                     fix,
+                 }: &Check| {
+        let status = match status {
+            Status::Ok => "ok",
+            Status::Limited => "limited",
+            Status::Failed => "FAILED",
+        };
+        let fix = fix
+            .as_ref()
+            .map(|fix| format!("{:8} {:width$}  fix: {fix}\n", "", ""));
+        format!(
+            "{status:8} {name:width$}  {finding}\n{}",
+            fix.unwrap_or_default()
+        )
+    };
+    checks.iter().map(lines).collect()
+}

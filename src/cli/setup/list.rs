@@ -1,0 +1,109 @@
+//! `vmprof list`: the events that can be counted or sampled here, and from what source.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use pmu::event::{Counter, GuestEvent};
+use pmu::{Source, Sources};
+use serde::Serialize;
+
+use super::stdout::print;
+use crate::backend;
+use crate::cli::options::{HostOption, hosts};
+
+/// List the events that can be counted or sampled here, and their sources
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:\n  vmprof list\n  vmprof list --host emulated --json")]
+pub struct List {
+    /// The host to list them for
+    #[arg(long, value_parser = hosts(), default_value = "auto", ignore_case = true)]
+    host: HostOption,
+
+    /// Write JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    name: String,
+    /// `None` if the event is not available.
+    source: Option<&'static str>,
+    unit: Option<&'static str>,
+    /// The subcommands that take it.
+    commands: &'static [&'static str],
+    description: String,
+}
+
+impl List {
+    pub fn run(&self) -> Result<ExitCode> {
+        let entries = entries(&backend::sources(self.host));
+        if self.json {
+            return print(&format!("{:#}\n", serde_json::to_value(entries)?));
+        }
+        let line = |name: &str, source: &str, commands: &str, description: &str| {
+            format!("{name:<18}{source:<17}{commands:<13}{description}\n")
+        };
+        let mut text = line("EVENT", "SOURCE", "FOR", "WHAT IT IS");
+        for entry in entries {
+            let source = entry.source.unwrap_or("none");
+            text += &line(
+                &entry.name,
+                source,
+                &entry.commands.join(" "),
+                &entry.description,
+            );
+        }
+        text += "\nAdd :u or :k for user or kernel mode alone. N is hertz, or an interval such as 20ms.\n";
+        print(&text)
+    }
+}
+
+fn entries(sources: &Sources) -> Vec<Entry> {
+    let timer = |name: &str, description: &str| Entry {
+        name: name.into(),
+        source: Some("host-timer"),
+        unit: Some("ns"),
+        commands: &["record"],
+        description: description.into(),
+    };
+    let counter = |name: String, counter| {
+        let source = sources.of(counter);
+        Entry {
+            name,
+            source: source.ok().map(Source::name),
+            unit: source.ok().map(Source::unit),
+            commands: if source.is_ok() {
+                &["record", "stat"]
+            } else {
+                &[]
+            },
+            description: match source {
+                Ok(Source::Hardware) => "counted while the guest runs".into(),
+                Ok(Source::TaskClock) => "the host's CPU time in the vCPU".into(),
+                Ok(Source::Tsc) if counter == Counter::TscTicks => {
+                    "time: TSC ticks while a vCPU runs".into()
+                }
+                Ok(Source::Tsc) => "not counted here: tsc-ticks stands in".into(),
+                Err(why) => format!("not available: {why}"),
+            },
+        }
+    };
+    let in_guest = |event: GuestEvent| Entry {
+        name: event.name().into(),
+        source: Some("guest-kernel"),
+        unit: Some("events"),
+        commands: &["stat"],
+        description: "reported by the agent".into(),
+    };
+    [
+        timer("profile-N", "a timer on every vCPU"),
+        timer("tick-N", "a timer on one vCPU"),
+    ]
+    .into_iter()
+    .chain(Counter::NAMED.map(|named| counter(named.to_string(), named)))
+    .chain([counter("rHEX".into(), Counter::Raw(0))])
+    .chain(GuestEvent::ALL.map(in_guest))
+    .collect()
+}

@@ -1,0 +1,287 @@
+//! `vmprof stat`: counts instead of sampling.
+
+mod counts;
+mod json;
+mod output;
+mod processes;
+mod summary;
+mod text;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use agent::protocol::{Counting, FromAgent, MAX_COUNTED_PROCESSES, PerfEvent};
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use pmu::event::{Counter, EventKind, EventSpec, GuestEvent, Rings};
+use pmu::{Request, Source, Sources};
+use protocol::Readings;
+
+use self::counts::{Interval, Ledger};
+use self::summary::{Column, Summary};
+use super::options::{VmOptions, source_of};
+use crate::collect::{Event, Listener};
+use crate::config::RunConfig;
+use crate::session::Session;
+use crate::units::{self, nanos};
+
+/// The engine is polled about this often, and the agent's reports must not outweigh the workload.
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_COUNTERS: usize = 16;
+
+const DEFAULT_COUNTERS: [Counter; 4] = [
+    Counter::Cycles,
+    Counter::Instructions,
+    Counter::Branches,
+    Counter::BranchMisses,
+];
+
+/// Count events, time and exits while a command runs in a guest
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  vmprof stat -- python3 -c 'print(2**100)'
+  vmprof stat -e cycles:u,cycles:k --per-process -- make
+  vmprof stat --vcpus 2 --per-cpu -I 500 --json -o counts.json -- ./server")]
+pub struct Stat {
+    /// Counters from `vmprof list`, with :u or :k [default: cycles, and with a PMU instructions and branches]
+    #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
+    events: Vec<EventSpec>,
+
+    /// Also give the counts of the command and of each descendant, when it exits
+    #[arg(long, conflicts_with = "no_agent")]
+    per_process: bool,
+
+    /// Also give each vCPU's counts
+    #[arg(long)]
+    per_cpu: bool,
+
+    /// Also give the counts of each interval this long. A bare number is milliseconds
+    #[arg(short = 'I', long, visible_alias = "interval-print", value_name = "MS", value_parser = interval)]
+    interval: Option<Duration>,
+
+    /// Write one JSON object when the command ends
+    #[arg(long)]
+    json: bool,
+
+    /// Write here instead of to stderr
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    vm: VmOptions,
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let is_bare = !text.contains(char::is_alphabetic);
+    match units::duration(&format!("{text}{}", if is_bare { "ms" } else { "" }))? {
+        short if short < MIN_INTERVAL => Err("the shortest interval is 10ms".into()),
+        interval => Ok(interval),
+    }
+}
+
+impl Stat {
+    pub fn run(&self) -> Result<ExitCode> {
+        let (mut config, backend) = self.vm.clone().configure()?;
+        let capabilities = backend.capabilities();
+        let columns = self.plan(&mut config, &capabilities.sources)?;
+        let mut out = output::open(self.output.as_deref())?;
+        let counters = config.measurement.counters.requests.len();
+        let session = Session::prepare(&config, &*backend)?;
+        let kernel = session.kernel().release.clone();
+
+        let interval_ns = self.interval.map(nanos);
+        let mut listener = Hearing {
+            options: self,
+            columns: &columns,
+            out: &mut out,
+            ledger: Ledger::new(config.vcpus, counters, interval_ns, !config.no_agent),
+            intervals: Vec::new(),
+            has_heading: false,
+            born: Vec::new(),
+        };
+        let conclusion = session.run(&mut listener)?;
+        let (status, elapsed_ns) = (conclusion.announce(), conclusion.outcome.duration_ns);
+        // A guest that never started its command, or a host that was cut off, has counted nothing.
+        if let Some(cpus) = listener.ledger.totals().filter(|_| elapsed_ns > 0) {
+            for interval in listener.ledger.last_intervals(elapsed_ns) {
+                listener.show(interval)?;
+            }
+            let summary = Summary {
+                command: &config.command,
+                per_cpu: self.per_cpu,
+                per_process: self.per_process,
+                has_intervals: self.interval.is_some(),
+                columns: &columns,
+                host: capabilities.host,
+                clock: capabilities.clock,
+                kernel: &kernel,
+                exit_status: conclusion.status,
+                elapsed_ns,
+                cpus,
+                coverage: listener.ledger.coverage(),
+                intervals: listener.intervals,
+                processes: processes::with_descendants(listener.born, columns.len()),
+            };
+            let text = if self.json {
+                json::summary(&summary)
+            } else {
+                text::summary(&summary)
+            };
+            out.write_all(text.as_bytes())
+                .context("cannot write the counts")?;
+        }
+        Ok(status)
+    }
+
+    /// The columns are the counters, in the order of their requests, and then the guest's events.
+    fn plan(&self, config: &mut RunConfig, sources: &Sources) -> Result<Vec<Column>> {
+        let (offers_pmu, has_agent) = (config.offers_pmu(), !config.no_agent);
+        let measurement = &mut config.measurement;
+        let spec = &mut measurement.counters;
+        let mut columns = Vec::new();
+        for (event, (counter, rings)) in (0..).zip(self.counters(sources, has_agent)?) {
+            let source = source_of(counter, sources)?;
+            ensure!(
+                !self.per_process || offers_pmu || source == Source::TaskClock,
+                "--per-process counts {counter} with the guest's PMU; leave out `--pmu off`"
+            );
+            spec.requests.push((
+                event,
+                Request {
+                    counter,
+                    rings,
+                    period: None,
+                },
+            ));
+            // The guest's cycle counter is the one that every model can feed with time.
+            let is_as_cycles = sources.of(Counter::Cycles) == Ok(source) && source == Source::Tsc;
+            let (kind, config) = if is_as_cycles {
+                Counter::Cycles
+            } else {
+                counter
+            }
+            .perf_id();
+            columns.push(Column {
+                name: EventSpec {
+                    kind: EventKind::Counter(sources.measured(counter)),
+                    rings,
+                }
+                .to_string(),
+                unit: source.unit(),
+                source: source.name(),
+                in_guest: PerfEvent {
+                    exclude_user: rings == Rings::Kernel,
+                    exclude_kernel: rings == Rings::User,
+                    ..PerfEvent::new(kind, config)
+                },
+            });
+        }
+        let interval_ns = self.interval.map(nanos);
+        if has_agent {
+            columns.extend(GuestEvent::ALL.map(|event| Column {
+                name: event.name().into(),
+                unit: "events",
+                source: "guest-kernel",
+                in_guest: match event {
+                    GuestEvent::ContextSwitches => PerfEvent::CONTEXT_SWITCHES,
+                    GuestEvent::PageFaults => PerfEvent::PAGE_FAULTS,
+                },
+            }));
+            let wanted = columns.iter().filter(|_| self.per_process);
+            let per_process = wanted.map(|column| column.in_guest).collect();
+            measurement.reports.counters = Some(Counting {
+                interval_ns,
+                per_process,
+            });
+        }
+        spec.readings = Some(Readings { interval_ns });
+
+        measurement.outputs.extend(self.output.clone());
+        Ok(columns)
+    }
+
+    fn counters(&self, sources: &Sources, has_agent: bool) -> Result<Vec<(Counter, Rings)>> {
+        if self.events.is_empty() {
+            let available = DEFAULT_COUNTERS
+                .into_iter()
+                .filter(|&it| sources.of(it).is_ok());
+            return Ok(available.map(|counter| (counter, Rings::Both)).collect());
+        }
+        let measured = |(counter, rings)| (sources.measured(counter), rings);
+        let mut counters = Vec::new();
+        for event in &self.events {
+            match event.kind {
+                EventKind::Counter(counter)
+                    if !counters
+                        .iter()
+                        .any(|&other| measured(other) == measured((counter, event.rings))) =>
+                {
+                    counters.push((counter, event.rings));
+                }
+                EventKind::Timer(_) => {
+                    bail!("{event} is a timer; sample with it in `vmprof record`")
+                }
+                EventKind::Guest(_) if !has_agent => {
+                    bail!("{event} is counted by the agent; leave out it or --no-agent")
+                }
+                EventKind::Counter(_) | EventKind::Guest(_) => {}
+            }
+        }
+        ensure!(
+            counters.len() <= MAX_COUNTERS,
+            "at most {MAX_COUNTERS} counters can be counted at once"
+        );
+        Ok(counters)
+    }
+}
+
+struct Hearing<'a> {
+    options: &'a Stat,
+    columns: &'a [Column],
+    out: &'a mut dyn Write,
+    ledger: Ledger,
+    /// Kept for JSON only: text is written as it comes.
+    intervals: Vec<Interval>,
+    has_heading: bool,
+    born: Vec<agent::protocol::ProcessCounts>,
+}
+
+impl Hearing<'_> {
+    fn show(&mut self, interval: Interval) -> Result<()> {
+        if self.options.json {
+            self.intervals.push(interval);
+            return Ok(());
+        }
+        let with_heading = !std::mem::replace(&mut self.has_heading, true);
+        let text = text::interval(&interval, self.columns, self.options.per_cpu, with_heading);
+        self.out
+            .write_all(text.as_bytes())
+            .context("cannot write the counts")
+    }
+}
+
+impl Listener for Hearing<'_> {
+    fn hear(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Progress(progress) => self.ledger.add_totals(progress.totals),
+            Event::Agent(FromAgent::Starting { time_ns, .. }) => self.ledger.start(time_ns),
+            Event::Agent(FromAgent::Counters { time_ns, cpus }) => {
+                self.ledger.add_report(time_ns, cpus)
+            }
+            Event::Agent(FromAgent::ProcessCounts(processes)) => {
+                ensure!(
+                    self.born.len() + processes.len() <= MAX_COUNTED_PROCESSES,
+                    "the guest reported more than {MAX_COUNTED_PROCESSES} processes"
+                );
+                self.born.extend(processes);
+            }
+            _ => {}
+        }
+        while let Some(interval) = self.ledger.next_interval() {
+            self.show(interval)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,297 @@
+//! Numbers each piece of code, and finds the file that it came from.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use file_server::FileServer;
+use guest_walker::{ModuleId, Symbol};
+use profile::{ModuleSource, SymbolTable};
+use protocol::{Code, Identity};
+use sha2::{Digest, Sha256};
+
+use super::guest_copy::GuestCopy;
+use super::symfs::Symfs;
+use super::tables::{FileVersion, Table, Tables};
+
+// Past these, new code goes unnamed.
+const MAX_MODULES: usize = 1 << 16;
+const MAX_COPIED_BYTES: u64 = 16 << 30;
+const MAX_KERNEL_MODULE_SYMBOLS: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct Module {
+    /// A path, or a name in brackets.
+    pub name: String,
+    pub source: ModuleSource,
+}
+
+/// Where code can be found.
+pub struct Places {
+    pub kernel: ModuleSource,
+    pub files: Option<Arc<FileServer>>,
+    /// The guest's paths of the folders that it can change.
+    pub writable: Vec<PathBuf>,
+    pub disks: Vec<PathBuf>,
+    pub symfs: Symfs,
+    pub scratch_dir: PathBuf,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    HostFile(String, FileVersion),
+    Digest([u8; 32]),
+}
+
+pub struct Catalog {
+    places: Places,
+    tables: Arc<Tables>,
+    /// By id.
+    modules: Vec<(Module, Option<Table>)>,
+    ids: HashMap<Key, u32>,
+    announced: usize,
+    receiving: Option<GuestCopy>,
+    copied_bytes: u64,
+    listed_symbols: usize,
+}
+
+pub const NAMELESS: ModuleSource = ModuleSource::Unknown {
+    build_id: Vec::new(),
+};
+const UNKNOWN: Identity = Identity::Known {
+    module: ModuleId::UNKNOWN.0,
+    table_bytes: 0,
+};
+
+pub fn symbol_table(symbols: &[Symbol]) -> Arc<SymbolTable> {
+    Arc::new(
+        symbols
+            .iter()
+            .map(|symbol| (symbol.address, symbol.size, &symbol.name))
+            .collect(),
+    )
+}
+
+impl Catalog {
+    pub fn new(places: Places, tables: Arc<Tables>) -> Self {
+        // In the order of the walker's reserved ids.
+        let reserved = [
+            ("[unknown]", NAMELESS),
+            ("[kernel]", places.kernel.clone()),
+            ("[jit]", ModuleSource::Jit),
+        ];
+        let modules = reserved.map(|(name, source)| {
+            (
+                Module {
+                    name: name.into(),
+                    source,
+                },
+                None,
+            )
+        });
+        Self {
+            places,
+            tables,
+            modules: modules.into(),
+            ids: HashMap::new(),
+            announced: 0,
+            receiving: None,
+            copied_bytes: 0,
+            listed_symbols: 0,
+        }
+    }
+
+    /// In the order of their ids.
+    pub fn modules(&self) -> impl Iterator<Item = &Module> {
+        self.modules.iter().map(|(module, _)| module)
+    }
+
+    /// The modules that have been added since the last call.
+    pub fn take_new(&mut self) -> impl Iterator<Item = Module> {
+        let first = std::mem::replace(&mut self.announced, self.modules.len());
+        self.modules().skip(first).cloned()
+    }
+
+    pub fn read_table(&self, id: u32, offset: u64, into: &mut [u8]) -> Result<()> {
+        let table = self
+            .modules
+            .get(id as usize)
+            .and_then(|(_, table)| table.as_ref());
+        Ok(table.context("it has none")?.read_exact_at(into, offset)?)
+    }
+
+    pub fn identify(&mut self, code: Code, payload: &[u8]) -> Identity {
+        match code {
+            Code::File {
+                path,
+                file_system,
+                inode,
+                size,
+            } => {
+                let shared = self
+                    .places
+                    .files
+                    .as_ref()
+                    .filter(|_| file_system == "virtiofs");
+                (shared.and_then(|files| files.file(inode)))
+                    .and_then(|(file, path)| self.identify_shared(file, &path, size))
+                    .unwrap_or_else(|| self.ask_for_contents(path, &file_system, size))
+            }
+            Code::Vdso => self
+                .identify_copy("[vdso]".into(), payload)
+                .unwrap_or(UNKNOWN),
+            Code::KernelModule { name, symbols } => {
+                self.identify_listed(format!("[{name}]"), symbols)
+            }
+            Code::Bpf { name, size } => self.identify_listed(
+                "[bpf]".into(),
+                vec![Symbol {
+                    address: 0,
+                    size,
+                    name,
+                }],
+            ),
+        }
+    }
+
+    /// `None` if the host's file is not what the guest has mapped.
+    fn identify_shared(
+        &mut self,
+        file: File,
+        path: &std::path::Path,
+        size: u64,
+    ) -> Option<Identity> {
+        let version = FileVersion::of(&file).filter(|version| version.size == size)?;
+        let name = path.to_string_lossy().into_owned();
+        // The guest could rewrite this one before its symbols are read.
+        if self
+            .places
+            .writable
+            .iter()
+            .any(|folder| path.starts_with(folder))
+        {
+            return self.identify_copy(name, file.take(size));
+        }
+        let key = Key::HostFile(name.clone(), version);
+        Some(self.find_or_add(key, name, |catalog, name| catalog.elf(file, name, true)))
+    }
+
+    fn identify_copy(&mut self, name: String, mut contents: impl Read) -> Option<Identity> {
+        let mut file = tempfile::tempfile_in(&self.places.scratch_dir).ok()?;
+        let mut digest = Sha256::new_with_prefix(&name);
+        let mut buffer = vec![0; 64 << 10];
+        while let length @ 1.. = contents.read(&mut buffer).ok()? {
+            self.spend_scratch(length as u64)?;
+            digest.update(&buffer[..length]);
+            file.write_all(&buffer[..length]).ok()?;
+        }
+        let key = Key::Digest(digest.finalize().into());
+        Some(self.find_or_add(key, name, |catalog, name| catalog.elf(file, name, false)))
+    }
+
+    fn identify_listed(&mut self, name: String, symbols: Vec<Symbol>) -> Identity {
+        let listing = postcard::to_stdvec(&(&name, &symbols)).unwrap_or_default();
+        self.find_or_add(
+            Key::Digest(Sha256::digest(listing).into()),
+            name,
+            |catalog, _| {
+                catalog.listed_symbols += symbols.len();
+                let fits = catalog.listed_symbols <= MAX_KERNEL_MODULE_SYMBOLS;
+                (
+                    if fits {
+                        ModuleSource::Symbols(symbol_table(&symbols))
+                    } else {
+                        NAMELESS
+                    },
+                    None,
+                )
+            },
+        )
+    }
+
+    fn ask_for_contents(&mut self, path: Vec<u8>, file_system: &str, size: u64) -> Identity {
+        let name = String::from_utf8_lossy(&path).into_owned();
+        self.receiving = GuestCopy::new(path, file_system, size, &self.places.scratch_dir);
+        if self.receiving.is_some() && self.spend_scratch(size).is_some() {
+            return Identity::SendContents;
+        }
+        self.receiving = None;
+        self.find_or_add(Key::Digest(Sha256::digest(&name).into()), name, |_, _| {
+            (NAMELESS, None)
+        })
+    }
+
+    pub fn receive_contents(&mut self, offset: u64, bytes: &[u8]) {
+        if let Some(copy) = &mut self.receiving {
+            copy.receive(offset, bytes);
+        }
+    }
+
+    pub fn identify_received(&mut self) -> Identity {
+        let Some(copy) = self.receiving.take() else {
+            return UNKNOWN;
+        };
+        self.find_or_add(
+            Key::Digest(copy.digest()),
+            copy.name(),
+            |catalog, name| match copy.complete(&catalog.places.disks) {
+                Ok(whole) => catalog.elf(whole, name, false),
+                Err(part) => match catalog.places.symfs.find(&part) {
+                    Some(found) => catalog.elf(found, name, true),
+                    None => (NAMELESS, None),
+                },
+            },
+        )
+    }
+
+    fn spend_scratch(&mut self, bytes: u64) -> Option<()> {
+        self.copied_bytes =
+            Some(self.copied_bytes + bytes).filter(|&all| all <= MAX_COPIED_BYTES)?;
+        Some(())
+    }
+
+    /// A `--symfs` copy of the same build is taken instead if it holds more.
+    fn elf(&self, file: File, name: &str, from_host: bool) -> (ModuleSource, Option<Table>) {
+        let size = |file: &File| file.metadata().map_or(0, |found| found.len());
+        let fuller = self
+            .places
+            .symfs
+            .find(&file)
+            .filter(|other| size(other) > size(&file));
+        let (file, from_host) = fuller.map_or((file, from_host), |fuller| (fuller, true));
+        let table = if from_host {
+            self.tables.of_host_file(&file, name)
+        } else {
+            self.tables.build(&file, name)
+        };
+        (ModuleSource::Elf(file.into()), table)
+    }
+
+    fn find_or_add(
+        &mut self,
+        key: Key,
+        name: String,
+        load: impl FnOnce(&mut Self, &str) -> (ModuleSource, Option<Table>),
+    ) -> Identity {
+        let module = match (self.ids.get(&key), u32::try_from(self.modules.len())) {
+            (Some(&id), _) => id,
+            (None, Ok(id)) if self.modules.len() < MAX_MODULES => {
+                let (source, table) = load(self, &name);
+                let table_bytes = table.as_ref().map(Table::len);
+                tracing::debug!(id, table_bytes, "a stack passes through {name:?}");
+                self.modules.push((Module { name, source }, table));
+                self.ids.insert(key, id);
+                id
+            }
+            _ => return UNKNOWN,
+        };
+        let table = &self.modules[module as usize].1;
+        Identity::Known {
+            module,
+            table_bytes: table.as_ref().map_or(0, Table::len),
+        }
+    }
+}

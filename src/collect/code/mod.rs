@@ -1,0 +1,16 @@
+//! The guest's code as the front end knows it: each module's number, symbols and unwind table.
+//!
+//! No path that the guest reports is ever opened on the host. A shared file is found by its inode
+//! number, a `--symfs` file by its build id, and any other comes from the guest's memory or disk.
+
+mod catalog;
+mod elf;
+mod guest_copy;
+mod kernel;
+mod symfs;
+mod tables;
+
+pub use catalog::{Catalog, Module, NAMELESS, Places};
+pub use kernel::KernelFiles;
+pub use symfs::Symfs;
+pub use tables::Tables;

@@ -1,0 +1,199 @@
+//! Writes samples, and the accounting of them, as they come.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use agent::protocol::FromAgent;
+use anyhow::Result;
+use profile::{
+    Accounting, Clock, DebugRoots, Header, Host, Mode, ModuleId, NewFrame, NewSample, NewThread,
+    Outcome, Recorder, TaskId,
+};
+use protocol::Progress;
+use sampler::{SampleFrame, SampleHeader, Samples};
+
+use super::timeline;
+use crate::collect::{Event, Listener};
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {name}")]
+pub struct WriteError {
+    name: String,
+    source: io::Error,
+}
+
+fn saved<T>(result: io::Result<T>, name: &str) -> Result<T, WriteError> {
+    result.map_err(|source| WriteError {
+        name: name.into(),
+        source,
+    })
+}
+
+/// About as much as a crash may lose.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
+
+pub struct Writer<W> {
+    recorder: Recorder<W>,
+    /// What to call the output in an error.
+    name: String,
+    host: Host,
+    clock: Clock,
+    /// By the engine's ids.
+    modules: Vec<ModuleId>,
+    frames: Vec<NewFrame>,
+    accounting: Accounting,
+    host_ticks: u64,
+    started: bool,
+    flushed: Instant,
+}
+
+impl<W: Write> Writer<W> {
+    /// Unless it has `started` with the boot, the recording starts with the command.
+    pub fn new(
+        out: W,
+        name: String,
+        header: &Header,
+        clock: Clock,
+        debug_roots: DebugRoots,
+        started: bool,
+    ) -> Result<Self, WriteError> {
+        let mut recorder = saved(
+            Recorder::create_with_clock(out, header, clock, debug_roots),
+            &name,
+        )?;
+        if started {
+            recorder.start(0);
+        }
+        let (modules, frames, accounting) = Default::default();
+        Ok(Self {
+            recorder,
+            name,
+            host: header.host,
+            clock,
+            modules,
+            frames,
+            accounting,
+            host_ticks: 0,
+            started,
+            flushed: Instant::now(),
+        })
+    }
+
+    /// What to say at the end of a run that missed many of its ticks.
+    pub fn warning(&self) -> Option<String> {
+        let missed = (self.accounting).missed_ticks_warning("the run", self.host, self.clock)?;
+        Some(format!("warning: {missed}"))
+    }
+
+    pub fn finish(mut self, outcome: Outcome) -> Result<(), WriteError> {
+        (self.recorder).accounting_with_host_ticks(&self.accounting, self.host_ticks);
+        saved(self.recorder.finish(outcome), &self.name).map(drop)
+    }
+
+    fn sample(&mut self, header: &SampleHeader, frames: &[SampleFrame]) {
+        self.frames.clear();
+        self.frames.extend(frames.iter().map(|frame| {
+            NewFrame {
+                // The first module is the unknown one.
+                module: *self
+                    .modules
+                    .get(frame.module as usize)
+                    .unwrap_or(&self.modules[0]),
+                address: frame.address,
+                offset: frame.offset,
+                kernel: frame.is_kernel(),
+                is_return_address: frame.is_return_address(),
+            }
+        }));
+        self.recorder.sample(&NewSample {
+            time_ns: header.time_ns,
+            cpu: header.cpu.into(),
+            event: header.event,
+            weight: header.weight,
+            late_ns: header.late_ns,
+            mode: match header.mode {
+                sampler::Mode::User => Mode::User,
+                sampler::Mode::Kernel => Mode::Kernel,
+                sampler::Mode::Idle => Mode::Idle,
+                sampler::Mode::Sleeping | sampler::Mode::Blocked | sampler::Mode::Runnable => {
+                    Mode::Sleeping
+                }
+            },
+            irqs_off: header.irqs_off,
+            end: header.end().name(),
+            thread: NewThread {
+                task: TaskId {
+                    pid: header.pid,
+                    tid: header.tid,
+                },
+                process_start_ns: header.process_start_ns,
+                process_name: header.process(),
+                name: header.thread(),
+            },
+            frames: &self.frames,
+        });
+    }
+
+    /// Flushes only here, where the accounting covers exactly the samples before it.
+    fn account(
+        &mut self,
+        Progress {
+            tally,
+            pauses_ns,
+            totals: vcpus,
+            ..
+        }: Progress,
+    ) -> Result<()> {
+        let totals = &mut self.accounting;
+        totals.pmis = vcpus.iter().map(|vcpu| vcpu.pmis).sum();
+        totals.taken += tally.taken;
+        totals.idle += tally.idle;
+        totals.filtered += tally.filtered;
+        totals.lost += tally.lost;
+        totals.missed_ticks += tally.missed_ticks;
+        self.host_ticks += tally.host_ticks;
+        totals.discarded_sleeping_walks += tally.discarded_sleeping_walks;
+        for pause_ns in pauses_ns.into_iter().map(u64::from) {
+            totals.paused_ns += pause_ns;
+            totals.pauses.add(pause_ns, 1);
+        }
+        if self.started && self.flushed.elapsed() >= FLUSH_INTERVAL {
+            self.flushed = Instant::now();
+            (self.recorder).accounting_with_host_ticks(totals, self.host_ticks);
+            saved(self.recorder.flush(), &self.name)?;
+        }
+        Ok(())
+    }
+}
+
+impl<W: Write> Listener for Writer<W> {
+    fn hear(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Module(module) => {
+                self.modules.push(
+                    self.recorder
+                        .add_module(module.name.as_bytes(), module.source),
+                );
+            }
+            Event::KernelCode {
+                module,
+                offset,
+                bytes,
+            } => {
+                if let Some(&module) = self.modules.get(module as usize) {
+                    self.recorder.add_code(module, offset, &bytes);
+                }
+            }
+            Event::Samples(bytes) => {
+                Samples(&bytes).for_each(|(header, frames)| self.sample(&header, frames))
+            }
+            Event::Progress(progress) => self.account(progress)?,
+            Event::Agent(FromAgent::Starting { time_ns, .. }) if !self.started => {
+                self.started = true;
+                self.recorder.start(time_ns);
+            }
+            Event::Agent(message) => timeline::record(message, &mut self.recorder),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! A dump as text: what each vCPU and each waiting task was doing.
+
+use std::fmt::Write;
+
+use guest_walker::End;
+use profile::{DebugRoots, ModuleId, Symbolizer};
+use sampler::{Mode, SampleFrame, SampleHeader, Samples};
+
+use super::code::Catalog;
+use crate::messages::printable;
+
+const MAX_STACKS: usize = 100;
+
+const MAX_NAMES_A_STACK: usize = 4;
+
+/// The vCPUs first, then the waiting tasks, those with the same stack together.
+pub fn write_stacks(dump: Samples, names: &mut Names, has_agent: bool, report: &mut String) {
+    let on_cpu =
+        |header: &SampleHeader| matches!(header.mode, Mode::User | Mode::Kernel | Mode::Idle);
+    let mut entries: Vec<_> = dump.collect();
+    entries.retain(|(header, _)| on_cpu(header) || !(has_agent && header.pid == 1));
+    entries.sort_by_key(|(header, _)| (!on_cpu(header), header.mode != Mode::Blocked, header.cpu));
+
+    let mut groups: Vec<(Vec<String>, String)> = Vec::new();
+    let mut left_out = 0;
+    for (header, frames) in entries {
+        let stack = describe_stack(frames, header.end(), names);
+        let twin = groups
+            .iter()
+            .position(|(_, other)| !on_cpu(&header) && *other == stack);
+        match twin {
+            Some(twin) => groups[twin].0.push(describe_task(&header)),
+            None if groups.len() < MAX_STACKS || on_cpu(&header) => {
+                groups.push((vec![describe_task(&header)], stack));
+            }
+            None => left_out += 1,
+        }
+    }
+    for (tasks, stack) in groups {
+        report.push('\n');
+        tasks
+            .iter()
+            .take(MAX_NAMES_A_STACK)
+            .for_each(|task| *report += &format!("\n{task}"));
+        if let Some(more @ 1..) = tasks.len().checked_sub(MAX_NAMES_A_STACK) {
+            *report += &format!("\nand {more} more");
+        }
+        *report += &stack;
+    }
+    if left_out > 0 {
+        *report += &format!("\n\n{left_out} more tasks are not shown");
+    }
+}
+
+fn describe_task(header: &SampleHeader) -> String {
+    let name = printable(&String::from_utf8_lossy(header.thread()));
+    let task = match (name.is_empty(), header.pid == header.tid) {
+        (true, _) => "an unknown task".into(),
+        (false, true) => format!("{name} (pid {})", header.pid),
+        (false, false) => format!("{name} (pid {}, tid {})", header.pid, header.tid),
+    };
+    let interrupts = if header.irqs_off {
+        ", interrupts off"
+    } else {
+        ""
+    };
+    match header.mode {
+        Mode::User => format!("vCPU {}: {task}, in user mode{interrupts}", header.cpu),
+        Mode::Kernel | Mode::Idle => {
+            format!("vCPU {}: {task}, in the kernel{interrupts}", header.cpu)
+        }
+        Mode::Blocked => format!("blocked: {task}"),
+        Mode::Sleeping => format!("sleeping: {task}"),
+        Mode::Runnable => format!("waiting for a vCPU: {task}"),
+    }
+}
+
+fn describe_stack(frames: &[SampleFrame], end: End, names: &mut Names) -> String {
+    let mut text = String::new();
+    for line in frames.iter().flat_map(|frame| names.describe(frame)) {
+        let _ = write!(text, "\n    {}", printable(&line));
+    }
+    if end != End::Complete {
+        let _ = write!(text, "\n    ({end})");
+    }
+    text
+}
+
+pub struct Names {
+    symbolizer: Symbolizer,
+    modules: Vec<ModuleId>,
+}
+
+impl Names {
+    pub fn new(catalog: &Catalog, debug_roots: &DebugRoots) -> Self {
+        let mut symbolizer = Symbolizer::new(debug_roots.clone());
+        let modules = (catalog.modules())
+            .map(|module| symbolizer.add_module(module.name.as_bytes(), module.source.clone()))
+            .collect();
+        Self {
+            symbolizer,
+            modules,
+        }
+    }
+
+    /// A line for each function at this frame, the innermost first.
+    fn describe(&mut self, frame: &SampleFrame) -> Vec<String> {
+        let SampleFrame {
+            address,
+            offset,
+            module,
+            ..
+        } = *frame;
+        let Some(&module) = self.modules.get(module as usize) else {
+            return vec![format!("{address:#x}")];
+        };
+        let found = self.symbolizer.resolve(
+            module,
+            offset.wrapping_sub(frame.is_return_address().into()),
+        );
+        let function = match found.name {
+            Some(name) => format!("{name}+{:#x}", offset.wrapping_sub(found.extent.start)),
+            None => format!("{address:#x}"),
+        };
+        let module = String::from_utf8_lossy(self.symbolizer.module_name(module));
+        let inlined = found
+            .inlined
+            .into_iter()
+            .rev()
+            .map(|call| (call.name + " (inlined)", call.line));
+        (inlined.chain([(function, found.line)]))
+            .map(|(function, line)| match line {
+                Some(at) => format!("{function}  {}:{}", at.file, at.line),
+                None => format!("{function}  {module}"),
+            })
+            .collect()
+    }
+}

@@ -1,7 +1,0 @@
-//! A guest without a VM, for the file server's tests and its fuzz target.
-
-mod faulty;
-mod guest;
-
-pub use faulty::play;
-pub use guest::{Guest, Host, SECRET, parse, text};

@@ -1,0 +1,203 @@
+//! Serves the guest's devices and its agent.
+//!
+//! In a deterministic run, every answer must depend only on the calls before it and on the run's
+//! inputs: never on how fast another thread happened to be.
+
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agent::protocol::{FromAgent, Job, Origin, Share, ToAgent};
+use anyhow::{Context, Result};
+use file_server::FileServer;
+use images::{Cache, Driver, Kernel};
+use indicatif::ProgressBar;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use super::agent_link::AgentLink;
+use super::boot::{self, Boot, DISK_DRIVER};
+use super::console::Console;
+use super::disk::Disk;
+use super::drives::check_combinations;
+use super::plan::Plan;
+use super::streams::{self, Workload};
+use crate::config::RunConfig;
+
+/// How the guest's host behaves, as far as that changes what the guest is given.
+pub struct HostTraits {
+    pub slow_exits: bool,
+    pub clock_lags: bool,
+}
+
+/// Each part has its own lock, so that one vCPU's disk does not hold up another's files.
+pub struct Services {
+    pub kernel: Kernel,
+    pub boot: Boot,
+    pub files: Option<Arc<FileServer>>,
+    /// The guest's paths of the folders that it can change.
+    pub writable: Vec<PathBuf>,
+    /// Of every disk, that of a root image too.
+    pub disk_paths: Vec<PathBuf>,
+    pub console: Mutex<Console>,
+    pub agent: Mutex<AgentLink>,
+    disks: Vec<Mutex<Disk>>,
+    /// In a deterministic run, a digest of the agent's job and of what was read from the disks.
+    inputs: Option<([u8; 32], Mutex<Sha256>)>,
+}
+
+impl Services {
+    /// Checks the options, quick checks first. `status_line` is shown until the command writes.
+    pub fn prepare(
+        config: &RunConfig,
+        host: HostTraits,
+        status_line: ProgressBar,
+    ) -> Result<(Self, Cache)> {
+        let disk_options = check_combinations(config)?;
+        let cache = Cache::open()?;
+        let open = |option| Disk::open(option, cache.dir()).map(Mutex::new);
+        let disks = disk_options.iter().map(open).collect::<Result<Vec<_>>>()?;
+        let console_is_stdout = config.no_agent && config.measurement.capture.is_none();
+        let console = Console::new(config.console.as_deref(), console_is_stdout)?;
+        let kernel = cache.kernel(&config.kernel, config.modules.as_deref())?;
+        tracing::info!(release = kernel.release, path = ?kernel.image, "found the guest's kernel");
+        let plan = (!config.no_agent).then(|| Plan::of(config, &kernel));
+        let (job, grants) = plan.transpose()?.map(|it| (it.job, it.files)).unzip();
+        let origin = boot::origin(config.is_deterministic())?;
+        let boot = Boot::new(config, &kernel, origin, !disks.is_empty(), host.slow_exits)?;
+
+        let writable = grants.iter().flat_map(|grants| &grants.writable);
+        let writable = writable.map(|folder| folder.guest.clone()).collect();
+        let files = grants.map(FileServer::new).transpose()?;
+        if let Some(files) = files.as_ref().filter(|_| host.clock_lags) {
+            files.follow_lagging_clock();
+        }
+        let job_digest = Sha256::digest(postcard::to_stdvec(&job)?).into();
+        let services = Self {
+            kernel,
+            boot,
+            files: files.map(Arc::new),
+            writable,
+            disk_paths: disk_options.into_iter().map(|option| option.path).collect(),
+            console: Mutex::new(console),
+            agent: Mutex::new(agent_link(config, job, origin, status_line)?),
+            disks,
+            inputs: (config.is_deterministic()).then(|| (job_digest, Mutex::default())),
+        };
+        Ok((services, cache))
+    }
+
+    /// The tag of each virtio-fs device, in the order that [`Self::fuse`] numbers them.
+    pub fn share_tags(&self) -> Vec<String> {
+        let shares = self.files.iter().flat_map(|_| Share::ALL);
+        shares.map(|share| share.tag().into()).collect()
+    }
+
+    pub fn disk_bytes(&self) -> Vec<u64> {
+        self.disks.iter().map(|disk| disk.lock().bytes()).collect()
+    }
+
+    /// A driver that is built in does so.
+    pub fn reads_disks_while_booting(&self) -> bool {
+        !self.disks.is_empty() && self.kernel.driver(DISK_DRIVER) == Driver::BuiltIn
+    }
+
+    pub fn read_kernel(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        Ok(self.boot.kernel.read_exact_at(into, offset)?)
+    }
+
+    pub fn read_initramfs(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        let rest = self.boot.initramfs.get(usize::try_from(offset)?..);
+        Ok(io::Read::read_exact(&mut rest.unwrap_or_default(), into)?)
+    }
+
+    pub fn read_disk(&self, index: usize, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.disk(index)?.lock().read(offset, into)?;
+        if let Some((_, read)) = &self.inputs {
+            read.lock().update(into);
+        }
+        Ok(())
+    }
+
+    pub fn write_disk(&self, index: usize, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.disk(index)?.lock().write(offset, bytes)
+    }
+
+    pub fn flush_disk(&self, index: usize) -> io::Result<()> {
+        self.disk(index)?.lock().flush()
+    }
+
+    fn disk(&self, index: usize) -> io::Result<&Mutex<Disk>> {
+        Ok(self.disks.get(index).ok_or(io::ErrorKind::NotFound)?)
+    }
+
+    pub fn fuse(&self, share: usize, time_ns: u64, request: &[u8]) -> Result<Vec<u8>> {
+        let found = self.files.as_ref().zip(Share::ALL.get(share));
+        let ((files, &share), mut reply) = (found.context("no such share")?, Vec::new());
+        files.set_engine_time(time_ns);
+        files.handle(share, request, &mut reply);
+        Ok(reply)
+    }
+
+    /// Serves the command's streams, and returns the agent's other messages in `bytes`.
+    pub fn hear_agent(&self, bytes: &[u8], arrival_ns: u64) -> Result<Vec<FromAgent>> {
+        let news = self.agent.lock().receive(bytes, arrival_ns)?;
+        if let Some(files) = &self.files
+            && (news.iter()).any(|it| matches!(it, FromAgent::BootTimeWanted { .. }))
+        {
+            files.guest_clock_is_set(arrival_ns);
+        }
+        Ok(news)
+    }
+
+    /// Prints a line of vmprof's own, in order with the command's output.
+    pub fn say(&self, line: &str) {
+        self.agent.lock().say(line);
+    }
+
+    /// Waits for the last output, unless the engine was `abandoned`, and restores the terminal.
+    /// Also gives, for a deterministic run, a SHA-256 of all that the guest was given and has read.
+    pub fn finish(&self, abandoned: bool) -> (Result<()>, Option<[u8; 32]>) {
+        // An abandoned engine may be stuck in a read or a write of the command's streams.
+        let agent = if abandoned {
+            self.agent.try_lock()
+        } else {
+            Some(self.agent.lock())
+        };
+        let workload = agent.and_then(|mut agent| agent.workload.take());
+        let stdin_digest = workload.as_ref().and_then(Workload::stdin_digest);
+        let written = (workload.filter(|_| !abandoned)).map_or(Ok(()), Workload::finish);
+        let digest = self.inputs.as_ref().map(|(job, disks)| {
+            let files = self.files.as_ref().and_then(|files| files.inputs_digest());
+            Sha256::new_with_prefix(&self.boot.initramfs)
+                .chain_update(&self.boot.command_line)
+                .chain_update(job)
+                .chain_update(disks.lock().clone().finalize())
+                .chain_update(files.unwrap_or_default())
+                .chain_update(stdin_digest.unwrap_or_default())
+                .finalize()
+                .into()
+        });
+        (written.map_err(Into::into), digest)
+    }
+}
+
+fn agent_link(
+    config: &RunConfig,
+    job: Option<Job>,
+    origin: Origin,
+    status_line: ProgressBar,
+) -> Result<AgentLink> {
+    let workload = Workload::start(&streams::Options {
+        stdio: job.as_ref().map(|job| job.stdio).unwrap_or_default(),
+        deterministic: config.is_deterministic(),
+        capture: config.measurement.capture.clone(),
+    })?;
+    let job = job.map(|job| ToAgent::Job(Box::new(job), origin));
+    let mut link = AgentLink::new(workload, job, status_line);
+    if config.no_agent {
+        link.request_typing()?;
+    }
+    Ok(link)
+}
