@@ -1,8 +1,9 @@
 //! The requests that list a folder.
 
-use fuse_backend_rs::abi::fuse_abi::{Dirent, EntryOut, ReadIn};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+
+use fuse_backend_rs::abi::fuse_abi::{Dirent, EntryOut, ReadIn};
 
 use crate::listing::{DOT_DOT_POSITION, DOT_POSITION};
 use crate::nodes::NodeId;

@@ -15,7 +15,7 @@ mod source;
 mod vcpu;
 
 pub use host::{Overflow, Period, Request};
-pub use notice::Notice;
+pub use notice::{Notice, Notices};
 pub use perf::{RunningTimer, hold_perf_hooks};
 pub use platform::{Platform, Vcpu};
 pub use source::{NoSource, Source, Sources};

@@ -46,20 +46,29 @@ impl fmt::Display for Notice {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Notices {
-    all: Vec<Notice>,
+/// Keeps the first few, and hands out each once.
+pub struct Notices<T = Notice> {
+    all: Vec<T>,
     taken: usize,
 }
 
-impl Notices {
-    pub(crate) fn add(&mut self, notice: Notice) {
+impl<T> Default for Notices<T> {
+    fn default() -> Self {
+        Self {
+            all: Vec::new(),
+            taken: 0,
+        }
+    }
+}
+
+impl<T: PartialEq> Notices<T> {
+    pub fn add(&mut self, notice: T) {
         if self.all.len() < MAX_NOTICES && !self.all.contains(&notice) {
             self.all.push(notice);
         }
     }
 
-    pub(crate) fn take(&mut self) -> &[Notice] {
+    pub fn take(&mut self) -> &[T] {
         let start = std::mem::replace(&mut self.taken, self.all.len());
         &self.all[start..]
     }

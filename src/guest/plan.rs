@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use agent::protocol::{Account, Job, Root, Stdio, User, UserSpec};
+use file_server::{Deterministic, Folder, Owner};
+use images::Kernel;
 use nix::unistd::{self, Gid, Group, Uid, getgrouplist, gethostname};
 
 use super::boot::DETERMINISTIC_EPOCH;
@@ -13,8 +15,6 @@ use super::request::{PlanError, Request, RootChoice};
 use super::{environment, terminal};
 use crate::config::RunConfig;
 use crate::units::nanos;
-use file_server::{Deterministic, Folder, Owner};
-use images::Kernel;
 
 #[derive(Clone, Debug)]
 pub struct Plan {

@@ -63,16 +63,10 @@ fn explain(
     verdict: Option<Verdict>,
     failure: Option<&anyhow::Error>,
 ) -> (u8, Option<String>) {
-    let ending = dispatcher
-        .engine
-        .ending
-        .lock()
-        .take()
-        .unwrap_or(Ending::Stopped);
-    let (has_agent, console) = (
-        dispatcher.spec.agent,
-        dispatcher.services.console.try_lock(),
-    );
+    let ending = dispatcher.engine.ending.lock().take();
+    let ending = ending.unwrap_or(Ending::Stopped);
+    let has_agent = dispatcher.spec.agent;
+    let console = dispatcher.services.console.try_lock();
     let panic = console.as_ref().and_then(|console| console.panic_reason());
     let crash = |what: &str| (FAILURE, what.to_owned(), true);
     let (status, mut report, with_console) = if let Some(error) = failure {

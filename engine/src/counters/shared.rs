@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use guest_walker::GuestKernel;
 use parking_lot::Mutex;
+use pmu::Notices;
 use protocol::{Notice, PmuSpec, Totals};
 use vmm::Machine;
 
@@ -13,14 +14,8 @@ pub struct Counters {
     pub(super) spec: PmuSpec,
     pub(super) offer: Option<Offer>,
     pub(super) totals: Vec<Mutex<Totals>>,
-    notices: Mutex<Notices>,
-}
-
-/// Every vCPU meets the same things, and the user should hear of each once.
-#[derive(Default)]
-struct Notices {
-    all: Vec<Notice>,
-    taken: usize,
+    /// Every vCPU meets the same things, and the user should hear of each once.
+    notices: Mutex<Notices<Notice>>,
 }
 
 impl Counters {
@@ -44,8 +39,7 @@ impl Counters {
     }
 
     pub fn take_notices(&self) -> Vec<Notice> {
-        let Notices { all, taken } = &mut *self.notices.lock();
-        all[std::mem::replace(taken, all.len())..].to_vec()
+        self.notices.lock().take().to_vec()
     }
 
     /// By vCPU.
@@ -65,9 +59,6 @@ impl Counters {
     }
 
     pub(super) fn notify(&self, notice: Notice) {
-        let all = &mut self.notices.lock().all;
-        if !all.contains(&notice) {
-            all.push(notice);
-        }
+        self.notices.lock().add(notice);
     }
 }

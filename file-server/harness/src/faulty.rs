@@ -3,6 +3,7 @@
 
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
+use file_server::{Deterministic, Options, Share};
 use fuse_backend_rs::abi::fuse_abi::{
     BatchForgetIn, CreateIn, FallocateIn, ForgetIn, ForgetOne, InitIn, LinkIn, MkdirIn, MknodIn,
     Opcode, ReadIn, Rename2In, RenameIn, SetattrIn, WriteIn,
@@ -10,7 +11,6 @@ use fuse_backend_rs::abi::fuse_abi::{
 use vm_memory::ByteValued;
 
 use super::guest::{Guest, Host, SECRET, text};
-use file_server::{Deterministic, Options, Share};
 
 const NAMES: [&str; 16] = [
     "file",

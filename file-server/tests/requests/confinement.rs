@@ -3,16 +3,14 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
+use file_server::{FileServer, Options, Share};
+use file_server_harness::{Guest, Host, SECRET, play, text};
 use fuse_backend_rs::abi::fuse_abi::{LinkIn, MknodIn, Opcode, ROOT_ID, SetattrIn, SetattrValid};
 use nix::errno::Errno;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use vm_memory::ByteValued;
-
-use file_server::Share;
-use file_server::{FileServer, Options};
-use file_server_harness::{Guest, Host, SECRET, play, text};
 
 fn chmod(mode: u32) -> SetattrIn {
     SetattrIn {

@@ -3,11 +3,10 @@
 use std::fs::{self, File};
 use std::time::{Duration, UNIX_EPOCH};
 
-use fuse_backend_rs::abi::fuse_abi::{Opcode, ROOT_ID, ReadIn};
-use vm_memory::ByteValued;
-
 use file_server::{Deterministic, Options};
 use file_server_harness::{Guest, Host, text};
+use fuse_backend_rs::abi::fuse_abi::{Opcode, ROOT_ID, ReadIn};
+use vm_memory::ByteValued;
 
 const BOOT_SECONDS: u64 = 1_577_836_800;
 

@@ -6,12 +6,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::mpsc::channel;
 
+use file_server::Share;
+use file_server_harness::{Guest, Host, parse, text};
 use fuse_backend_rs::abi::fuse_abi::{EntryOut, ForgetIn, LinkIn, Opcode, ROOT_ID};
 use nix::errno::Errno;
 use vm_memory::ByteValued;
-
-use file_server::Share;
-use file_server_harness::{Guest, Host, parse, text};
 
 #[test]
 fn a_file_is_found_by_its_inode_number_and_announced_once() {

@@ -1,11 +1,13 @@
 //! Gathers rows from each source of unwind information.
 
+use std::ops::Range;
+
+use object::elf::PT_INTERP;
+use object::{Architecture, Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
+
 use super::program::{Code, Elf, segments, text_ranges};
 use super::rows::Rows;
 use super::{UnwindTable, dwarf, go, infer};
-use object::elf::PT_INTERP;
-use object::{Architecture, Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
-use std::ops::Range;
 
 /// Why a file gives no unwind table.
 #[derive(Debug, thiserror::Error)]

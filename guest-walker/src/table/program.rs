@@ -1,14 +1,16 @@
 //! Where a program's code lies, in its file and in memory.
 
-use crate::memory::index;
+use std::ops::Range;
+
 use object::elf::{PF_X, PT_LOAD};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSection, SectionKind};
-use std::ops::Range;
+
+use crate::memory::index;
 
 pub(super) type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
-pub(super) const MAX_SEGMENTS: usize = 64;
+const MAX_SEGMENTS: usize = 64;
 
 pub(super) fn segments<'a>(
     elf: &Elf<'a>,

@@ -1,16 +1,18 @@
 //! The rows of a table that is being built, and their layout by file offset.
 
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
 use super::program::Code;
 use super::rule::Rule;
 use super::stored::{MAGIC, UnwindTable};
 use crate::flat::{self, Flat};
-use rustc_hash::FxHashMap;
-use std::ops::Range;
 
 /// Ten times what the largest programs have. It bounds the memory that a hostile file can take.
-pub(super) const MAX_ROWS: usize = 1 << 24;
+const MAX_ROWS: usize = 1 << 24;
 
-pub(super) const MAX_RULE_BYTES: usize = 1 << 26;
+const MAX_RULE_BYTES: usize = 1 << 26;
 
 /// Rows by virtual address, grouped by function, with each distinct rule stored once.
 #[derive(Default)]
@@ -133,7 +135,7 @@ impl Rows {
     }
 }
 
-pub(super) fn append(stored: &mut Vec<u8>, bytes: &[u8]) -> u32 {
+fn append(stored: &mut Vec<u8>, bytes: &[u8]) -> u32 {
     let position = u32::try_from(stored.len()).unwrap_or(u32::MAX);
     stored.extend_from_slice(bytes);
     position

@@ -4,7 +4,6 @@ mod cache;
 pub(crate) mod code;
 mod entry;
 mod expression;
-
 mod kernel;
 mod kernel_fallback;
 mod progress;

@@ -6,7 +6,7 @@ use crate::table::rule::Standard;
 use crate::{Process, VirtAddr};
 
 /// `mov rax, 15; syscall` and `mov eax, 15; syscall`.
-pub(super) const SIGNAL_RETURNS: [&[u8]; 2] = [
+const SIGNAL_RETURNS: [&[u8]; 2] = [
     &[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05],
     &[0xb8, 15, 0, 0, 0, 0x0f, 0x05],
 ];

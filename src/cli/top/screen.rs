@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use profile::Live;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 
 use super::transcript::Transcript;
 use super::view::{Snapshot, View, WINDOW};
-use parking_lot::Mutex;
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
 const OUTPUT_LINES: usize = 4;

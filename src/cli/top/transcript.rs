@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use agent::protocol::Stream;
+use parking_lot::Mutex;
 use profile::text::printable;
 
 use crate::config::Capture;
-use parking_lot::Mutex;
 
 const KEPT_BYTES: usize = 1 << 20;
 

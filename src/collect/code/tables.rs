@@ -12,10 +12,10 @@ use anyhow::{Context, Result};
 use guest_walker::{TABLE_FORMAT, UnwindTable};
 use images::Cache;
 use memmap2::Mmap;
+use parking_lot::Mutex;
 use profile::{DebugRoots, Image};
 
 use super::elf::Program;
-use parking_lot::Mutex;
 
 /// A smaller program's table is built about as quickly as it is read.
 const CACHED_FROM_BYTES: u64 = 4 << 20;
