@@ -9,8 +9,9 @@ FULL_PACKAGES := $(PACKAGES) $(wildcard tests/packages/full/*.txt)
 TEST_FILES := $(wildcard tests/*.rs */tests/*.rs)
 TEST_FOLDERS := $(dir $(wildcard tests/*/main.rs */tests/*/main.rs))
 TESTS := $(notdir $(TEST_FILES:.rs=) $(TEST_FOLDERS:/=))
-# These three need QEMU throughout. Elsewhere, such tests are in modules named needs_*.
+# These three need QEMU throughout. Elsewhere, such tests are in modules of their own.
 QUICK_TESTS := $(filter-out guest full kernel_steps,$(TESTS))
+SLOW_MODULES := needs_qemu needs_browser
 
 .PHONY: build demo test-quick test test-full bench dist
 
@@ -26,7 +27,7 @@ demo: build
 
 test-quick:
 	scripts/install-packages $(PACKAGES)
-	$(CARGO) test --locked --workspace --lib --bin 'vmprof*' $(QUICK_TESTS:%=--test %) -- --skip needs_
+	$(CARGO) test --locked --workspace --lib --bin 'vmprof*' $(QUICK_TESTS:%=--test %) -- $(SLOW_MODULES:%=--skip %::)
 	$(CARGO) test --locked --workspace --doc
 
 test:
