@@ -8,7 +8,7 @@ pub struct NewFrame {
     pub module: ModuleId,
     /// The guest's virtual address.
     pub address: u64,
-    /// Where that is in the module, in the terms of its [`ModuleSource`].
+    /// Where that is in the module, in the terms of its [`ModuleSource`](crate::ModuleSource).
     pub offset: u64,
     pub kernel: bool,
     pub is_return_address: bool,
@@ -28,8 +28,8 @@ pub struct NewThread<'a> {
 pub struct NewSample<'a> {
     pub time_ns: u64,
     pub cpu: u16,
-    /// An index into [`Header::events`]. Sleeping samples take the first timer's, so that they
-    /// share its profile.
+    /// An index into [`Header::events`](crate::Header::events). Sleeping samples take the first
+    /// timer's, so that they share its profile.
     pub event: u16,
     pub weight: u64,
     pub late_ns: u64,
