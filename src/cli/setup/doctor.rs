@@ -10,6 +10,7 @@ use emulated_host::{Origin, Qemu};
 use guest_walker::KernelTables;
 use images::{Cache, Kernel, KernelSpec, Severity};
 use pmu::NoSource;
+use profile::Host;
 use serde::Serialize;
 use serde_json::json;
 
@@ -157,14 +158,14 @@ fn check_host(cache: Option<&Cache>, checks: &mut Checks) -> Option<&'static str
         }
     }
 
-    let without_qemu = if kvm.is_ok() {
-        Status::Limited
+    let (host, without_qemu) = if kvm.is_ok() {
+        (Host::Kvm, Status::Limited)
     } else {
-        Status::Failed
+        (Host::Emulated, Status::Failed)
     };
     let has_qemu = cache.is_some_and(|cache| check_qemu(cache, without_qemu, checks));
 
-    match backend::sources(None).hardware() {
+    match backend::sources(Some(host)).hardware() {
         Ok(()) => checks.note("host-pmu", Status::Ok, "counters count real events"),
         Err(why) => {
             let fix = match why {
