@@ -1,0 +1,112 @@
+//! Writes a seed corpus for each target into `fuzz/corpus/`, where cargo-fuzz looks for it.
+
+use std::fs;
+use std::path::Path;
+
+use agent::protocol::{
+    ByteBuf, CpuCounts, FromAgent, JitSymbol, Mark, Stream, TaskChange, TaskEvent, encode,
+};
+
+fn main() -> std::io::Result<()> {
+    let corpora = [
+        ("agent_protocol", agent_streams()),
+        ("elf_symbols", programs()),
+        ("file_server", scripts(256)),
+        ("guest_memory", scripts(50)),
+        ("kernel_image", images_harness::small_images()),
+        ("kernel_tables", scripts(50)),
+        ("pmu_msrs", scripts(512)),
+        ("recording", records()),
+        ("unwind_table", scripts(50)),
+        ("virtio_devices", scripts(128)),
+    ];
+    for (target, seeds) in corpora {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("corpus/{target}"));
+        fs::create_dir_all(&folder)?;
+        for (number, seed) in seeds.iter().enumerate() {
+            fs::write(folder.join(format!("seed-{number}")), seed)?;
+        }
+    }
+    Ok(())
+}
+
+/// For the targets that hold a real input themselves, and take any bytes as changes to it.
+fn scripts(length: usize) -> Vec<Vec<u8>> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut script = |_| (0..length).map(|_| random.u8(..)).collect();
+    (0..128).map(&mut script).collect()
+}
+
+fn agent_streams() -> Vec<Vec<u8>> {
+    let (time_ns, pid, name) = (1 << 30, 77, ByteBuf::from("name"));
+    let change = TaskChange::Exec {
+        name: name.clone(),
+        argv: vec![name.clone(); 2],
+    };
+    let symbol = JitSymbol {
+        start: 1 << 40,
+        size: 64,
+        name: name.clone(),
+    };
+    let messages = [
+        FromAgent::Starting { time_ns, pid },
+        FromAgent::Output {
+            stream: Stream::Stdout,
+            bytes: name,
+        },
+        FromAgent::Tasks(vec![TaskEvent {
+            time_ns,
+            pid,
+            tid: pid,
+            change,
+        }]),
+        FromAgent::Mark {
+            time_ns,
+            mark: Mark::Begin("region".into()),
+        },
+        FromAgent::JitSymbols {
+            time_ns,
+            pid,
+            symbols: vec![symbol],
+        },
+        FromAgent::Counters {
+            time_ns,
+            cpus: vec![CpuCounts::default(); 2],
+        },
+    ];
+    let stream = |message| {
+        // The first byte is the size of the pieces.
+        let mut bytes = vec![7];
+        encode(message, &mut bytes);
+        bytes
+    };
+    messages.iter().map(stream).collect()
+}
+
+fn programs() -> Vec<Vec<u8>> {
+    let sandbox = images_harness::Sandbox::new();
+    sandbox.write(
+        "p.c",
+        include_str!("../../profile/tests/recordings/program.c"),
+    );
+    let options = [
+        "-g",
+        "-gdwarf-4",
+        "-g -gz",
+        "-g -shared -fPIC",
+        "-g -no-pie",
+        "-s",
+    ];
+    let build = |options| sandbox.sh(&format!("gcc -O2 {options} p.c -o p; cat p"));
+    options.map(build).into()
+}
+
+/// The beginnings of a released recording's chunks, and its whole body.
+fn records() -> Vec<Vec<u8>> {
+    let file = include_bytes!("../../profile/tests/formats/v1.data");
+    let chunks = profile_harness::framing::chunks(file).into_iter();
+    let beginnings = chunks.flat_map(|(records, _)| {
+        [16, 256, 4096].map(|length| records[..length.min(records.len())].to_vec())
+    });
+    beginnings.chain([file[12..].to_vec()]).collect()
+}
