@@ -130,7 +130,8 @@ mod tests {
 
     fn translate(memory: &[u8], five_levels: bool, at: u64) -> Option<u64> {
         // The PCID and the no-flush bit are no part of the address.
-        let tables = PageTables::from_cr3(1 << 63 | 0x805, five_levels);
+        // No flush, both of LAM's bits, and a PCID.
+        let tables = PageTables::from_cr3(7 << 61 | 0x805, five_levels);
         tables
             .translate(memory, VirtAddr(at))
             .map(|physical| physical.0)

@@ -53,12 +53,13 @@ impl Feed {
             perf.signal_this_thread(platform.kick_signal)?;
             Ok(Self::Perf(perf))
         };
-        match platform.sources.of(counter).map_err(io::Error::other)? {
+        let sources = platform.sources.for_rings(rings);
+        match sources.of(counter).map_err(io::Error::other)? {
             Source::Hardware => perf(counter),
             Source::TaskClock if rings == Rings::Both => perf(Counter::TaskClock),
             Source::TaskClock => Err(io::Error::other("the task clock has no rings")),
             Source::Tsc => {
-                let why = platform.sources.hardware().err();
+                let why = sources.hardware().err();
                 // Reference cycles are TSC ticks on hardware too.
                 if counter == Counter::Cycles {
                     notices.add(Notice::TimeForCycles(why.unwrap_or(NoSource::Unsupported)));

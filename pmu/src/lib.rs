@@ -2,6 +2,7 @@
 //!
 //! A VMM keeps one [`VcpuPmu`] for each vCPU, and tells it how long the vCPU ran between exits.
 
+mod cores;
 pub mod event;
 mod feed;
 mod guest;

@@ -8,6 +8,7 @@ use libc::c_int;
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 use perf_event_open_sys::perf_event_open;
 
+use crate::cores::HYBRID_TYPES;
 use crate::event::{Counter, Rings};
 
 /// A period that is not reached in days.
@@ -19,13 +20,19 @@ const F_SETOWN_EX: c_int = 15;
 const F_OWNER_TID: c_int = 0;
 
 pub(crate) struct PerfCounter {
-    file: File,
+    /// One for each kind of core. Each counts while the thread runs on its kind.
+    parts: Vec<Part>,
     /// The host's clocks ignore `exclude_host`, so they are enabled around each run instead.
     is_clock: bool,
     enabled: bool,
+    scaler: Scaler,
+}
+
+struct Part {
+    file: File,
+    count: u64,
     /// Events until the next signal; 0 once it has passed.
     armed: u64,
-    scaler: Scaler,
 }
 
 fn checked(result: c_int) -> io::Result<c_int> {
@@ -72,6 +79,20 @@ fn attributes(counter: Counter, rings: Rings) -> perf_event_attr {
     attr
 }
 
+/// The events that together count on every kind of core. A raw code means something else on each
+/// kind, so it stays on the large cores, whose type is that of raw events.
+fn on_each_kind(attr: perf_event_attr, hybrid_types: &[u32]) -> Vec<perf_event_attr> {
+    if attr.type_ != abi::PERF_TYPE_HARDWARE || hybrid_types.is_empty() {
+        return vec![attr];
+    }
+    let on_kind = |&pmu: &u32| {
+        let mut attr = attr;
+        attr.config |= u64::from(pmu) << abi::PERF_PMU_TYPE_SHIFT;
+        attr
+    };
+    hybrid_types.iter().map(on_kind).collect()
+}
+
 /// An event that counts nothing. Linux patches its scheduler for the first event on any task, and
 /// again after the last, so while this is open no other event makes it do either.
 pub fn hold_perf_hooks() -> io::Result<impl Sized> {
@@ -90,7 +111,7 @@ impl RunningTimer {
     /// It fires after each `period_ns` from now on.
     pub fn start(&mut self, period_ns: u64) -> io::Result<()> {
         // The rest of an earlier period does not carry over.
-        self.0.armed = 0;
+        self.0.parts.iter_mut().for_each(|part| part.armed = 0);
         self.0.start(Some(period_ns))
     }
 
@@ -104,9 +125,8 @@ impl RunningTimer {
     }
 }
 
-impl PerfCounter {
-    pub(crate) fn open(counter: Counter, rings: Rings) -> io::Result<Self> {
-        let mut attr = attributes(counter, rings);
+impl Part {
+    fn open(mut attr: perf_event_attr) -> io::Result<Self> {
         let (this_thread, any_cpu, no_group) = (0, -1, -1);
         let flags = abi::PERF_FLAG_FD_CLOEXEC.into();
         // SAFETY: `attr` is initialised, and is at least as long as the size that it states.
@@ -115,15 +135,12 @@ impl PerfCounter {
         Ok(Self {
             // SAFETY: the descriptor is new, so nothing else owns it.
             file: unsafe { File::from_raw_fd(fd) },
-            is_clock: counter == Counter::TaskClock,
-            enabled: false,
+            count: 0,
             armed: NEVER,
-            scaler: Scaler::default(),
         })
     }
 
-    /// Sends `signal` to the calling thread at each overflow. No ring buffer is needed for that.
-    pub(crate) fn signal_this_thread(&self, signal: c_int) -> io::Result<()> {
+    fn signal_this_thread(&self, signal: c_int) -> io::Result<()> {
         let fd = self.file.as_raw_fd();
         // SAFETY: the descriptor is open, and the one pointer is to a live `f_owner_ex`, which is
         // two ints. nix wraps neither F_SETOWN_EX nor F_SETSIG.
@@ -136,9 +153,7 @@ impl PerfCounter {
         Ok(())
     }
 
-    /// Counts from now on, with a signal after this many events.
-    pub(crate) fn start(&mut self, signal_after: Option<u64>) -> io::Result<()> {
-        let wanted = signal_after.unwrap_or(NEVER).clamp(MIN_PERIOD, NEVER);
+    fn arm(&mut self, wanted: u64) -> io::Result<()> {
         let is_armed = wanted == self.armed || wanted.min(self.armed) > NEVER / 2;
         if !is_armed {
             // SAFETY: this request reads one u64 through its argument.
@@ -147,6 +162,47 @@ impl PerfCounter {
             })?;
             self.armed = wanted;
         }
+        Ok(())
+    }
+
+    fn read(&mut self) -> io::Result<Reading> {
+        let mut words = [[0; 8]; 3];
+        self.file.read_exact(words.as_flattened_mut())?;
+        let [count, enabled_ns, running_ns] = words.map(u64::from_ne_bytes);
+        let before = std::mem::replace(&mut self.count, count);
+        self.armed = self.armed.saturating_sub(count.saturating_sub(before));
+        Ok(Reading {
+            count,
+            enabled_ns,
+            running_ns,
+        })
+    }
+}
+
+impl PerfCounter {
+    pub(crate) fn open(counter: Counter, rings: Rings) -> io::Result<Self> {
+        let parts = on_each_kind(attributes(counter, rings), &HYBRID_TYPES);
+        Ok(Self {
+            parts: parts
+                .into_iter()
+                .map(Part::open)
+                .collect::<Result<_, _>>()?,
+            is_clock: counter == Counter::TaskClock,
+            enabled: false,
+            scaler: Scaler::default(),
+        })
+    }
+
+    /// Sends `signal` to the calling thread at each overflow. No ring buffer is needed for that.
+    pub(crate) fn signal_this_thread(&self, signal: c_int) -> io::Result<()> {
+        (self.parts.iter()).try_for_each(|part| part.signal_this_thread(signal))
+    }
+
+    /// Counts from now on, with a signal after this many events. It comes late if the thread moves
+    /// to another kind of core meanwhile.
+    pub(crate) fn start(&mut self, signal_after: Option<u64>) -> io::Result<()> {
+        let wanted = signal_after.unwrap_or(NEVER).clamp(MIN_PERIOD, NEVER);
+        (self.parts.iter_mut()).try_for_each(|part| part.arm(wanted))?;
         self.set_enabled(true)
     }
 
@@ -161,16 +217,11 @@ impl PerfCounter {
 
     /// The events since the last call.
     pub(crate) fn collect(&mut self) -> io::Result<u64> {
-        let mut words = [[0; 8]; 3];
-        self.file.read_exact(words.as_flattened_mut())?;
-        let [count, enabled_ns, running_ns] = words.map(u64::from_ne_bytes);
-        let events = self.scaler.advance(Reading {
-            count,
-            enabled_ns,
-            running_ns,
-        });
-        self.armed = self.armed.saturating_sub(events);
-        Ok(events)
+        let mut whole = Reading::default();
+        for part in &mut self.parts {
+            whole = whole.with(part.read()?);
+        }
+        Ok(self.scaler.advance(whole))
     }
 
     /// The share of its time for which the host gave the event a counter.
@@ -184,8 +235,10 @@ impl PerfCounter {
     fn set_enabled(&mut self, enabled: bool) -> io::Result<()> {
         if self.enabled != enabled {
             let request = if enabled { abi::ENABLE } else { abi::DISABLE };
-            // SAFETY: neither request takes a pointer.
-            checked(unsafe { libc::ioctl(self.file.as_raw_fd(), request as _, 0) })?;
+            for part in &self.parts {
+                // SAFETY: neither request takes a pointer.
+                checked(unsafe { libc::ioctl(part.file.as_raw_fd(), request as _, 0) })?;
+            }
             self.enabled = enabled;
         }
         Ok(())
@@ -197,6 +250,18 @@ struct Reading {
     count: u64,
     enabled_ns: u64,
     running_ns: u64,
+}
+
+impl Reading {
+    /// Adds another kind of core. All kinds are enabled together, and run in turns.
+    fn with(self, other: Self) -> Self {
+        let enabled_ns = self.enabled_ns.max(other.enabled_ns);
+        Self {
+            count: self.count + other.count,
+            enabled_ns,
+            running_ns: enabled_ns.min(self.running_ns + other.running_ns),
+        }
+    }
 }
 
 /// Makes up for the time in which the host lent the event's counter to others.
@@ -242,6 +307,26 @@ mod tests {
             })
         });
         assert_eq!(events, [0, 200, 100, 0, 700]);
+    }
+
+    #[test]
+    fn a_hybrid_host_counts_on_each_kind_of_core() {
+        let configs = |counter, types: &[u32]| -> Vec<_> {
+            let parts = on_each_kind(attributes(counter, Rings::Both), types);
+            parts.iter().map(|attr| attr.config).collect()
+        };
+        let both = [0x4_0000_0001, 0xa_0000_0001];
+        assert_eq!(configs(Counter::Instructions, &[4, 10]), both);
+        assert_eq!(configs(Counter::Instructions, &[]), [1]);
+        assert_eq!(configs(Counter::Raw(0xc0), &[4, 10]), [0xc0]);
+        assert_eq!(configs(Counter::TaskClock, &[4, 10]), [1]);
+
+        let [large, small] = [(900, 30), (100, 70)].map(|(count, running_ns)| Reading {
+            count,
+            enabled_ns: 100,
+            running_ns,
+        });
+        assert_eq!(Scaler::default().advance(large.with(small)), 1000);
     }
 
     #[test]

@@ -1,9 +1,11 @@
 //! What can feed each counter on a given host.
 
+use std::borrow::Cow;
 use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cores::host_has_pmu;
 use crate::event::{Counter, Rings};
 use crate::perf::PerfCounter;
 
@@ -24,7 +26,7 @@ pub enum NoSource {
     #[error("the emulated host has no PMU")]
     Emulated,
     #[error(
-        "the host forbids perf events (`sudo sysctl kernel.perf_event_paranoid=1` allows them)"
+        "the host forbids perf events that count the guest's kernel (`sudo sysctl kernel.perf_event_paranoid=1` allows them, and 2 those with :u)"
     )]
     Forbidden,
     #[error("the host cannot count it")]
@@ -36,6 +38,8 @@ pub enum NoSource {
 pub struct Sources {
     /// The named events that the host's PMU has, or why it has none.
     hardware: Result<Vec<Counter>, NoSource>,
+    /// Those that it has for user mode, where the host allows no more.
+    user_only: Option<Vec<Counter>>,
     task_clock: Result<(), NoSource>,
     cycles_by_task_clock: bool,
 }
@@ -45,6 +49,7 @@ impl Default for Sources {
     fn default() -> Self {
         Self {
             hardware: Err(NoSource::NoPmu),
+            user_only: None,
             task_clock: Err(NoSource::Unsupported),
             cycles_by_task_clock: false,
         }
@@ -73,26 +78,28 @@ impl Source {
 impl Sources {
     /// Asks this host's kernel.
     pub fn probe() -> Self {
-        let open = |counter, otherwise| match PerfCounter::open(counter, Rings::Both) {
+        let open = |counter, rings, otherwise| match PerfCounter::open(counter, rings) {
             Ok(_) => Ok(()),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 Err(NoSource::Forbidden)
             }
             Err(_) => Err(otherwise),
         };
-        let is_counted = |&counter: &Counter| open(counter, NoSource::Unsupported).is_ok();
-        // Permission is checked first, so a refusal does not show that there is a PMU to allow.
-        let has_pmu = ["cpu", "cpu_core"].iter().any(|name| {
-            std::path::Path::new("/sys/bus/event_source/devices")
-                .join(name)
-                .exists()
-        });
-        let hardware = open(Counter::Cycles, NoSource::NoPmu)
-            .map_err(|why| if has_pmu { why } else { NoSource::NoPmu })
-            .map(|()| Counter::NAMED.into_iter().filter(is_counted).collect());
+        let hardware_in = |rings| {
+            let is_counted = |&it: &Counter| open(it, rings, NoSource::Unsupported).is_ok();
+            open(Counter::Cycles, rings, NoSource::NoPmu)
+                // Permission is checked first, so a refusal does not show that there is a PMU.
+                .map_err(|why| if host_has_pmu() { why } else { NoSource::NoPmu })
+                .map(|()| Counter::NAMED.into_iter().filter(is_counted).collect())
+        };
+        let hardware = hardware_in(Rings::Both);
+        let user_only = (hardware == Err(NoSource::Forbidden))
+            .then(|| hardware_in(Rings::User).ok())
+            .flatten();
         Self {
             hardware,
-            task_clock: open(Counter::TaskClock, NoSource::Unsupported),
+            user_only,
+            task_clock: open(Counter::TaskClock, Rings::Both, NoSource::Unsupported),
             cycles_by_task_clock: false,
         }
     }
@@ -102,7 +109,7 @@ impl Sources {
         Self {
             hardware: Err(NoSource::Emulated),
             task_clock: Ok(()),
-            cycles_by_task_clock: false,
+            ..Self::default()
         }
     }
 
@@ -113,6 +120,23 @@ impl Sources {
             cycles_by_task_clock: true,
             ..self
         }
+    }
+
+    /// The sources for counting in these rings alone. The other methods answer for both rings.
+    pub fn for_rings(&self, rings: Rings) -> Cow<'_, Self> {
+        match (rings, &self.user_only) {
+            (Rings::User, Some(counted)) => Cow::Owned(Self {
+                hardware: Ok(counted.clone()),
+                ..self.clone()
+            }),
+            _ => Cow::Borrowed(self),
+        }
+    }
+
+    /// Whether `counter` is counted with `:u`, and is not without it.
+    pub fn needs_user_mode(&self, counter: Counter) -> bool {
+        let in_user_mode = self.for_rings(Rings::User).of(counter);
+        in_user_mode.is_ok() && in_user_mode != self.of(counter)
     }
 
     /// Why the host's PMU cannot be used, if it cannot.

@@ -18,10 +18,14 @@ pub fn header(
 ) -> Header {
     let event = |spec: &EventSpec| {
         let (kind, unit) = match spec.kind {
-            EventKind::Counter(asked) => match capabilities.sources.measured(asked) {
-                Counter::TaskClock => (EventKind::Counter(Counter::TaskClock), Unit::Nanoseconds),
-                counter => (EventKind::Counter(counter), Unit::Count),
-            },
+            EventKind::Counter(asked) => {
+                match capabilities.sources.for_rings(spec.rings).measured(asked) {
+                    Counter::TaskClock => {
+                        (EventKind::Counter(Counter::TaskClock), Unit::Nanoseconds)
+                    }
+                    counter => (EventKind::Counter(counter), Unit::Count),
+                }
+            }
             _ => (spec.kind.clone(), Unit::Nanoseconds),
         };
         let name = EventSpec { kind, ..*spec }.to_string();

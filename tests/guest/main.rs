@@ -4,6 +4,7 @@ mod clocks;
 mod confinement;
 mod deterministic;
 mod emulated_host;
+mod hardware;
 mod kernels;
 mod kvm;
 mod logs;

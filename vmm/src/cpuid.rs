@@ -3,32 +3,19 @@
 use kvm_bindings::KVM_CPUID_FLAG_SIGNIFCANT_INDEX;
 pub use kvm_bindings::kvm_cpuid_entry2 as CpuidLeaf;
 
+use crate::features;
+
 const FEATURES: u32 = 0x1;
 const CACHES_INTEL: u32 = 0x4;
-const STRUCTURED_FEATURES: u32 = 0x7;
-const PERFMON_INTEL: u32 = 0xa;
 const TOPOLOGY: u32 = 0xb;
 const TOPOLOGY_V2: u32 = 0x1f;
-const KVM_FEATURES: u32 = 0x4000_0001;
-const EXTENDED_FEATURES: u32 = 0x8000_0001;
 const SIZES_AMD: u32 = 0x8000_0008;
 const CACHES_AMD: u32 = 0x8000_001d;
 const TOPOLOGY_AMD: u32 = 0x8000_001e;
-const PERFMON_AMD: u32 = 0x8000_0022;
 
-const DTES64: u32 = 1 << 2;
-const VMX: u32 = 1 << 5;
-const PDCM: u32 = 1 << 15;
 const TSC_DEADLINE: u32 = 1 << 24;
 const HYPERVISOR: u32 = 1 << 31;
-const DS: u32 = 1 << 21;
 const HTT: u32 = 1 << 28;
-const HYBRID: u32 = 1 << 15;
-const ARCH_LBR: u32 = 1 << 19;
-const SVM: u32 = 1 << 2;
-const PERFCTR_CORE: u32 = 1 << 23;
-/// Asynchronous page faults would put the host's paging into the guest's stacks.
-const KVM_ASYNC_PF: u32 = 1 << 4 | 1 << 10 | 1 << 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
@@ -47,22 +34,12 @@ pub struct Cpuid {
 impl Cpuid {
     pub(crate) fn from_supported(supported: &[CpuidLeaf], tsc_deadline_timer: bool) -> Self {
         let mut leaves = supported.to_vec();
-        for leaf in &mut leaves {
-            match (leaf.function, leaf.index) {
-                (FEATURES, _) => {
-                    leaf.ecx = leaf.ecx & !(DTES64 | VMX | PDCM) | HYPERVISOR;
-                    // KVM reports this timer as a capability, not in the leaf.
-                    leaf.ecx |= if tsc_deadline_timer { TSC_DEADLINE } else { 0 };
-                    leaf.edx &= !DS;
-                }
-                (STRUCTURED_FEATURES, 0) => leaf.edx &= !(HYBRID | ARCH_LBR),
-                (PERFMON_INTEL | PERFMON_AMD, _) => set(leaf, [0; 4]),
-                (KVM_FEATURES, _) => leaf.eax &= !KVM_ASYNC_PF,
-                (EXTENDED_FEATURES, _) => leaf.ecx &= !(SVM | PERFCTR_CORE),
-                _ => {}
-            }
-        }
-        Self { leaves }
+        features::restrict(&mut leaves);
+        let mut cpuid = Self { leaves };
+        // KVM reports this timer as a capability, not in the leaf.
+        let timer = if tsc_deadline_timer { TSC_DEADLINE } else { 0 };
+        cpuid.leaf_mut(FEATURES, 0).ecx |= HYPERVISOR | timer;
+        cpuid
     }
 
     pub fn leaf(&self, function: u32, index: u32) -> Option<&CpuidLeaf> {
@@ -176,13 +153,7 @@ mod tests {
             ecx: word(8),
             ..Default::default()
         }];
-        for function in [
-            FEATURES,
-            PERFMON_INTEL,
-            TOPOLOGY,
-            EXTENDED_FEATURES,
-            SIZES_AMD,
-        ] {
+        for function in [FEATURES, TOPOLOGY, SIZES_AMD] {
             leaves.push(CpuidLeaf {
                 function,
                 ..Default::default()
@@ -209,20 +180,6 @@ mod tests {
             leaves: host(b"GenuineIntel").for_vcpu(4, 6),
         };
         assert_eq!(fifth.leaf(FEATURES, 0).unwrap().ebx, 0x0408_ffff);
-    }
-
-    #[test]
-    fn the_hosts_pmu_and_nested_virtualization_are_hidden() {
-        let cpuid = host(b"GenuineIntel");
-        assert_eq!(cpuid.leaf(PERFMON_INTEL, 0).unwrap().eax, 0);
-        assert_eq!(
-            cpuid.leaf(FEATURES, 0).unwrap().ecx & (VMX | PDCM | DTES64),
-            0
-        );
-        assert_eq!(
-            cpuid.leaf(EXTENDED_FEATURES, 0).unwrap().ecx & (SVM | PERFCTR_CORE),
-            0
-        );
     }
 
     #[test]

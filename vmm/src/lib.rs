@@ -8,6 +8,7 @@ mod bus;
 mod cpu_state;
 mod cpuid;
 mod error;
+mod features;
 mod interrupt;
 mod kick;
 mod layout;

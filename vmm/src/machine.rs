@@ -25,7 +25,7 @@ use crate::running::{End, Running};
 use crate::serial::SerialPort;
 use crate::vcpu::{StoppedVcpu, VcpuObserver};
 use crate::virtio::{Device, Transport};
-use crate::{acpi, cpu_state};
+use crate::{acpi, cpu_state, features};
 
 const REQUIRED: [(Cap, &str); 4] = [
     (Cap::Irqchip, "KVM_CAP_IRQCHIP"),
@@ -75,6 +75,7 @@ impl Machine {
         // Without polling, a vCPU thread's CPU time stands still while the guest is halted.
         enable_if_present(&vm, KVM_CAP_HALT_POLL, 0)?;
 
+        features::request_amx();
         let supported = kvm
             .get_supported_cpuid(KVM_MAX_CPUID_ENTRIES)
             .during("KVM_GET_SUPPORTED_CPUID")?;

@@ -9,15 +9,18 @@ use vm_memory::{
 };
 
 use crate::error::{BoxedError, Error, Result};
-use crate::layout::{DEVICE_HOLE, HUGE_PAGE_SIZE};
+use crate::layout::{DEVICE_HOLE, HUGE_PAGE_SIZE, PAGE_SIZE};
 
 /// RAM from address 0 up to the device hole, and the rest from 4 GiB.
 #[derive(Clone)]
 pub struct GuestRam {
+    /// Valid only while a clone of this value lives.
     pub(crate) regions: Arc<GuestMemoryMmap>,
     // The same mappings again: a read then costs one comparison, not a search.
     low: Arc<GuestRegionMmap>,
     high: Option<Arc<GuestRegionMmap>>,
+    /// The memory that the regions point into, and do not own.
+    _backing: Arc<MmapRegion>,
 }
 
 impl GuestRam {
@@ -34,16 +37,22 @@ impl GuestRam {
             .max(1)
             .div_ceil(HUGE_PAGE_SIZE)
             .saturating_mul(HUGE_PAGE_SIZE);
-        let low = map_region(0, total.min(DEVICE_HOLE.start))?;
+        // KVM maps a huge page only if it is aligned on the host too, and before 6.7 Linux aligns
+        // a mapping to small pages alone.
+        let slack = HUGE_PAGE_SIZE - PAGE_SIZE;
+        let backing = MmapRegion::new(usize::try_from(total.saturating_add(slack))?)?;
+        let padding = backing.as_ptr().align_offset(HUGE_PAGE_SIZE.try_into()?);
+        let low = region_in(&backing, padding, 0, total.min(DEVICE_HOLE.start))?;
         let rest = total - low.len();
         let high = (rest > 0)
-            .then(|| map_region(DEVICE_HOLE.end, rest))
+            .then(|| region_in(&backing, padding + low.size(), DEVICE_HOLE.end, rest))
             .transpose()?;
         let all = [low.clone()].into_iter().chain(high.clone()).collect();
         Ok(Self {
             regions: Arc::new(GuestMemoryMmap::from_arc_regions(all)?),
             low,
             high,
+            _backing: Arc::new(backing),
         })
     }
 
@@ -109,13 +118,24 @@ impl GuestRam {
     }
 }
 
-fn map_region(start: u64, bytes: u64) -> Result<Arc<GuestRegionMmap>, BoxedError> {
+/// The guest's RAM from `start`, which lies at `offset` in `backing`.
+fn region_in(
+    backing: &MmapRegion,
+    offset: usize,
+    start: u64,
+    bytes: u64,
+) -> Result<Arc<GuestRegionMmap>, BoxedError> {
     let size = usize::try_from(bytes)?;
-    let region = GuestRegionMmap::from_range(GuestAddress(start), size, None)?;
-    // SAFETY: the range is one whole mapping of ours, and the advice changes no content.
-    // Huge pages spare the guest 511 of 512 nested page faults; a refusal is harmless.
-    unsafe { libc::madvise(region.as_ptr().cast(), size, libc::MADV_HUGEPAGE) };
-    Ok(Arc::new(region))
+    let address = backing.get_slice(offset, size)?.ptr_guard_mut().as_ptr();
+    // SAFETY: vm-memory cannot align a mapping itself. The range lies inside `backing`, which
+    // `GuestRam` keeps for as long as the region, and the advice changes no content.
+    let mapping = unsafe {
+        // Huge pages spare the guest 511 of 512 nested page faults; a refusal is harmless.
+        libc::madvise(address.cast(), size, libc::MADV_HUGEPAGE);
+        MmapRegion::build_raw(address, size, backing.prot(), backing.flags())?
+    };
+    let region = GuestRegionMmap::new(mapping, GuestAddress(start));
+    Ok(Arc::new(region.ok_or("it exceeds the address space")?))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Counters: the guest's virtual PMU, and the events that vmprof samples or counts itself.
 
 mod accounts;
+mod identity;
 mod offer;
 mod shared;
 mod vcpu;

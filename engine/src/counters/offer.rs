@@ -1,4 +1,4 @@
-//! Offers the guest a PMU: announces it in CPUID, claims its MSRs, and rewrites the kernel's RDPMC.
+//! Offers the guest a PMU: announces it, claims its MSRs, and rewrites the kernel's RDPMC.
 //!
 //! KVM answers RDPMC with #GP and has no exit for it, which would crash the guest. RDMSR takes and
 //! returns the same registers, and does exit.
@@ -6,22 +6,15 @@
 use std::sync::{Arc, OnceLock};
 
 use guest_walker::{GuestKernel, Walker};
-use pmu::Sources;
-use pmu::model::{Model, perfmon_leaf};
+use pmu::model::Model;
 use protocol::{MachineError, PmuOffer, PmuSpec, Withheld};
-use vmm::{Cpuid, Machine, StoppedVcpu, Vendor};
+use vmm::{Machine, StoppedVcpu, Vendor};
 
+use super::identity::announce;
 use crate::stopped::{Ram, cpu_state};
 
 const RDPMC: [u8; 2] = [0x0f, 0x33];
 const RDMSR: [u8; 2] = [0x0f, 0x32];
-
-const PERFMON_INTEL: u32 = 0xa;
-const KVM_FEATURES: u32 = 0x4000_0001;
-const EXTENDED_FEATURES: u32 = 0x8000_0001;
-const PERFCTR_CORE: u32 = 1 << 23;
-/// PV_UNHALT, PV_SEND_IPI and PV_SCHED_YIELD, each of which makes hypercalls.
-const KVM_HYPERCALL_FEATURES: u32 = 1 << 7 | 1 << 11 | 1 << 13;
 
 pub struct Offer {
     pub model: Model,
@@ -90,27 +83,4 @@ impl Offer {
             Ok(())
         })
     }
-}
-
-fn announce(cpuid: &mut Cpuid, model: Model, sources: &Sources) {
-    match model {
-        Model::AmdLegacy => {}
-        Model::AmdCore => cpuid.leaf_mut(EXTENDED_FEATURES, 0).ecx |= PERFCTR_CORE,
-        Model::Intel => {
-            if cpuid.vendor() != Vendor::Intel {
-                pose_as_intel(cpuid);
-            }
-            let leaf = cpuid.leaf_mut(PERFMON_INTEL, 0);
-            [leaf.eax, leaf.ebx, leaf.ecx, leaf.edx] =
-                perfmon_leaf(|counter| sources.of(counter).is_ok());
-        }
-    }
-}
-
-/// Linux picks its PMU driver by the vendor's name alone. The name also picks the hypercall
-/// instruction, so nothing that makes hypercalls may be offered.
-fn pose_as_intel(cpuid: &mut Cpuid) {
-    let leaf = cpuid.leaf_mut(0, 0);
-    [leaf.ebx, leaf.edx, leaf.ecx] = [*b"Genu", *b"ineI", *b"ntel"].map(u32::from_le_bytes);
-    cpuid.leaf_mut(KVM_FEATURES, 0).eax &= !KVM_HYPERCALL_FEATURES;
 }

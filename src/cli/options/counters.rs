@@ -65,6 +65,9 @@ impl PmuOptions {
 
 /// Refuses a counter that has no source, rather than report zero for it.
 pub fn source_of(counter: Counter, sources: &Sources) -> Result<Source> {
-    let refusal = |why| anyhow!("cannot count {counter}: {why}; `vmprof list` shows what can be");
+    let refusal = |why| match sources.needs_user_mode(counter) {
+        true => anyhow!("cannot count {counter}: {why}; use `-e {counter}:u`"),
+        false => anyhow!("cannot count {counter}: {why}; `vmprof list` shows what can be"),
+    };
     sources.of(counter).map_err(refusal)
 }

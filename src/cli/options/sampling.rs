@@ -142,7 +142,7 @@ impl SamplingOptions {
                     every_vcpu: timer.scope == TimerScope::EveryVcpu,
                 }),
                 &EventKind::Counter(counter) => {
-                    source_of(counter, sources)?;
+                    source_of(counter, &sources.for_rings(spec.rings))?;
                     let request = Request {
                         counter,
                         rings: spec.rings,

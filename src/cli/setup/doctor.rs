@@ -10,6 +10,7 @@ use emulated_host::{Origin, Qemu};
 use guest_walker::KernelTables;
 use images::{Cache, Kernel, KernelSpec, Severity};
 use pmu::NoSource;
+use pmu::event::Counter;
 use profile::Host;
 use serde::Serialize;
 use serde_json::json;
@@ -165,8 +166,13 @@ fn check_host(cache: Option<&Cache>, checks: &mut Checks) -> Option<&'static str
     };
     let has_qemu = cache.is_some_and(|cache| check_qemu(cache, without_qemu, checks));
 
-    match backend::sources(Some(host)).hardware() {
+    let sources = backend::sources(Some(host));
+    match sources.hardware() {
         Ok(()) => checks.note("host-pmu", Status::Ok, "counters count real events"),
+        Err(why) if sources.needs_user_mode(Counter::Cycles) => {
+            let finding = format!("only counters with :u count real events, since {why}");
+            checks.note("host-pmu", Status::Limited, finding);
+        }
         Err(why) => {
             let fix = match why {
                 NoSource::Forbidden => "",

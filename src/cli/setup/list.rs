@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use pmu::event::{Counter, GuestEvent};
+use pmu::event::{Counter, GuestEvent, Rings};
 use pmu::{Source, Sources};
 use serde::Serialize;
 
@@ -43,7 +43,7 @@ impl List {
             return print(&format!("{:#}\n", serde_json::to_value(entries)?));
         }
         let line = |name: &str, source: &str, commands: &str, description: &str| {
-            format!("{name:<18}{source:<17}{commands:<13}{description}\n")
+            format!("{name:<20}{source:<17}{commands:<13}{description}\n")
         };
         let mut text = line("EVENT", "SOURCE", "FOR", "WHAT IT IS");
         for entry in entries {
@@ -68,7 +68,7 @@ fn entries(sources: &Sources) -> Vec<Entry> {
         commands: &["record"],
         description: description.into(),
     };
-    let counter = |name: String, counter| {
+    let entry = |name: String, counter, sources: &Sources| {
         let source = sources.of(counter);
         Entry {
             name,
@@ -90,6 +90,12 @@ fn entries(sources: &Sources) -> Vec<Entry> {
             },
         }
     };
+    let in_user_mode = sources.for_rings(Rings::User);
+    let counter = |name: String, counter| {
+        let with_u = (sources.needs_user_mode(counter))
+            .then(|| entry(format!("{name}:u"), counter, &in_user_mode));
+        [entry(name, counter, sources)].into_iter().chain(with_u)
+    };
     let in_guest = |event: GuestEvent| Entry {
         name: event.name().into(),
         source: Some("guest-kernel"),
@@ -102,8 +108,8 @@ fn entries(sources: &Sources) -> Vec<Entry> {
         timer("tick-N", "a timer on one vCPU"),
     ]
     .into_iter()
-    .chain(Counter::NAMED.map(|named| counter(named.to_string(), named)))
-    .chain([counter("rHEX".into(), Counter::Raw(0))])
+    .chain((Counter::NAMED.into_iter()).flat_map(|named| counter(named.to_string(), named)))
+    .chain(counter("rHEX".into(), Counter::Raw(0)))
     .chain(GuestEvent::ALL.map(in_guest))
     .collect()
 }

@@ -142,7 +142,8 @@ impl Stat {
         let spec = &mut measurement.counters;
         let mut columns = Vec::new();
         for (event, (counter, rings)) in (0..).zip(self.counters(sources, has_agent)?) {
-            let source = source_of(counter, sources)?;
+            let sources = sources.for_rings(rings);
+            let source = source_of(counter, &sources)?;
             ensure!(
                 !self.per_process || offers_pmu || source == Source::TaskClock,
                 "--per-process counts {counter} with the guest's PMU; leave out `--pmu off`"
@@ -204,12 +205,14 @@ impl Stat {
 
     fn counters(&self, sources: &Sources, has_agent: bool) -> Result<Vec<(Counter, Rings)>> {
         if self.events.is_empty() {
-            let available = DEFAULT_COUNTERS
-                .into_iter()
-                .filter(|&it| sources.of(it).is_ok());
-            return Ok(available.map(|counter| (counter, Rings::Both)).collect());
+            let defaults = DEFAULT_COUNTERS.into_iter();
+            let whole = defaults.clone().filter(|&it| sources.of(it).is_ok());
+            let in_user_mode = defaults.filter(|&it| sources.needs_user_mode(it));
+            return Ok((whole.map(|counter| (counter, Rings::Both)))
+                .chain(in_user_mode.map(|counter| (counter, Rings::User)))
+                .collect());
         }
-        let measured = |(counter, rings)| (sources.measured(counter), rings);
+        let measured = |(counter, rings)| (sources.for_rings(rings).measured(counter), rings);
         let mut counters = Vec::new();
         for event in &self.events {
             match event.kind {

@@ -3,6 +3,7 @@
 pub mod callgrind;
 mod load;
 pub mod nested;
+pub mod posing;
 mod recording;
 pub mod repeat;
 

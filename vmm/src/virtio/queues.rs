@@ -6,6 +6,8 @@ use std::sync::Arc;
 use virtio_queue::{DescriptorChain, Queue, QueueT};
 use vm_memory::GuestMemoryMmap;
 
+use crate::memory::GuestRam;
+
 /// No driver comes near this, and it bounds what a guest can make us allocate.
 pub(super) const MAX_REQUEST_BYTES: usize = 2 << 20;
 
@@ -40,16 +42,16 @@ impl Request {
 }
 
 pub struct Queues {
-    memory: Arc<GuestMemoryMmap>,
+    ram: GuestRam,
     queues: Vec<Queue>,
     interrupt_due: bool,
 }
 
 impl Queues {
-    pub(super) fn new(memory: Arc<GuestMemoryMmap>, count: usize, size: u16) -> Self {
+    pub(super) fn new(ram: GuestRam, count: usize, size: u16) -> Self {
         let queues = (0..count).filter_map(|_| Queue::new(size).ok()).collect();
         Self {
-            memory,
+            ram,
             queues,
             interrupt_due: false,
         }
@@ -67,8 +69,10 @@ impl Queues {
         let queue = self
             .queues
             .get_mut(queue)
-            .filter(|queue| queue.is_valid(&*self.memory))?;
-        queue.pop_descriptor_chain(self.memory.clone()).map(Request)
+            .filter(|queue| queue.is_valid(&*self.ram.regions))?;
+        queue
+            .pop_descriptor_chain(self.ram.regions.clone())
+            .map(Request)
     }
 
     /// Answers at most a ringful, so that a guest that keeps adding cannot hold the thread.
@@ -85,7 +89,7 @@ impl Queues {
     pub(super) fn complete(&mut self, queue: usize, request: &Request, written: usize) {
         if let Some(queue) = self.queues.get_mut(queue).filter(|queue| queue.ready()) {
             let written = u32::try_from(written).unwrap_or(u32::MAX);
-            let added = queue.add_used(&*self.memory, request.0.head_index(), written);
+            let added = queue.add_used(&*self.ram.regions, request.0.head_index(), written);
             self.interrupt_due |= added.is_ok();
         }
     }

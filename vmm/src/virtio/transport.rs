@@ -42,7 +42,7 @@ struct Registers {
 
 impl<D: Device> Transport<D> {
     pub fn new(device: D, ram: &GuestRam, line: Box<dyn InterruptLine>) -> Self {
-        let queues = Queues::new(ram.regions.clone(), D::QUEUES, D::QUEUE_SIZE);
+        let queues = Queues::new(ram.clone(), D::QUEUES, D::QUEUE_SIZE);
         Self(Mutex::new(State {
             device,
             queues,
