@@ -60,10 +60,25 @@ fn main() {
             .env("CARGO_PROFILE_GUEST_INCREMENTAL", "true");
     }
     let status = cargo.status().expect("cargo can be started");
-    assert!(status.success(), "the agent or the engine failed to build");
+    if !status.success() {
+        let why = if has_static_glibc() {
+            "the agent or the engine failed to build"
+        } else {
+            "vmprof needs a static glibc (libc.a): install glibc-static on Fedora and RHEL, \
+             glibc-devel-static on SUSE, or libc6-dev on Debian and Ubuntu"
+        };
+        println!("cargo::error={why}");
+        return;
+    }
 
     for program in ["vmprof-agent", "vmprof-engine"] {
         let built = target_dir.join(TARGET).join("guest").join(program);
         std::fs::copy(built, out_dir.join(program)).expect("the built program can be copied");
     }
+}
+
+/// The compiler prints a bare name for a file that it cannot find.
+fn has_static_glibc() -> bool {
+    let found = Command::new("cc").arg("-print-file-name=libc.a").output();
+    found.is_ok_and(|found| found.stdout.starts_with(b"/"))
 }

@@ -9,6 +9,7 @@ mod collect;
 mod config;
 mod embedded;
 mod guest;
+mod limits;
 mod messages;
 mod session;
 mod units;

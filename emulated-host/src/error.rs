@@ -19,13 +19,26 @@ pub enum Error {
     #[error("{} does not run; reinstall QEMU", .0.display())]
     BrokenQemu(PathBuf),
     #[error("the emulated host has no kernel of its own: {0}")]
-    Kernel(#[from] images::Error),
+    Kernel(images::Error),
     #[error("cannot start {}: {cause}", path.display())]
     Spawn { path: PathBuf, cause: io::Error },
     #[error("the emulated host {how}{log}")]
     Died { how: Death, log: String },
     #[error("cannot run the emulated host: {0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
+}
+
+// Not derived, since that would make each a source too, and a chain of causes would say it twice.
+impl From<images::Error> for Error {
+    fn from(error: images::Error) -> Self {
+        Self::Kernel(error)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -45,12 +45,8 @@ impl Qemu {
 
     /// For where [`Self::would_fetch`] is false.
     pub fn choose_without_fetching(cache: &Cache) -> Result<Self, Error> {
-        let no_apt = || images::Error::NoAptForQemu.into();
-        Self::choose_or(cache, || {
-            Err(cache
-                .recent_qemu_failure()
-                .map_or_else(no_apt, NotFetched::FailedLately))
-        })
+        let why = cache.recent_qemu_failure().unwrap_or_default();
+        Self::choose_or(cache, || Err(NotFetched::FailedLately(why)))
     }
 
     fn choose_or(

@@ -1,4 +1,4 @@
-//! The few descriptors that outlive a request: files in use, and deleted files still open.
+//! The descriptors that outlive a request: files in use, and files that must outlive their names.
 
 use std::collections::{HashMap, VecDeque};
 use std::fs::File;
@@ -14,19 +14,29 @@ const RECENT_FILES: usize = 64;
 pub struct Descriptors {
     /// Opened for data, the last used first.
     recent: VecDeque<(NodeId, Access, Arc<File>)>,
-    /// All that keeps a deleted file alive until the guest forgets it.
-    deleted: HashMap<NodeId, File>,
-    most_deleted: usize,
+    most_recent: usize,
+    /// All that keeps a file alive if its names go.
+    held: HashMap<NodeId, Held>,
+    most_held: usize,
+}
+
+struct Held {
+    handle: File,
+    opens: u64,
+    /// The guest took its name, and may use it until it forgets the node.
+    is_deleted: bool,
 }
 
 impl Descriptors {
     pub fn new() -> Self {
+        // The guest must not be able to use up the descriptors that vmprof itself needs.
         let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
+        let limit = usize::try_from(limit).unwrap_or(usize::MAX);
         Self {
             recent: VecDeque::new(),
-            deleted: HashMap::new(),
-            // The guest must not be able to use up the descriptors that vmprof itself needs.
-            most_deleted: usize::try_from(limit / 2).unwrap_or(usize::MAX),
+            most_recent: (limit / 8).clamp(1, RECENT_FILES),
+            held: HashMap::new(),
+            most_held: limit / 2,
         }
     }
 
@@ -44,14 +54,48 @@ impl Descriptors {
     pub fn keep(&mut self, id: NodeId, access: Access, file: File) -> Arc<File> {
         let file = Arc::new(file);
         self.recent.retain(|&(node, ..)| node != id);
-        self.recent.truncate(RECENT_FILES - 1);
+        self.recent.truncate(self.most_recent - 1);
         self.recent.push_front((id, access, Arc::clone(&file)));
         file
     }
 
+    pub fn has_room(&self) -> bool {
+        self.held.len() < self.most_held
+    }
+
+    pub fn is_held(&self, id: NodeId) -> bool {
+        self.held.contains_key(&id)
+    }
+
+    /// `None` past the limit, where a file lasts only as long as its name.
+    fn hold(&mut self, id: NodeId, handle: File) -> Option<&mut Held> {
+        (self.has_room() || self.is_held(id)).then(|| {
+            self.held.entry(id).or_insert(Held {
+                handle,
+                opens: 0,
+                is_deleted: false,
+            })
+        })
+    }
+
     pub fn keep_deleted(&mut self, id: NodeId, handle: File) {
-        if self.deleted.len() < self.most_deleted {
-            self.deleted.insert(id, handle);
+        if let Some(held) = self.hold(id, handle) {
+            held.is_deleted = true;
+        }
+    }
+
+    pub fn opened(&mut self, id: NodeId, handle: File) {
+        if let Some(held) = self.hold(id, handle) {
+            held.opens += 1;
+        }
+    }
+
+    pub fn released(&mut self, id: NodeId) {
+        if let Some(held) = self.held.get_mut(&id) {
+            held.opens = held.opens.saturating_sub(1);
+            if held.opens == 0 && !held.is_deleted {
+                self.held.remove(&id);
+            }
         }
     }
 
@@ -63,11 +107,11 @@ impl Descriptors {
                 .find(|(node, ..)| *node == id)
                 .map(|(.., file)| &**file)
         };
-        self.deleted.get(&id).or_else(recent)
+        self.held.get(&id).map(|held| &held.handle).or_else(recent)
     }
 
     pub fn close(&mut self, id: NodeId) {
-        self.deleted.remove(&id);
+        self.held.remove(&id);
         self.recent.retain(|&(node, ..)| node != id);
     }
 }

@@ -2,8 +2,8 @@
 
 use fuse_backend_rs::abi::fuse_abi::{
     BatchForgetIn, CreateIn, ForgetIn, ForgetOne, FsOptions, InHeader, InitIn, InitOut,
-    KERNEL_VERSION, LinkIn, MkdirIn, MknodIn, Opcode, OpenOptions, OpenOut, ROOT_ID, Rename2In,
-    RenameIn, StatfsOut, WriteIn,
+    KERNEL_VERSION, LinkIn, MkdirIn, MknodIn, Opcode, OpenIn, ROOT_ID, Rename2In, RenameIn,
+    StatfsOut, WriteIn,
 };
 use nix::errno::Errno;
 use nix::unistd::UnlinkatFlags;
@@ -16,12 +16,16 @@ use crate::{Owner, Share};
 
 /// The protocol of Linux 5.4, the first with virtio-fs.
 const MINOR_VERSION: u32 = 31;
+/// From this version on, a write that bypasses the guest's cache also invalidates it.
+const COHERENT_DIRECT_IO: u32 = 39;
+/// `FUSE_TMPFILE`, which [`Opcode`] lacks. It has the arguments and the reply of `CREATE`.
+const TMPFILE: u32 = 51;
 const PAGE_SIZE: u32 = 4096;
 
 /// The requests that get more than `ENOSYS`, which tells the guest not to send that kind again.
 ///
 /// `Opcode::from` transmutes, which is unsound for the numbers that the protocol skips.
-const HANDLED: [Opcode; 28] = {
+const HANDLED: [Opcode; 29] = {
     use Opcode::*;
     [
         Lookup,
@@ -47,6 +51,7 @@ const HANDLED: [Opcode; 28] = {
         Fsync,
         Fsyncdir,
         Statfs,
+        Open,
         Release,
         Ioctl,
         Interrupt,
@@ -74,7 +79,8 @@ impl State {
         self.nodes.sweep();
         let opcode = HANDLED
             .into_iter()
-            .find(|&opcode| opcode as u32 == header.opcode);
+            .find(|&opcode| opcode as u32 == header.opcode)
+            .or((header.opcode == TMPFILE).then_some(Opcode::Create));
         match opcode {
             Some(Opcode::Interrupt) => {}
             Some(opcode @ (Opcode::Forget | Opcode::BatchForget)) => {
@@ -86,7 +92,7 @@ impl State {
                 let outcome = opcode.ok_or(Errno::ENOSYS).and_then(|opcode| {
                     self.dispatch(share, opcode, &header, arguments, &mut reply)
                 });
-                reply.finish(&header, outcome);
+                reply.finish(&header, outcome.inspect_err(|&it| self.note_failure(it)));
             }
         }
     }
@@ -122,13 +128,18 @@ impl State {
             }
             Opcode::Create => {
                 let CreateIn { mode, flags, .. } = arguments.take()?;
-                let name = arguments.name()?;
-                reply.put(self.create_or_open(id, name, mode, flags.cast_signed(), creator)?);
-                reply.put(OpenOut {
-                    open_flags: OpenOptions::KEEP_CACHE.bits(),
-                    ..OpenOut::default()
-                });
+                let entry = if header.opcode == TMPFILE {
+                    self.create_unnamed(id, mode, creator)?
+                } else {
+                    self.create_or_open(id, arguments.name()?, mode, flags.cast_signed(), creator)?
+                };
+                reply.put(entry);
+                reply.put(self.open(NodeId(entry.nodeid), flags)?);
             }
+            Opcode::Open if share == Share::Writable => {
+                reply.put(self.open(id, arguments.take::<OpenIn>()?.flags)?);
+            }
+            Opcode::Release => self.descriptors.released(id),
             Opcode::Mkdir => {
                 let new = NewEntry::Folder {
                     mode: arguments.take::<MkdirIn>()?.mode,
@@ -167,7 +178,7 @@ impl State {
             Opcode::Fsync | Opcode::Fsyncdir => self.sync(id)?,
             // Overlayfs asks for a file's flags when it copies it up, and expects this answer.
             Opcode::Ioctl => return Err(Errno::ENOTTY),
-            Opcode::Release | Opcode::Destroy => {}
+            Opcode::Destroy => {}
             _ => return Err(Errno::ENOSYS),
         }
         Ok(())
@@ -196,7 +207,7 @@ impl State {
         Ok(())
     }
 
-    fn negotiate(&self, share: Share, guest: InitIn) -> nix::Result<InitOut> {
+    fn negotiate(&mut self, share: Share, guest: InitIn) -> nix::Result<InitOut> {
         if guest.major != KERNEL_VERSION || guest.minor < MINOR_VERSION {
             return Err(Errno::EPROTO);
         }
@@ -209,6 +220,7 @@ impl State {
             | FsOptions::READDIRPLUS_AUTO;
         if share == Share::Writable && !self.attributes.is_deterministic() {
             wanted |= FsOptions::AUTO_INVAL_DATA;
+            self.appends_directly = guest.minor >= COHERENT_DIRECT_IO;
         }
         let flags = wanted.bits() & u64::from(guest.flags);
         Ok(InitOut {

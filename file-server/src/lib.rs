@@ -3,8 +3,8 @@
 //! The guest's kernel is not trusted. A request names a file by a number from `nodes`, and
 //! `tree` turns that into a descriptor that cannot lie outside the shared folder.
 //!
-//! Round trips are what a guest waits for, so the server keeps no state for an open file and tells
-//! the guest to send no `OPEN`, `FLUSH` or `RELEASE` at all.
+//! Round trips are what a guest waits for, so it is told to send no `FLUSH`, and for the root no
+//! `OPEN` or `RELEASE` either.
 
 #![forbid(unsafe_code)]
 
@@ -15,6 +15,7 @@ mod error;
 mod lagging_time;
 mod listing;
 mod nodes;
+mod opening;
 mod options;
 mod reading;
 mod reading_folders;

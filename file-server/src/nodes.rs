@@ -20,8 +20,8 @@ const SWEEP_THRESHOLD: usize = 100_000;
 const MAX_NODES: usize = 8_000_000;
 /// Names remembered for one file. Any that is dropped comes back with its next lookup.
 const MAX_LINKS: usize = 16;
-/// A deeper path would be longer than `PATH_MAX`.
-const MAX_DEPTH: usize = 2048;
+/// Folders within folders. It also ends the circle that renames on the host can make of links.
+const MAX_DEPTH: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeId(pub u64);
@@ -138,18 +138,33 @@ impl Nodes {
         });
         let id = match known {
             Some(id) => id,
-            None if self.nodes.len() >= MAX_NODES => return Err(Errno::ENFILE),
-            None => self.insert(Node {
-                tree,
-                identity,
-                ..Node::default()
-            }),
+            None => self.add(tree, identity)?,
         };
         if several_names {
             self.hard_linked.insert((tree, identity), id);
         }
         self.attach(link, id);
         Ok(id)
+    }
+
+    /// The node of a file that was made in `parent` without a name.
+    pub fn add_unnamed(&mut self, parent: NodeId, found: &Found) -> nix::Result<NodeId> {
+        let id = self.add(self.get(parent)?.tree, found.identity())?;
+        // As the guest's kernel shows it.
+        let name = OsStr::new(&format!("#{}", id.0)).into();
+        self.get_mut(id)?.last_link = Some(Link { parent, name });
+        Ok(id)
+    }
+
+    fn add(&mut self, tree: usize, identity: Identity) -> nix::Result<NodeId> {
+        if self.nodes.len() >= MAX_NODES {
+            return Err(Errno::ENFILE);
+        }
+        Ok(self.insert(Node {
+            tree,
+            identity,
+            ..Node::default()
+        }))
     }
 
     fn insert(&mut self, node: Node) -> NodeId {

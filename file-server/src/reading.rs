@@ -20,6 +20,15 @@ use crate::wire::{MAX_TRANSFER, Name, Reply, errno};
 impl State {
     /// The host file behind a node, provided that it is still the same file.
     pub(super) fn find(&self, id: NodeId) -> nix::Result<Found> {
+        self.find_by_name(id).or_else(|failure| {
+            // The host may have moved a folder out of the tree, so only other files outlive their names.
+            let is_folder = self.nodes.get(id)?.identity.kind == libc::S_IFDIR;
+            let kept = self.descriptors.any(id).filter(|_| !is_folder);
+            Found::new(kept.ok_or(failure)?.try_clone().map_err(errno)?)
+        })
+    }
+
+    pub(super) fn find_by_name(&self, id: NodeId) -> nix::Result<Found> {
         let node = self.nodes.get(id)?;
         if node.masked {
             return Err(Errno::EACCES);
@@ -33,12 +42,7 @@ impl State {
                 Err(other) => failure = other,
             }
         }
-        // The host may have moved a folder out of the tree, so only other files outlive their names.
-        let kept = self
-            .descriptors
-            .any(id)
-            .filter(|_| node.identity.kind != libc::S_IFDIR);
-        Found::new(kept.ok_or(failure)?.try_clone().map_err(errno)?)
+        Err(failure)
     }
 
     pub(super) fn find_folder(&self, id: NodeId) -> nix::Result<Found> {
@@ -201,7 +205,7 @@ impl State {
     }
 }
 
-fn entry_of(id: NodeId, described: AttrOut) -> EntryOut {
+pub(super) fn entry_of(id: NodeId, described: AttrOut) -> EntryOut {
     EntryOut {
         nodeid: id.0,
         entry_valid: described.attr_valid,

@@ -79,10 +79,15 @@ impl FileServer {
 
     /// The regular file that has this inode number in the guest, and its path there.
     pub fn file(&self, inode: u64) -> Option<(File, PathBuf)> {
-        let state = self.state.lock();
-        let found = state.find(NodeId(inode)).ok()?;
-        let file = found.open(tree::Access::Read).ok()?;
+        let mut state = self.state.lock();
+        let opened = (state.find(NodeId(inode))).and_then(|found| found.open(tree::Access::Read));
+        let file = opened.map_err(|errno| state.note_failure(errno)).ok()?;
         Some((file, state.guest_path(NodeId(inode)).ok()?))
+    }
+
+    /// The last failure for too many open files, or for too large a file.
+    pub fn limit_reached(&self) -> Option<std::io::Error> {
+        self.state.lock().limit_reached.map(Into::into)
     }
 
     /// In a deterministic run, a SHA-256 of the names, sizes and contents that the guest has read.

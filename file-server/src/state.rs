@@ -1,5 +1,6 @@
 //! All that the server remembers, which one request has to itself.
 
+use nix::errno::Errno;
 use sha2::{Digest, Sha256};
 
 use crate::attributes::Attributes;
@@ -19,6 +20,10 @@ pub struct State {
     pub inputs: Option<Sha256>,
     /// Set by the request that reads a file for the first time.
     pub first_read: Option<NodeId>,
+    /// Whether an append may bypass the guest's cache.
+    pub appends_directly: bool,
+    /// The last failure that came of a limit on this process.
+    pub limit_reached: Option<Errno>,
 }
 
 impl State {
@@ -32,6 +37,8 @@ impl State {
             listings: Listings::new(options.deterministic.as_ref()),
             inputs: options.deterministic.is_some().then(Sha256::new),
             first_read: None,
+            appends_directly: false,
+            limit_reached: None,
         };
         if let Some(host) = options.root {
             state.share(
@@ -58,6 +65,12 @@ impl State {
         self.nodes.add_top(entry, self.trees.len(), &top);
         self.trees.push(tree);
         Ok(())
+    }
+
+    pub fn note_failure(&mut self, errno: Errno) {
+        if matches!(errno, Errno::EMFILE | Errno::EFBIG) {
+            self.limit_reached = Some(errno);
+        }
     }
 
     /// Adds something that the guest has learnt to the inputs' digest.

@@ -5,13 +5,16 @@
 //! no device is ever opened and no FIFO can block the server.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2};
+use nix::sys::stat::Mode;
 use nix::sys::statfs::{self, FsType};
 
 use crate::wire::{Name, errno};
@@ -19,6 +22,7 @@ use crate::{Error, Folder};
 
 /// The bits that would let a guest's program gain its owner's rights on the host.
 pub const SET_ID_BITS: u32 = libc::S_ISUID | libc::S_ISGID;
+const PATH_MAX: usize = libc::PATH_MAX as usize;
 
 pub struct Tree {
     top: File,
@@ -60,7 +64,18 @@ impl Tree {
     }
 
     pub fn find(&self, path: &Path) -> nix::Result<Found> {
-        find_beneath(self.top.as_fd(), path)
+        let (mut rest, mut reached) = (path.as_os_str().as_bytes(), None::<Found>);
+        loop {
+            let folder = reached.as_ref().map_or(self.top.as_fd(), Found::as_fd);
+            let walk = |part| find_beneath(folder, Path::new(OsStr::from_bytes(part)));
+            // The guest may go deeper than one call can, a folder at a time.
+            let Some(longest) = rest.get(..PATH_MAX) else {
+                return walk(rest);
+            };
+            let slash = longest.iter().rposition(|&byte| byte == b'/');
+            let slash = slash.ok_or(Errno::ENAMETOOLONG)?;
+            (reached, rest) = (Some(walk(&rest[..slash])?), &rest[slash + 1..]);
+        }
     }
 }
 
@@ -118,6 +133,12 @@ impl Found {
 
     pub fn child(&self, name: Name) -> nix::Result<Found> {
         find_beneath(self.as_fd(), Path::new(name.get()))
+    }
+
+    /// Makes a file with no name in this folder.
+    pub fn new_unnamed(&self) -> nix::Result<Found> {
+        let flags = OFlag::O_TMPFILE | OFlag::O_RDWR | OFlag::O_CLOEXEC;
+        Found::new(openat(self, ".", flags, Mode::S_IRUSR | Mode::S_IWUSR)?.into())
     }
 
     /// A path to exactly this file, for the calls that refuse an `O_PATH` descriptor. For a

@@ -2,6 +2,8 @@
 //! [`State::data`], which refuse every other tree.
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, IoSlice};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::Duration;
 
@@ -13,9 +15,11 @@ use nix::fcntl::{AT_FDCWD, AtFlags, FallocateFlags, RenameFlags, fallocate, rena
 use nix::sys::stat::{Mode, SFlag, UtimensatFlags, mkdirat, mknodat, utimensat};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{UnlinkatFlags, fchownat, linkat, symlinkat, unlinkat};
+use rustix::io::{ReadWriteFlags, pwritev2};
 
 use crate::Owner;
 use crate::nodes::{Link, NodeId};
+use crate::reading::entry_of;
 use crate::state::State;
 use crate::tree::{Access, Found, SET_ID_BITS};
 use crate::wire::{Name, errno};
@@ -33,6 +37,19 @@ pub enum NewEntry<'a> {
     Symlink {
         target: &'a OsStr,
     },
+}
+
+fn append(file: &File, data: &[u8]) -> io::Result<usize> {
+    Ok(pwritev2(
+        file,
+        &[IoSlice::new(data)],
+        0,
+        ReadWriteFlags::APPEND,
+    )?)
+}
+
+fn passes_on_its_group(folder: &Found) -> bool {
+    folder.metadata.mode() & libc::S_ISGID != 0
 }
 
 impl State {
@@ -63,11 +80,10 @@ impl State {
         creator: Owner,
     ) -> nix::Result<EntryOut> {
         let folder = self.find_writable(parent)?;
-        let inherits_group = folder.metadata.mode() & libc::S_ISGID != 0;
         let mode = match new {
             NewEntry::Folder { mode } => {
                 mkdirat(&folder, name.get(), Mode::S_IRWXU)?;
-                Some(if inherits_group {
+                Some(if passes_on_its_group(&folder) {
                     mode | libc::S_ISGID
                 } else {
                     mode
@@ -86,31 +102,55 @@ impl State {
             }
         };
         let found = folder.child(name)?;
+        self.nodes.detach(&Link::new(parent, name));
+        self.adopt(parent, &folder, &found, mode, creator)?;
+        self.added(parent, &folder, name)
+    }
+
+    /// Answers `TMPFILE`.
+    pub(super) fn create_unnamed(
+        &mut self,
+        parent: NodeId,
+        mode: u32,
+        creator: Owner,
+    ) -> nix::Result<EntryOut> {
+        let folder = self.find_writable(parent)?;
+        if !self.descriptors.has_room() {
+            return Err(Errno::EMFILE);
+        }
+        let found = folder.new_unnamed()?;
+        self.adopt(parent, &folder, &found, Some(mode), creator)?;
+        let (id, found) = (self.nodes.add_unnamed(parent, &found)?, found.refreshed()?);
+        let entry = entry_of(id, self.describe(id, Some(&found)));
+        self.nodes.remember(id);
+        self.descriptors.keep_deleted(id, found.into_handle());
+        Ok(entry)
+    }
+
+    /// Gives a file that has just been made in `folder` its owner, mode and time.
+    fn adopt(
+        &mut self,
+        parent: NodeId,
+        folder: &Found,
+        found: &Found,
+        mode: Option<u32>,
+        mut owner: Owner,
+    ) -> nix::Result<()> {
         // Whatever is known under this identity belongs to a file that the host has deleted.
         self.attributes.deleted(found.identity());
         self.nodes
             .deleted(self.nodes.get(parent)?.tree, found.identity());
-        self.nodes.detach(&Link::new(parent, name));
-
-        let group = self.attributes.owner(&folder.metadata, true).gid;
-        self.set_owner(
-            &found,
-            if inherits_group {
-                Owner {
-                    gid: group,
-                    ..creator
-                }
-            } else {
-                creator
-            },
-        );
+        if passes_on_its_group(folder) {
+            owner.gid = self.attributes.owner(&folder.metadata, true).gid;
+        }
+        self.set_owner(found, owner);
         if let Some(mode) = mode {
             // The guest has applied its umask, and the host's must not count. File systems
             // without modes, such as FAT, refuse this.
             found.set_mode(mode).ok();
         }
         self.attributes.modified(found.identity(), None);
-        self.added(parent, &folder, name)
+        Ok(())
     }
 
     /// Answers `CREATE`, which unless it is exclusive accepts a file that the host made since the
@@ -235,14 +275,16 @@ impl State {
         request: WriteIn,
         data: &[u8],
     ) -> nix::Result<WriteOut> {
-        self.data(id, Access::ReadWrite)?
-            .write_all_at(data, request.offset)
-            .map_err(errno)?;
+        let file = self.data(id, Access::ReadWrite)?;
+        // The guest's offset is where it last saw the end. Pages of a mapping come with no flags.
+        let written = if request.flags.cast_signed() & libc::O_APPEND != 0 {
+            append(&file, data)
+        } else {
+            file.write_at(data, request.offset)
+        };
+        let size = u32::try_from(written.map_err(errno)?).map_err(|_| Errno::EIO)?;
         self.attributes.modified(self.nodes.get(id)?.identity, None);
-        Ok(WriteOut {
-            size: request.size,
-            padding: 0,
-        })
+        Ok(WriteOut { size, padding: 0 })
     }
 
     pub(super) fn allocate(&mut self, id: NodeId, request: FallocateIn) -> nix::Result<()> {
@@ -264,7 +306,7 @@ impl State {
             return Ok(());
         }
         let synced = if self.nodes.get(id)?.identity.kind == libc::S_IFDIR {
-            std::fs::File::open(self.find_folder(id)?.alias()).and_then(|folder| folder.sync_all())
+            File::open(self.find_folder(id)?.alias()).and_then(|folder| folder.sync_all())
         } else {
             self.data(id, Access::Read)?.sync_all()
         };

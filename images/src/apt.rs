@@ -1,20 +1,22 @@
 //! Runs apt without root, on the system's package lists or on private ones.
 
 use std::fs;
-use std::io::{self, IsTerminal, Read, Seek};
+use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use nix::sys::{prctl, signal::Signal};
 
 use crate::error::{During, Error};
-use crate::package::Catalogue;
+use crate::package::{Catalogue, Package};
+use crate::repository::Repository;
 
 const POLL: Duration = Duration::from_millis(5);
 
+#[derive(Clone)]
 pub(crate) struct Apt {
     /// A configuration file that replaces the system's sources and lists.
     private: Option<PathBuf>,
@@ -63,32 +65,6 @@ impl Apt {
         updated.map(|_| apt)
     }
 
-    pub(crate) fn catalogue(&self) -> Result<Catalogue, Error> {
-        let pattern = "^linux-(image|binary|modules|base)-[0-9]";
-        let search = ["search", "--names-only", "--full", pattern];
-        let records = self.run("apt-cache", &search, Path::new("/"), || ())?;
-        Ok(Catalogue::parse(&records))
-    }
-
-    /// The name and size of `package` and of all that it needs. Only private lists, which count
-    /// nothing as installed, give them all.
-    pub(crate) fn with_dependencies(&self, package: &str) -> Result<Vec<(String, u64)>, Error> {
-        let query = [
-            "install",
-            "-qq",
-            "--no-install-recommends",
-            "--print-uris",
-            package,
-        ];
-        let text = self.run("apt-get", &query, Path::new("/"), || ())?;
-        let parse = |line: &str| {
-            let mut words = line.split(' ').skip(1);
-            let (name, _) = words.next()?.split_once('_')?;
-            Some((name.to_owned(), words.next()?.parse().ok()?))
-        };
-        Ok(text.lines().filter_map(parse).collect())
-    }
-
     /// The suite and address of each configured source.
     pub(crate) fn sources(&self) -> Result<Vec<(String, String)>, Error> {
         let format = "$(RELEASE) $(REPO_URI)";
@@ -96,30 +72,6 @@ impl Apt {
         let text = self.run("apt-get", &query, Path::new("/"), || ())?;
         let pairs = text.lines().filter_map(|line| line.split_once(' '));
         Ok(pairs.map(|(a, b)| (a.to_owned(), b.to_owned())).collect())
-    }
-
-    /// Downloads packages, which apt checks against the signed lists, and unpacks them in `root`.
-    pub(crate) fn unpack(
-        &self,
-        packages: &[String],
-        root: &Path,
-        progress: &ProgressBar,
-    ) -> Result<(), Error> {
-        let downloads = root.with_extension("debs");
-        fs::create_dir_all(&downloads).writing_cache(&downloads)?;
-        let files = || fs::read_dir(&downloads).into_iter().flatten().flatten();
-        let mut download = vec!["download"];
-        download.extend(packages.iter().map(String::as_str));
-        self.run("apt-get", &download, &downloads, || {
-            let sizes = files().filter_map(|file| file.metadata().ok());
-            progress.set_position(sizes.map(|meta| meta.len()).sum());
-        })?;
-        for file in files() {
-            let (deb, root) = (file.path(), root.to_string_lossy());
-            let extract = ["-x", &deb.to_string_lossy(), &root];
-            self.run("dpkg-deb", &extract, &downloads, || progress.tick())?;
-        }
-        Ok(())
     }
 
     fn run(
@@ -169,6 +121,64 @@ impl Apt {
     }
 }
 
+impl Repository for Apt {
+    fn catalogue(&self) -> Result<Catalogue, Error> {
+        let pattern = "^linux-(image|binary|modules|base)-[0-9]";
+        let search = ["search", "--names-only", "--full", pattern];
+        let records = self.run("apt-cache", &search, Path::new("/"), || ())?;
+        Ok(Catalogue::parse(&records))
+    }
+
+    /// Only private lists, which count nothing as installed, give them all.
+    fn with_dependencies(&self, package: &str) -> Result<Vec<Package>, Error> {
+        let query = [
+            "install",
+            "-qq",
+            "--no-install-recommends",
+            "--print-uris",
+            package,
+        ];
+        let text = self.run("apt-get", &query, Path::new("/"), || ())?;
+        let parse = |line: &str| {
+            let mut words = line.split(' ').skip(1);
+            let (name, _) = words.next()?.split_once('_')?;
+            Some(Package {
+                size: words.next()?.parse().ok()?,
+                ..Package::named(name)
+            })
+        };
+        Ok(text.lines().filter_map(parse).collect())
+    }
+
+    fn unpack(
+        &self,
+        packages: &[Package],
+        root: &Path,
+        progress: &ProgressBar,
+    ) -> Result<(), Error> {
+        let downloads = root.with_extension("debs");
+        fs::create_dir_all(&downloads).writing_cache(&downloads)?;
+        let files = || fs::read_dir(&downloads).into_iter().flatten().flatten();
+        let pinned = |package: &Package| match &*package.version {
+            "" => package.name.clone(),
+            version => format!("{}={version}", package.name),
+        };
+        let packages: Vec<_> = packages.iter().map(pinned).collect();
+        let mut download = vec!["download"];
+        download.extend(packages.iter().map(String::as_str));
+        self.run("apt-get", &download, &downloads, || {
+            let sizes = files().filter_map(|file| file.metadata().ok());
+            progress.set_position(sizes.map(|meta| meta.len()).sum());
+        })?;
+        for file in files() {
+            let (deb, root) = (file.path(), root.to_string_lossy());
+            let extract = ["-x", &deb.to_string_lossy(), &root];
+            self.run("dpkg-deb", &extract, &downloads, || progress.tick())?;
+        }
+        Ok(())
+    }
+}
+
 fn scratch_file() -> io::Result<fs::File> {
     use nix::sys::memfd::{MFdFlags, memfd_create};
     Ok(memfd_create("apt", MFdFlags::MFD_CLOEXEC)?.into())
@@ -179,18 +189,4 @@ fn read_back(file: &mut fs::File) -> io::Result<String> {
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// A bar on a terminal, and one line in a log.
-pub(crate) fn download_progress(what: &str, bytes: u64) -> ProgressBar {
-    let message = format!("vmprof: fetching {what}");
-    if !io::stderr().is_terminal() {
-        eprintln!("{message} ({} MiB)", bytes.div_ceil(1 << 20));
-    }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(bytes)
-        .with_style(style)
-        .with_message(message)
-        .with_finish(indicatif::ProgressFinish::AndClear)
 }

@@ -1,4 +1,4 @@
-//! Reaches the parts of Debian's archive that the system's own sources do not cover.
+//! The suites of Debian's archive, and the way to them: through apt, or straight to a mirror.
 
 use std::path::{Path, PathBuf};
 
@@ -6,10 +6,12 @@ use indicatif::ProgressBar;
 
 use crate::apt::Apt;
 use crate::error::Error;
+use crate::mirror::Mirror;
+use crate::package::Package;
+use crate::repository::{DEBIAN, Repository};
 use crate::{KernelSpec, Series};
 
 const KEYRING: &str = "usr/share/keyrings/debian-archive-keyring.gpg";
-const MIRROR: &str = "http://deb.debian.org/debian";
 const SECURITY_MIRROR: &str = "http://deb.debian.org/debian-security";
 
 /// Debian's releases, newest first, with the series that each maintains.
@@ -32,8 +34,32 @@ pub(crate) fn suites_for(spec: &KernelSpec) -> Vec<Vec<String>> {
     stable.chain(backports).collect()
 }
 
+pub(crate) enum Fetcher {
+    /// Preferred, since it knows this machine's mirrors, proxies and passwords.
+    Apt(Apt),
+    Mirror(Mirror),
+}
+
+impl Fetcher {
+    pub fn choose() -> Result<Self, Error> {
+        match Apt::system().filter(|_| !Mirror::is_configured()) {
+            Some(apt) => Ok(Self::Apt(apt)),
+            None => Mirror::from_environment().map(Self::Mirror),
+        }
+    }
+
+    /// With no suites, the system's own lists, if it has any.
+    pub fn open(&self, suites: &[String], scratch: &Path) -> Result<Box<dyn Repository>, Error> {
+        match self {
+            Self::Apt(system) if suites.is_empty() => Ok(Box::new(system.clone())),
+            Self::Apt(system) => Ok(Box::new(private_apt(system, suites, scratch)?)),
+            Self::Mirror(mirror) => mirror.open(suites),
+        }
+    }
+}
+
 /// An apt over these suites, with its lists in `scratch`.
-pub(crate) fn open(system: &Apt, suites: &[String], scratch: &Path) -> Result<Apt, Error> {
+fn private_apt(system: &Apt, suites: &[String], scratch: &Path) -> Result<Apt, Error> {
     let configured = system.sources().unwrap_or_default();
     let keyring = keyring(system, scratch)?;
     let line = |suite: &String| {
@@ -51,7 +77,7 @@ pub(crate) fn open(system: &Apt, suites: &[String], scratch: &Path) -> Result<Ap
 fn mirror<'a>(configured: &'a [(String, String)], suite: &str) -> &'a str {
     let (telltale, default) = match suite.ends_with("-security") {
         true => ("-security", SECURITY_MIRROR),
-        false => ("-updates", MIRROR),
+        false => ("-updates", DEBIAN),
     };
     let is_debian = |name| RELEASES.iter().any(|(codename, _)| *codename == name);
     configured
@@ -67,7 +93,7 @@ fn keyring(system: &Apt, scratch: &Path) -> Result<PathBuf, Error> {
         return Ok(installed);
     }
     let root = scratch.join("keyring");
-    let package = ["debian-archive-keyring".to_owned()];
+    let package = [Package::named("debian-archive-keyring")];
     system.unpack(&package, &root, &ProgressBar::hidden())?;
     Ok(root.join(KEYRING))
 }
@@ -102,6 +128,6 @@ mod tests {
         assert_eq!(mirror(&debian, "trixie-backports"), "file:/m");
         assert_eq!(mirror(&debian, "trixie-security"), SECURITY_MIRROR);
         let ubuntu = sources(&[("noble-updates", "file:/ubuntu")]);
-        assert_eq!(mirror(&ubuntu, "trixie"), MIRROR);
+        assert_eq!(mirror(&ubuntu, "trixie"), DEBIAN);
     }
 }

@@ -1,11 +1,11 @@
 //! The user's cache folder: entries appear whole or not at all, and one process builds each.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
@@ -14,8 +14,6 @@ use crate::error::{During, Error};
 /// Held by whoever fetches a kernel or QEMU.
 pub(crate) const FETCH_LOCK: &str = "fetch";
 pub(crate) const DAY: Duration = Duration::from_secs(86_400);
-/// Each rebuild of a user's kernel leaves derived files behind, so unused ones expire.
-const UNUSED_LIFETIME: Duration = Duration::from_secs(14 * 86_400);
 
 #[derive(Clone, Debug)]
 pub struct Cache {
@@ -49,40 +47,6 @@ impl Cache {
 
     pub fn dir(&self) -> &Path {
         &self.dir
-    }
-
-    /// The file that holds what `build` returns. `key` is a file name, and must cover everything
-    /// that the contents depend on.
-    pub fn get_or_build<E: From<Error>>(
-        &self,
-        key: &str,
-        build: impl FnOnce() -> Result<Vec<u8>, E>,
-    ) -> Result<PathBuf, E> {
-        self.derived(key, |path| {
-            Ok(write_durably(path, &build()?).writing_cache(&self.dir)?)
-        })
-    }
-
-    /// Like [`Self::get_or_build`], for a `build` that itself creates a file or folder.
-    pub(crate) fn derived<E: From<Error>>(
-        &self,
-        key: &str,
-        build: impl FnOnce(&Path) -> Result<(), E>,
-    ) -> Result<PathBuf, E> {
-        let name = key.replace('/', "%");
-        let folder = self.dir.join("derived");
-        let path = folder.join(&name);
-        if mark_used(&path) {
-            return Ok(path);
-        }
-        let _lock = self.lock(&name, || ())?;
-        if !path.exists() {
-            remove_expired(&folder);
-            let staged = self.staging(&name)?;
-            build(&staged.path().join("entry"))?;
-            self.publish(&staged.path().join("entry"), &path)?;
-        }
-        Ok(path)
     }
 
     /// Removes the kernels, QEMU and all that was derived from files. It waits for any fetch.
@@ -160,99 +124,15 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Without the sync, a power cut could leave an empty file under the final name for good.
-fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = File::create(path)?;
-    file.write_all(bytes)?;
-    file.sync_data()
-}
-
 pub(crate) fn age(path: &Path) -> Option<Duration> {
     let modified = fs::metadata(path).and_then(|meta| meta.modified()).ok()?;
     Some(modified.elapsed().unwrap_or_default())
 }
 
-/// Postpones the entry's expiry, and says whether it exists.
-fn mark_used(path: &Path) -> bool {
-    let age = age(path);
-    if age > Some(DAY) {
-        // A read-only cache is still usable, and nothing expires from it.
-        let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
-    }
-    age.is_some()
-}
-
-fn remove_expired(folder: &Path) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if age(&entry.path()) > Some(UNUSED_LIFETIME) {
-            // Renamed first, so that a folder is never seen half removed under its key.
-            let doomed = folder.join(format!(".expired-{}", entry.file_name().display()));
-            let _ = fs::rename(entry.path(), &doomed).and_then(|()| remove(&doomed));
-        }
-    }
-}
-
-fn remove(path: &Path) -> io::Result<()> {
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
         Ok(meta) if meta.is_dir() => fs::remove_dir_all(path),
         Ok(_) => fs::remove_file(path),
         Err(_) => Ok(()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicU32, Ordering};
-
-    use super::*;
-
-    fn put(cache: &Cache, key: &str) -> PathBuf {
-        let build = || Ok::<_, Error>(key.as_bytes().to_vec());
-        cache.get_or_build(key, build).unwrap()
-    }
-
-    #[test]
-    fn racing_users_build_an_entry_once() {
-        let dir = tempfile::tempdir().unwrap();
-        let builds = AtomicU32::new(0);
-        let build = || {
-            builds.fetch_add(1, Ordering::Relaxed);
-            std::thread::sleep(Duration::from_millis(50));
-            Ok::<_, Error>(b"table".to_vec())
-        };
-        std::thread::scope(|scope| {
-            for _ in 0..8 {
-                scope.spawn(|| {
-                    let cache = Cache::at(dir.path()).unwrap();
-                    let path = cache.get_or_build("key", build).unwrap();
-                    assert_eq!(fs::read(path).unwrap(), b"table");
-                });
-            }
-        });
-        assert_eq!(builds.into_inner(), 1);
-    }
-
-    #[test]
-    fn a_failed_or_killed_build_leaves_no_entry() {
-        let dir = tempfile::tempdir().unwrap();
-        let cache = Cache::at(dir.path()).unwrap();
-        let failed = cache.get_or_build("key", || Err(Error::NoCacheFolder));
-        assert!(failed.is_err());
-        fs::create_dir_all(dir.path().join("staging/key/entry")).unwrap();
-        assert_eq!(fs::read(put(&cache, "key")).unwrap(), b"key");
-    }
-
-    #[test]
-    fn only_unused_entries_expire() {
-        let dir = tempfile::tempdir().unwrap();
-        let cache = Cache::at(dir.path()).unwrap();
-        let [used, unused] = ["used", "unused"].map(|key| put(&cache, key));
-        for path in [&used, &unused] {
-            let long_ago = SystemTime::now() - 2 * UNUSED_LIFETIME;
-            File::open(path).unwrap().set_modified(long_ago).unwrap();
-        }
-        put(&cache, "used");
-        put(&cache, "new");
-        assert!(used.exists() && !unused.exists());
     }
 }

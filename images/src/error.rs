@@ -38,6 +38,7 @@ pub enum Error {
         "kernel {release} has no {name} driver; build it in, or give --modules (`vmprof doctor --kernel` has details)"
     )]
     MissingDriver { release: String, name: String },
+    /// No longer returned.
     #[error(
         "kernel {0} is not cached and there is no apt to fetch it with; give a kernel file with --kernel"
     )]
@@ -48,7 +49,7 @@ pub enum Error {
         available: Vec<String>,
     },
     #[error(
-        "cannot fetch a kernel: {program} said {message:?}; check the network, or give a kernel file with --kernel"
+        "cannot fetch a kernel: {program} said {message:?}; check the network, set VMPROF_MIRROR, or give a kernel file with --kernel"
     )]
     Apt {
         program: &'static str,
@@ -56,8 +57,27 @@ pub enum Error {
     },
     #[error("QEMU cannot be fetched: {0}")]
     Qemu(String),
+    /// No longer returned.
     #[error("QEMU cannot be fetched without apt")]
     NoAptForQemu,
+    #[error(
+        "cannot fetch {file}: {cause}; check the network, or set {variable} to a mirror of Debian"
+    )]
+    Unreachable {
+        file: String,
+        cause: io::Error,
+        variable: &'static str,
+    },
+    #[error("{file} {why}; try again later, or set {variable} to another mirror")]
+    Untrusted {
+        file: String,
+        why: &'static str,
+        variable: &'static str,
+    },
+    #[error("{} holds no OpenPGP key; set VMPROF_KEYRING to what `gpg --export` writes", .0.display())]
+    BadKeyring(PathBuf),
+    #[error("the fetched kernel {} is damaged; run `vmprof image clear`", .0.display())]
+    DamagedKernel(PathBuf),
 }
 
 fn offer(available: &[String]) -> String {

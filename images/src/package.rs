@@ -1,6 +1,6 @@
-//! Chooses a kernel among the packages that apt describes.
+//! Chooses among the packages that a list describes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::{KernelSpec, Series};
 
@@ -13,7 +13,21 @@ pub(crate) struct Package {
     pub name: String,
     pub version: String,
     pub size: u64,
-    depends: Vec<String>,
+    /// In its archive.
+    pub path: String,
+    pub sha256: String,
+    /// Of alternatives, the first.
+    pub depends: Vec<String>,
+    pub provides: Vec<String>,
+}
+
+impl Package {
+    pub(crate) fn named(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
+    }
 }
 
 /// A kernel, and the packages that together hold its image, configuration and modules.
@@ -24,10 +38,11 @@ pub(crate) struct Choice {
     pub packages: Vec<Package>,
 }
 
-pub(crate) struct Catalogue(Vec<Package>);
+#[derive(Default)]
+pub(crate) struct Catalogue(pub Vec<Package>);
 
 impl Catalogue {
-    /// Reads the output of `apt-cache search --full`.
+    /// Reads a list, or the output of `apt-cache search --full`.
     pub(crate) fn parse(records: &str) -> Self {
         let parse_record = |record: &str| {
             let mut package = Package::default();
@@ -36,18 +51,50 @@ impl Catalogue {
                     "Package" => value.clone_into(&mut package.name),
                     "Version" => value.clone_into(&mut package.version),
                     "Size" => package.size = value.parse().unwrap_or(0),
-                    "Depends" | "Pre-Depends" => {
-                        let names = value
-                            .split(',')
-                            .filter_map(|it| it.split_whitespace().next());
-                        package.depends.extend(names.map(str::to_owned));
-                    }
+                    "Filename" => value.clone_into(&mut package.path),
+                    "SHA256" => value.clone_into(&mut package.sha256),
+                    "Depends" | "Pre-Depends" => package.depends.extend(names_in(value)),
+                    "Provides" => package.provides.extend(names_in(value)),
                     _ => {}
                 }
             }
             package
         };
         Self(records.split("\n\n").map(parse_record).collect())
+    }
+
+    pub(crate) fn of_kernels(&self) -> Self {
+        let linux = self.0.iter().filter(|it| it.name.starts_with("linux-"));
+        Self(linux.cloned().collect())
+    }
+
+    /// The newest `package`, and the newest of all that it needs.
+    pub(crate) fn with_dependencies(&self, package: &str) -> Option<Vec<Package>> {
+        let mut oldest_first: Vec<_> = self.0.iter().collect();
+        oldest_first.sort_by_cached_key(|it| numbers(&it.version));
+        let provided =
+            (oldest_first.iter()).flat_map(|&it| it.provides.iter().map(move |name| (name, it)));
+        let real = oldest_first.iter().map(|&it| (&it.name, it));
+        let by_name: HashMap<_, _> = provided
+            .chain(real)
+            .map(|(name, it)| (&**name, it))
+            .collect();
+
+        let mut needed = vec![*by_name.get(package)?];
+        let mut next = 0;
+        while let Some(&package) = needed.get(next) {
+            for dependency in package
+                .depends
+                .iter()
+                .filter_map(|name| by_name.get(&**name))
+            {
+                if needed.iter().all(|it| it.name != dependency.name) {
+                    needed.push(dependency);
+                }
+            }
+            next += 1;
+        }
+        Some(needed.into_iter().cloned().collect())
     }
 
     fn kernels(&self) -> impl Iterator<Item = (&str, &Package)> {
@@ -119,6 +166,14 @@ impl Catalogue {
     }
 }
 
+/// The names in a field such as `libc6 (>= 2.34), perl:any | awk`.
+fn names_in(field: &str) -> impl Iterator<Item = String> {
+    let names = field
+        .split(',')
+        .filter_map(|it| it.trim().split([' ', ':']).next());
+    names.filter(|name| !name.is_empty()).map(str::to_owned)
+}
+
 /// Orders versions by their numbers, so that 6.12.100 follows 6.12.99.
 pub(crate) fn numbers(version: &str) -> Vec<u64> {
     let runs = version.split(|c: char| !c.is_ascii_digit());
@@ -168,6 +223,21 @@ mod tests {
             let found = choice.as_ref().map(|it| (&*it.release, it.packages.len()));
             assert_eq!(found, expected, "{spec}");
         }
+    }
+
+    #[test]
+    fn a_package_brings_the_newest_of_all_that_it_needs() {
+        let catalogue = Catalogue::parse(
+            "Package: top\nVersion: 1\nDepends: lib (>= 1) | other, tool:any, virtual\n\n\
+             Package: lib\nVersion: 1-1+deb13u10\nPre-Depends: top\n\n\
+             Package: lib\nVersion: 1-1+deb13u9\n\nPackage: other\nVersion: 1\n\n\
+             Package: tool\nVersion: 2\n\nPackage: real\nVersion: 3\nProvides: virtual (= 3), tool\n",
+        );
+        let needed = catalogue.with_dependencies("top").unwrap();
+        let needed = needed
+            .iter()
+            .map(|it| format!("{} {}", it.name, it.version));
+        assert!(needed.eq(["top 1", "lib 1-1+deb13u10", "tool 2", "real 3"]));
     }
 
     #[test]

@@ -5,13 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::apt::{Apt, download_progress};
+use crate::Cache;
+use crate::archive::Fetcher;
 use crate::cache::FETCH_LOCK;
 use crate::cache::{DAY, age};
 use crate::error::{During, Error};
 use crate::package::numbers;
+use crate::repository::download_progress;
 use crate::store::file_names;
-use crate::{Cache, archive};
 
 /// The release of Debian whose QEMU is tested: 10.0.
 const SUITES: [&str; 2] = ["trixie", "trixie-security"];
@@ -71,9 +72,7 @@ impl Cache {
 
     /// Whether there is no QEMU yet, and nothing speaks against fetching one.
     pub fn would_fetch_qemu(&self) -> bool {
-        self.stored_qemu().is_none()
-            && self.recent_qemu_failure().is_none()
-            && Apt::system().is_some()
+        self.stored_qemu().is_none() && self.recent_qemu_failure().is_none()
     }
 
     /// Why [`Self::fetch_qemu`] failed, if it did within the last day.
@@ -86,7 +85,6 @@ impl Cache {
 
     /// Fetches QEMU unless it is cached. With `update`, fetches the newest on offer.
     pub fn fetch_qemu(&self, update: bool) -> Result<StoredQemu, Error> {
-        let system = Apt::system().ok_or(Error::NoAptForQemu)?;
         let _lock = self.lock(FETCH_LOCK, || {
             eprintln!("vmprof: waiting for another vmprof to finish fetching");
         })?;
@@ -94,7 +92,7 @@ impl Cache {
             return Ok(stored);
         }
         let scratch = self.staging(FETCH_LOCK)?;
-        self.store_qemu(&system, scratch.path()).map_err(|error| {
+        self.store_qemu(scratch.path()).map_err(|error| {
             let error = match error {
                 Error::Apt { program, message } => {
                     Error::Qemu(format!("{program} said {message:?}"))
@@ -108,12 +106,12 @@ impl Cache {
         })
     }
 
-    fn store_qemu(&self, system: &Apt, scratch: &Path) -> Result<StoredQemu, Error> {
-        let apt = archive::open(system, &SUITES.map(str::to_owned), scratch)?;
-        let (names, sizes): (Vec<_>, Vec<_>) = apt.with_dependencies(PACKAGE)?.into_iter().unzip();
-        let progress = download_progress("QEMU", sizes.iter().sum());
+    fn store_qemu(&self, scratch: &Path) -> Result<StoredQemu, Error> {
+        let repository = Fetcher::choose()?.open(&SUITES.map(str::to_owned), scratch)?;
+        let packages = repository.with_dependencies(PACKAGE)?;
+        let progress = download_progress("QEMU", packages.iter().map(|it| it.size).sum());
         let (packaged, staged) = (scratch.join("packaged"), scratch.join("entry"));
-        apt.unpack(&names, &packaged, &progress)?;
+        repository.unpack(&packages, &packaged, &progress)?;
 
         keep_what_is_needed(&packaged, &staged)?;
         let banner = output(loader(&staged).args([&format!("./{PROGRAM}"), "--version"]))?;

@@ -4,11 +4,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::apt::{Apt, download_progress};
+use crate::apt::Apt;
+use crate::archive::Fetcher;
 use crate::cache::FETCH_LOCK;
 use crate::error::{During, Error};
 use crate::local::{host_kernel, image_under, installed_under};
 use crate::package::{Choice, numbers};
+use crate::repository::{Repository, download_progress};
 use crate::{Cache, Kernel, KernelSpec, Series, archive, depmod};
 
 const VERSION_FILE: &str = "package-version";
@@ -28,7 +30,12 @@ impl Cache {
     pub fn kernel(&self, spec: &KernelSpec, modules: Option<&Path>) -> Result<Kernel, Error> {
         match spec {
             KernelSpec::Path(path) => self.open_kernel(path, modules),
-            _ => self.open_kernel(&self.locate(spec)?, modules),
+            _ => (self.open_kernel(&self.locate(spec)?, modules)).map_err(|error| match error {
+                Error::BadImage { path, .. } if path.starts_with(self.dir()) => {
+                    Error::DamagedKernel(path)
+                }
+                other => other,
+            }),
         }
     }
 
@@ -71,7 +78,7 @@ impl Cache {
     /// Whether using this kernel would start a download.
     pub fn would_fetch(&self, spec: &KernelSpec) -> bool {
         let is_packaged = !matches!(spec, KernelSpec::Path(_));
-        is_packaged && self.stored_kernel(spec).is_none() && Apt::system().is_some()
+        is_packaged && self.stored_kernel(spec).is_none()
     }
 
     /// Makes `spec` stand for the newest kernel on offer. The one it stood for stays cached.
@@ -84,10 +91,15 @@ impl Cache {
             return Ok(stored.image);
         }
         match self.fetch(spec, false) {
-            Err(no_apt @ Error::NoApt(_)) => host_kernel()
-                .filter(|(release, _)| *spec == KernelSpec::Default || spec.accepts(release, ""))
-                .map(|(_, image)| image)
-                .ok_or(no_apt),
+            Err(offline @ Error::Unreachable { .. }) if Apt::system().is_none() => {
+                let Some((release, image)) = host_kernel().filter(|(release, _)| {
+                    *spec == KernelSpec::Default || spec.accepts(release, "")
+                }) else {
+                    return Err(offline);
+                };
+                eprintln!("vmprof: using this machine's own kernel {release}, since it {offline}");
+                Ok(image)
+            }
             fetched => Ok(fetched?.image),
         }
     }
@@ -101,7 +113,7 @@ impl Cache {
     }
 
     fn fetch(&self, spec: &KernelSpec, update: bool) -> Result<StoredKernel, Error> {
-        let system = Apt::system().ok_or_else(|| Error::NoApt(spec.to_string()))?;
+        let fetcher = Fetcher::choose()?;
         let _lock = self.lock(FETCH_LOCK, || {
             eprintln!("vmprof: waiting for another vmprof to finish fetching a kernel");
         })?;
@@ -110,24 +122,24 @@ impl Cache {
         }
 
         // The system's lists cost nothing to read, but may be missing or out of date.
-        let own_lists = (!update && *spec != KernelSpec::Backports).then_some(None);
-        let debian = archive::suites_for(spec).into_iter().map(Some);
+        let own_lists = (!update && *spec != KernelSpec::Backports).then(Vec::new);
+        let debian = archive::suites_for(spec);
         let (mut failure, mut available) = (None, Vec::new());
         for suites in own_lists.into_iter().chain(debian) {
             let scratch = self.staging(FETCH_LOCK)?;
             let mut attempt = || {
-                let open = |suites: &Vec<_>| archive::open(&system, suites, scratch.path());
-                let private = suites.as_ref().map(open).transpose()?;
-                let apt = private.as_ref().unwrap_or(&system);
-                let catalogue = apt.catalogue()?;
+                let repository = fetcher.open(&suites, scratch.path())?;
+                let catalogue = repository.catalogue()?;
                 available.extend(catalogue.newest_versions());
-                let store = |choice| self.store(apt, spec, &choice, scratch.path());
+                let store = |choice| self.store(&*repository, spec, &choice, scratch.path());
                 catalogue.choose(spec).map(store).transpose()
             };
             match attempt() {
                 Ok(Some(stored)) => return Ok(stored),
                 Ok(None) => {}
-                Err(error @ Error::Apt { .. }) => failure = failure.or(Some(error)),
+                Err(error @ (Error::Apt { .. } | Error::Unreachable { .. })) => {
+                    failure = failure.or(Some(error))
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -141,14 +153,14 @@ impl Cache {
 
     fn store(
         &self,
-        apt: &Apt,
+        repository: &dyn Repository,
         spec: &KernelSpec,
         choice: &Choice,
         scratch: &Path,
     ) -> Result<StoredKernel, Error> {
         let root = self.stored_root(&choice.release);
         if !root.exists() {
-            self.publish(&unpack(apt, choice, scratch)?, &root)?;
+            self.publish(&unpack(repository, choice, scratch)?, &root)?;
         }
         if !matches!(spec, KernelSpec::Exact(_)) {
             let staged = scratch.join("name");
@@ -160,21 +172,17 @@ impl Cache {
 }
 
 /// Lays the kernel out in one way, however its packages do.
-fn unpack(apt: &Apt, choice: &Choice, scratch: &Path) -> Result<PathBuf, Error> {
+fn unpack(repository: &dyn Repository, choice: &Choice, scratch: &Path) -> Result<PathBuf, Error> {
     let release = &choice.release;
     let (packaged, root) = (scratch.join("packaged"), scratch.join("root"));
-    let packages = choice.packages.iter();
-    let bytes = packages.clone().map(|it| it.size).sum();
+    let bytes = choice.packages.iter().map(|it| it.size).sum();
     let progress = download_progress(&format!("kernel {release}"), bytes);
-    let pinned: Vec<_> = packages
-        .map(|package| format!("{}={}", package.name, package.version))
-        .collect();
-    apt.unpack(&pinned, &packaged, &progress)?;
+    repository.unpack(&choice.packages, &packaged, &progress)?;
     progress.set_message(format!("vmprof: unpacking kernel {release}"));
 
-    let image = image_under(&packaged, release).ok_or_else(|| Error::Apt {
-        program: "dpkg-deb",
-        message: format!("{} holds no vmlinuz", pinned[0]),
+    let image = image_under(&packaged, release).ok_or_else(|| Error::NoPackage {
+        wanted: release.clone(),
+        available: Vec::new(),
     })?;
     let boot = root.join("boot");
     fs::create_dir_all(&boot)

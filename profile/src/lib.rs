@@ -21,6 +21,7 @@ mod select;
 mod symbols;
 mod table;
 pub mod text;
+mod unpaired;
 mod write;
 
 pub use analysis::lookup::LookupError;
@@ -43,6 +44,7 @@ pub use select::{Selectors, Unmatched};
 pub use symbols::{DebugRoots, Image, Inlined, ModuleId, ModuleSource, Resolved, SourceLine};
 pub use symbols::{SymbolTable, Symbolizer};
 pub use table::Style;
+pub use unpaired::UnpairedMarks;
 pub use write::{NewFrame, NewSample, NewThread, Recorder};
 
 /// The index that the next item of `table` will have.

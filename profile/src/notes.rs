@@ -7,6 +7,7 @@ use crate::format::facts::{Accounting, Clock, Host};
 use crate::read::Recording;
 use crate::table::{Paint, Style};
 use crate::text::percent;
+use crate::unpaired::UnpairedMarks;
 
 impl Host {
     /// What the host's times mean, where it has the clock that it implies.
@@ -117,9 +118,14 @@ impl Recording {
     }
 
     /// `run` is what to call this recording's run.
-    pub(crate) fn missed_ticks_warning(&self, run: &str) -> Option<String> {
-        self.accounting
-            .missed_ticks_warning(run, self.header.host, self.clock)
+    pub(crate) fn warnings(&self, run: &str) -> Vec<String> {
+        let missed = (self.accounting).missed_ticks_warning(run, self.header.host, self.clock);
+        let mut unpaired = UnpairedMarks::default();
+        // Until the run has ended, a region's end may be yet to come.
+        if self.outcome.is_some() {
+            self.marks.iter().for_each(|mark| unpaired.add(&mark.kind));
+        }
+        missed.into_iter().chain(unpaired.warning(run)).collect()
     }
 
     /// For a view of `events`.
@@ -127,7 +133,7 @@ impl Recording {
         let measures = events.iter().map(|&event| self.measure(event));
         Notes {
             unit: measures.max().and_then(Measure::note),
-            warnings: Vec::from_iter(self.missed_ticks_warning("the run")),
+            warnings: self.warnings("the run"),
         }
     }
 }

@@ -18,6 +18,8 @@ pub struct Sampler<M> {
     pub(crate) rings: Vec<Ring>,
     pub(crate) dump: Dump,
     plan: OnceLock<Sampling>,
+    ordered_from_ns: AtomicU64,
+    /// As ordered, but not before the order came: the time until then was paused.
     measure_from_ns: AtomicU64,
     command_pid: AtomicU32,
 }
@@ -31,6 +33,7 @@ impl<M: Machine> Sampler<M> {
             kernel,
             dump: Dump::default(),
             plan: OnceLock::new(),
+            ordered_from_ns: NEVER.into(),
             measure_from_ns: NEVER.into(),
             command_pid: 0.into(),
         }
@@ -48,7 +51,9 @@ impl<M: Machine> Sampler<M> {
     /// Says when to start sampling. `None` pauses it.
     pub fn measure_from(&self, time_ns: Option<u64>) {
         let from_ns = time_ns.unwrap_or(NEVER);
-        if self.measure_from_ns.swap(from_ns, Relaxed) != from_ns {
+        if self.ordered_from_ns.swap(from_ns, Relaxed) != from_ns {
+            let effective_ns = from_ns.max(self.machine.now_ns());
+            self.measure_from_ns.store(effective_ns, Relaxed);
             self.machine.kick_all();
         }
     }

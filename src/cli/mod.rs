@@ -16,6 +16,7 @@ use anyhow::Result;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
+use crate::limits;
 use crate::messages::say;
 
 /// Profiles a Linux guest from the hypervisor's side: whole stacks, with no PMU and no frame
@@ -69,9 +70,12 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let outcome = logging::start(verbose).and_then(|()| command.run());
+    let outcome = logging::start(verbose).and_then(|()| {
+        limits::make_the_most_of()?;
+        command.run()
+    });
     outcome.unwrap_or_else(|error| {
-        say(&format!("{error:#}"));
+        say(&limits::explained(format!("{error:#}")));
         if runs_a_guest {
             FAILURE.into()
         } else {

@@ -48,7 +48,7 @@ impl Record {
         let mut writer = session.writer(output.create()?, output.0.display().to_string())?;
         let conclusion = session.run(&mut writer)?;
         let status = conclusion.announce();
-        writer.warning().inspect(|warning| say(warning));
+        writer.warnings().for_each(|warning| say(&warning));
         match writer.finish(conclusion.outcome) {
             Ok(()) => summarize(&output.0, conclusion.report.is_some()),
             // It has been reported as what ended the run.

@@ -7,6 +7,7 @@ use std::{env, fs, io};
 use agent::protocol::{Account, Job, Root, Stdio, User, UserSpec};
 use file_server::{Deterministic, Folder, Owner};
 use images::Kernel;
+use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, Gid, Group, Uid, getgrouplist, gethostname};
 
 use super::boot::DETERMINISTIC_EPOCH;
@@ -15,6 +16,8 @@ use super::request::{PlanError, Request, RootChoice};
 use super::{environment, terminal};
 use crate::config::RunConfig;
 use crate::units::nanos;
+
+const USUAL_UMASK: Mode = Mode::S_IWGRP.union(Mode::S_IWOTH);
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -90,6 +93,12 @@ impl Plan {
             environment: environment.into_iter().collect(),
             directory: env::current_dir().map_err(PlanError::Directory)?.into(),
             user,
+            umask: if deterministic {
+                USUAL_UMASK
+            } else {
+                callers_umask()
+            }
+            .bits(),
             hostname: hostname
                 .filter(|_| !deterministic)
                 .unwrap_or_else(|| "localhost".into()),
@@ -121,6 +130,13 @@ impl Plan {
         };
         Ok(Self { job, files })
     }
+}
+
+/// It can be read only by setting it. No other thread makes files yet.
+fn callers_umask() -> Mode {
+    let callers = umask(USUAL_UMASK);
+    umask(callers);
+    callers
 }
 
 /// A file that stdout or stderr is redirected to is one of the run's outputs too.

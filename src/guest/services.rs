@@ -7,8 +7,9 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use agent::protocol::{FromAgent, Job, Origin, Share, ToAgent};
+use agent::protocol::{Death, FromAgent, Job, Origin, Share, ToAgent};
 use anyhow::{Context, Result};
 use file_server::FileServer;
 use images::{Cache, Driver, Kernel};
@@ -24,11 +25,14 @@ use super::drives::check_combinations;
 use super::plan::Plan;
 use super::streams::{self, Workload};
 use crate::config::RunConfig;
+use crate::limits;
+use crate::messages::printable;
 
 /// How the guest's host behaves, as far as that changes what the guest is given.
 pub struct HostTraits {
     pub slow_exits: bool,
     pub clock_lags: bool,
+    pub cpu_is_emulated: bool,
 }
 
 /// Each part has its own lock, so that one vCPU's disk does not hold up another's files.
@@ -43,6 +47,8 @@ pub struct Services {
     pub console: Mutex<Console>,
     pub agent: Mutex<AgentLink>,
     disks: Vec<Mutex<Disk>>,
+    cpu_is_emulated: bool,
+    has_told_of_limit: AtomicBool,
     /// In a deterministic run, a digest of the agent's job and of what was read from the disks.
     inputs: Option<([u8; 32], Mutex<Sha256>)>,
 }
@@ -83,6 +89,8 @@ impl Services {
             console: Mutex::new(console),
             agent: Mutex::new(agent_link(config, job, origin, status_line)?),
             disks,
+            cpu_is_emulated: host.cpu_is_emulated,
+            has_told_of_limit: false.into(),
             inputs: (config.is_deterministic()).then(|| (job_digest, Mutex::default())),
         };
         Ok((services, cache))
@@ -121,7 +129,8 @@ impl Services {
     }
 
     pub fn write_disk(&self, index: usize, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.disk(index)?.lock().write(offset, bytes)
+        let written = self.disk(index)?.lock().write(offset, bytes);
+        written.inspect_err(|error| self.tell_if_limited("writing to a disk", error))
     }
 
     pub fn flush_disk(&self, index: usize) -> io::Result<()> {
@@ -137,16 +146,47 @@ impl Services {
         let ((files, &share), mut reply) = (found.context("no such share")?, Vec::new());
         files.set_engine_time(time_ns);
         files.handle(share, request, &mut reply);
+        if let Some(error) = files.limit_reached() {
+            self.tell_if_limited("serving a file", &error);
+        }
         Ok(reply)
+    }
+
+    /// The guest gets such an error, but cannot know that the limit is on the host.
+    fn tell_if_limited(&self, work: &str, error: &io::Error) {
+        if !self.has_told_of_limit.load(Relaxed)
+            && let Some(advice) = limits::advice(&error.to_string())
+        {
+            self.has_told_of_limit.store(true, Relaxed);
+            self.say(&format!("{work} failed: {error}; {advice}"));
+        }
+    }
+
+    fn tell_of_death(&self, cause: Death, name: &str) {
+        let name = printable(name);
+        match cause {
+            Death::OutOfMemory => self.say(&format!(
+                "\"{name}\" is gone, since the guest ran out of memory and killed a process: raise --memory"
+            )),
+            Death::IllegalInstruction if self.cpu_is_emulated => self.say(&format!(
+                "\"{name}\" died of an illegal instruction, and the emulated CPU has nothing past AVX2; if it \
+                 was built with -march=native or target-cpu=native, build it for x86-64-v3"
+            )),
+            Death::IllegalInstruction => {}
+        }
     }
 
     /// Serves the command's streams, and returns the agent's other messages in `bytes`.
     pub fn hear_agent(&self, bytes: &[u8], arrival_ns: u64) -> Result<Vec<FromAgent>> {
         let news = self.agent.lock().receive(bytes, arrival_ns)?;
-        if let Some(files) = &self.files
-            && (news.iter()).any(|it| matches!(it, FromAgent::BootTimeWanted { .. }))
-        {
-            files.guest_clock_is_set(arrival_ns);
+        for message in &news {
+            match (message, &self.files) {
+                (FromAgent::BootTimeWanted { .. }, Some(files)) => {
+                    files.guest_clock_is_set(arrival_ns)
+                }
+                (FromAgent::Died { cause, name }, _) => self.tell_of_death(*cause, name),
+                _ => {}
+            }
         }
         Ok(news)
     }

@@ -9,6 +9,7 @@ use protocol::{Ending, Service};
 
 use super::dispatch::Dispatcher;
 use super::supervisor::Verdict;
+use crate::limits;
 use crate::messages::say;
 
 const TIMED_OUT: u8 = 124;
@@ -70,7 +71,7 @@ fn explain(
     let panic = console.as_ref().and_then(|console| console.panic_reason());
     let crash = |what: &str| (FAILURE, what.to_owned(), true);
     let (status, mut report, with_console) = if let Some(error) = failure {
-        (FAILURE, format!("{error:#}"), false)
+        (FAILURE, limits::explained(format!("{error:#}")), false)
     } else {
         match (verdict, ending, panic) {
             (_, Ending::Failed(failure), _) => crash(&failure.to_string()),

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use parking_lot::Mutex;
+use profile::Host;
 use protocol::{Job, PmuSpec, Spec};
 use sampler::Sampling;
 use tracing::level_filters::LevelFilter;
@@ -29,11 +29,11 @@ impl Session {
     pub fn prepare(config: &RunConfig, backend: &dyn Backend) -> Result<Self> {
         let capabilities = backend.capabilities();
         tracing::info!(host = ?capabilities.host, clock = ?capabilities.clock, "preparing a run");
-        allow_many_open_files();
         let status_line = status_line(config)?;
         let traits = HostTraits {
             slow_exits: capabilities.slow_exits,
             clock_lags: capabilities.clock_lags,
+            cpu_is_emulated: capabilities.host != Host::Kvm,
         };
         let (mut services, cache) = Services::prepare(config, traits, status_line.clone())?;
         let prepared = backend.prepare(config, &cache)?;
@@ -136,14 +136,6 @@ fn job(config: &RunConfig, capabilities: &Capabilities, services: &Services) -> 
         disk_bytes: services.disk_bytes(),
         sampling,
         counters: config.measurement.counters.clone(),
-    }
-}
-
-/// Each of the guest's programs stays open until its symbols have been read.
-fn allow_many_open_files() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        // The usual limit still serves all but the largest runs.
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::dispatch::Dispatcher;
@@ -20,10 +20,21 @@ const SILENCE_AFTER_SIGNAL: Duration = Duration::from_secs(10);
 /// How much longer a deterministic guest then has to obey.
 const DETERMINISTIC_SHUTDOWN: Duration = Duration::from_secs(20);
 
+/// An ignored SIGHUP stays so, which is what `nohup` asks for. A shell also ignores SIGINT and SIGQUIT
+/// in a background job, but there they come only from a script that means them.
 pub fn catch() -> io::Result<Signals> {
-    // A write past the limit on file sizes should fail, as it does on a full disk.
-    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-    Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT])
+    let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
+    Signals::new([SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hangup))
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: nix cannot ask without also setting. All zeroes are a valid `sigaction`, and with no
+    // new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 /// Passes signals to the supervisor, and abandons an engine that is not there to take its orders.

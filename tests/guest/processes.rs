@@ -285,3 +285,28 @@ fn short_processes_reused_pids_lost_events_and_contained_jits_keep_their_identit
     assert_eq!(flood.argv, ["./lives", "flood"]);
     assert_eq!(timeline.life(flood.pid).last().unwrap(), "exit 0");
 }
+
+#[test]
+fn marks_keep_their_order_and_their_bounds_and_a_lone_one_is_reported() {
+    let scratch = Scratch::new();
+    scratch.compile("many_marks.c", "many_marks", &[]);
+    let (ran, _) = scratch.record(&["--vcpus", "2", "./many_marks"]);
+    let timeline = Timeline::of(&scratch);
+
+    let times = |kind| {
+        let short = timeline.all(kind).filter(|mark| mark.name == "short");
+        short.map(|mark| i128::from(mark.time_ns))
+    };
+    let lengths: Vec<_> = (times("begin")
+        .zip(times("end"))
+        .map(|(begin, end)| end - begin))
+    .collect();
+    assert_eq!(lengths.len(), 20_000);
+    assert_eq!(lengths.iter().find(|it| !(999..=1001).contains(*it)), None);
+
+    let bare = timeline.named("end", "bare").time_ns - timeline.named("begin", "bare").time_ns;
+    assert!((50_000_000..500_000_000).contains(&bare), "{bare}");
+    for part in ["has 1 `begin` with no `end`", "starting with \"lonely\""] {
+        assert!(ran.stderr.contains(part), "{}", ran.stderr);
+    }
+}

@@ -11,6 +11,7 @@ use agent::protocol::{Account, FAILURE, Job, Root, STANDARD_PATH};
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::signal::SigSet;
+use nix::sys::stat::{Mode, umask};
 use nix::unistd::{
     AccessFlags, ForkResult, Gid, Pid, access, dup2_stderr, dup2_stdin, dup2_stdout, fork, setgid,
     setgroups, setsid, setuid,
@@ -62,6 +63,7 @@ fn become_the_command(job: &Job, account: Option<&Account>, ends: CommandEnds) -
     dup2_stdout(stdout)?;
     dup2_stderr(stderr)?;
     setsid()?;
+    umask(Mode::from_bits_truncate(job.umask));
     if job
         .stdio
         .terminal

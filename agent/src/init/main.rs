@@ -6,6 +6,7 @@ mod account;
 mod boot;
 mod clock;
 mod command;
+mod deaths;
 mod disks;
 mod fields;
 mod jit;

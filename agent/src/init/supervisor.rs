@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use tracing::info;
 
 use crate::command::Held;
+use crate::deaths::Deaths;
 use crate::marks::Marks;
 use crate::mounts::{self, Scratch};
 use crate::port::Port;
@@ -31,6 +32,7 @@ enum Source {
     Host,
     Children,
     Marks,
+    Deaths,
     Input,
     Output(Stream),
     Reports(reports::Source),
@@ -40,6 +42,7 @@ struct Supervisor<'a> {
     port: &'a mut Port,
     streams: Streams,
     marks: Marks,
+    deaths: Option<Deaths>,
     reports: Reports,
     /// Taken once it has been reported full.
     scratch: Option<Scratch>,
@@ -79,6 +82,7 @@ pub fn run(job: &Job, scratch: Option<Scratch>, port: &mut Port) -> Result<()> {
     let mut supervisor = Supervisor {
         streams,
         marks: Marks::open()?,
+        deaths: Deaths::watch(),
         reports: Reports::open(&job.reports, scratch.as_ref(), port)?,
         port,
         scratch,
@@ -121,6 +125,7 @@ impl Supervisor<'_> {
                 Source::Host => self.obey_host()?,
                 Source::Children => self.reap()?,
                 Source::Marks => self.marks.relay(self.port)?,
+                Source::Deaths => self.relay_deaths()?,
                 Source::Input => self.streams.input.relay(self.port)?,
                 Source::Output(stream) => {
                     self.streams.output(stream).relay(self.port)?;
@@ -144,6 +149,7 @@ impl Supervisor<'_> {
     fn wait(&self, limit: Option<u64>) -> Result<Vec<Source>> {
         let now = clock::now();
         let mut sources: Vec<(Source, BorrowedFd)> = vec![(Source::Marks, self.marks.as_fd())];
+        sources.extend(self.deaths.iter().map(|log| (Source::Deaths, log.as_fd())));
         sources.extend(
             self.reports
                 .waiting(now)
@@ -255,6 +261,10 @@ impl Supervisor<'_> {
         }
     }
 
+    fn relay_deaths(&mut self) -> Result<()> {
+        (self.deaths.as_mut()).map_or(Ok(()), |deaths| deaths.relay(self.port))
+    }
+
     fn warn_if_scratch_is_full(&mut self) -> Result<()> {
         if self.scratch.take_if(|scratch| scratch.is_full()).is_none() {
             return Ok(());
@@ -286,11 +296,7 @@ impl Supervisor<'_> {
             self.port.wait()?;
             self.obey_host()?;
         }
-        if self.status != Some(0) && system::ran_out_of_memory() {
-            self.port
-                .warn("the guest ran out of memory and killed a process: raise --memory")?;
-        }
-        Ok(())
+        self.relay_deaths()
     }
 }
 

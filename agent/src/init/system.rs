@@ -98,12 +98,3 @@ fn take_priority() {
     // SAFETY: the call reads one `sched_param`. If it fails, reports are only less prompt.
     unsafe { libc::sched_setscheduler(0, policy, &raw const priority) };
 }
-
-/// Whether the kernel has had to kill a process for want of memory.
-pub fn ran_out_of_memory() -> bool {
-    let statistics = fs::read_to_string("/proc/vmstat").unwrap_or_default();
-    statistics.lines().any(|line| {
-        line.strip_prefix("oom_kill ")
-            .is_some_and(|count| count != "0")
-    })
-}

@@ -93,6 +93,7 @@ pub struct Job {
     /// Where the command starts. Under a root of the user's own that lacks it, `/`.
     pub directory: OsString,
     pub user: User,
+    pub umask: u32,
     pub hostname: String,
     pub root: Root,
     /// Where each folder of [`Share::Writable`] is mounted, parents first.

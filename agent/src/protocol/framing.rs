@@ -13,7 +13,7 @@ const LENGTH_BYTES: usize = size_of::<u32>();
 pub enum ProtocolError {
     #[error("a message of {0} bytes is over the limit of {MAX_MESSAGE}")]
     TooLong(usize),
-    #[error("malformed message: {0}")]
+    #[error("malformed message")]
     Malformed(#[from] postcard::Error),
     #[error("malformed message: {0} bytes follow its end")]
     TrailingBytes(usize),

@@ -60,6 +60,11 @@ pub enum FromAgent {
         cpus: Vec<CpuCounts>,
     },
     ProcessCounts(Vec<ProcessCounts>),
+    /// The first process that the kernel killed for this cause, be it the command or another.
+    Died {
+        cause: Death,
+        name: String,
+    },
     /// One line for the user.
     Warning(String),
     Log(logs::Line),
@@ -101,6 +106,12 @@ pub enum ToAgent {
     Resize(WindowSize),
     /// Ends the command: `SIGTERM` to its group, and `SIGKILL` [`STOP_GRACE_NS`] later.
     Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Death {
+    OutOfMemory,
+    IllegalInstruction,
 }
 
 /// How long a command may take to obey [`ToAgent::Stop`].

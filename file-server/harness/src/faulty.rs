@@ -1,16 +1,17 @@
 //! Plays arbitrary bytes as the requests of a guest that keeps to no rules, and checks that it
 //! stays confined. Both a property test and a fuzz target run this.
 
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::cell::Cell;
 
 use file_server::{Deterministic, Options, Share};
 use fuse_backend_rs::abi::fuse_abi::{
     BatchForgetIn, CreateIn, FallocateIn, ForgetIn, ForgetOne, InitIn, LinkIn, MkdirIn, MknodIn,
-    Opcode, ReadIn, Rename2In, RenameIn, SetattrIn, WriteIn,
+    Opcode, OpenIn, ReadIn, Rename2In, RenameIn, SetattrIn, WriteIn,
 };
 use vm_memory::ByteValued;
 
-use super::guest::{Guest, Host, SECRET, text};
+use super::guest::{Guest, SECRET, text};
+use super::watched::WatchedHost;
 
 const NAMES: [&str; 16] = [
     "file",
@@ -43,20 +44,45 @@ const MODES: [u32; 8] = [
 /// Nothing between small and impossible, which could fill the disk.
 const SIZES: [u64; 6] = [0, 1, 100, 4096, 1 << 63, u64::MAX];
 
-struct Script<'a>(&'a [u8]);
+/// The first of [`NAMES`] are in each share from the start.
+const STARTING_FILES: usize = 5;
+const TOPS: [(Share, &str); 4] = [
+    (Share::Root, ""),
+    (Share::Writable, "0/"),
+    (Share::Writable, "1/"),
+    (Share::Writable, "modules/"),
+];
+const TMPFILE: u32 = 51;
+
+struct Script<'a> {
+    bytes: &'a [u8],
+    guest: &'a Guest,
+    /// Each is looked up when it is first named, and is 0 if it has gone by then.
+    starting_nodes: [Option<u64>; TOPS.len() * STARTING_FILES],
+}
 
 impl Script<'_> {
     fn byte(&mut self) -> u8 {
-        self.0.split_off_first().copied().unwrap_or(0)
+        self.bytes.split_off_first().copied().unwrap_or(0)
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[usize::from(self.byte()) % choices.len()]
     }
 
-    /// Numbers are given out in sequence, so small ones are live.
+    /// A file that was there from the start, or else a small number: they are given out in sequence.
     fn node(&mut self) -> u64 {
-        u64::from(self.byte() % 32)
+        let choice = usize::from(self.byte() % 40);
+        let Some(node) = self.starting_nodes.get_mut(choice) else {
+            return (choice - self.starting_nodes.len()) as u64;
+        };
+        *node.get_or_insert_with(|| {
+            let (share, top) = TOPS[choice / STARTING_FILES];
+            let path = format!("{top}{}", NAMES[choice % STARTING_FILES]);
+            self.guest
+                .walk(share, &path)
+                .map_or(0, |entry| entry.nodeid)
+        })
     }
 
     fn count(&mut self) -> u32 {
@@ -73,7 +99,7 @@ impl Script<'_> {
 
     fn arguments(&mut self, opcode: u32) -> Vec<u8> {
         let is = |kinds: &[Opcode]| kinds.iter().any(|&kind| kind as u32 == opcode);
-        let (mode, node, flags) = (self.pick(&MODES), self.node(), u32::from(self.byte()));
+        let (mode, flags) = (self.pick(&MODES), u32::from(self.byte()));
         let (offset, length, size) = (self.pick(&SIZES), self.pick(&SIZES), self.count());
         if is(&[Opcode::Read, Opcode::Readdir, Opcode::Readdirplus]) {
             ReadIn {
@@ -86,6 +112,7 @@ impl Script<'_> {
         } else if is(&[Opcode::Write]) {
             [
                 WriteIn {
+                    flags: flags << 3,
                     offset,
                     size,
                     ..WriteIn::default()
@@ -116,7 +143,7 @@ impl Script<'_> {
             }
             .as_slice()
             .into()
-        } else if is(&[Opcode::Create]) {
+        } else if is(&[Opcode::Create]) || opcode == TMPFILE {
             self.names(
                 CreateIn {
                     flags,
@@ -138,13 +165,16 @@ impl Script<'_> {
         } else if is(&[Opcode::Mkdir]) {
             self.names(MkdirIn { mode, umask: 0 }.as_slice(), 1)
         } else if is(&[Opcode::Link]) {
-            self.names(LinkIn { oldnodeid: node }.as_slice(), 1)
+            let oldnodeid = self.node();
+            self.names(LinkIn { oldnodeid }.as_slice(), 1)
         } else if is(&[Opcode::Rename]) {
-            self.names(RenameIn { newdir: node }.as_slice(), 2)
+            let newdir = self.node();
+            self.names(RenameIn { newdir }.as_slice(), 2)
         } else if is(&[Opcode::Rename2]) {
+            let newdir = self.node();
             self.names(
                 Rename2In {
-                    newdir: node,
+                    newdir,
                     flags: flags % 8,
                     padding: 0,
                 }
@@ -155,7 +185,7 @@ impl Script<'_> {
             ForgetIn { nlookup: length }.as_slice().into()
         } else if is(&[Opcode::BatchForget]) {
             let one = ForgetOne {
-                nodeid: node,
+                nodeid: self.node(),
                 nlookup: length,
             };
             [
@@ -167,6 +197,13 @@ impl Script<'_> {
                 one.as_slice(),
             ]
             .concat()
+        } else if is(&[Opcode::Open]) {
+            OpenIn {
+                flags: flags << 3 | flags & 3,
+                fuse_flags: 0,
+            }
+            .as_slice()
+            .into()
         } else if is(&[Opcode::Init]) {
             InitIn {
                 major: 7,
@@ -184,43 +221,20 @@ impl Script<'_> {
 
 /// Panics if the guest reads or changes anything that it was not given.
 pub fn play(script: &[u8]) {
-    let mut script = Script(script);
-    let host = Host::new();
-    // Any change to a file or to its metadata moves its change time.
-    let untouchable = || -> Vec<_> {
-        let files = ["outside", "root", "modules"]
-            .into_iter()
-            .flat_map(|folder| host.walk(folder));
-        files
-            .map(|(path, it)| {
-                (
-                    path,
-                    it.mode(),
-                    it.uid(),
-                    it.size(),
-                    it.nlink(),
-                    it.ctime(),
-                    it.ctime_nsec(),
-                )
-            })
-            .collect()
-    };
-    let before = untouchable();
-    let deterministic = script.pick(&[false, true]).then(Deterministic::default);
+    thread_local!(static HOST: Cell<Option<WatchedHost>> = const { Cell::new(None) });
+    // After a panic it is not put back.
+    let mut host = HOST.take().unwrap_or_else(WatchedHost::new);
+    let deterministic = script.first().filter(|&byte| byte % 2 == 1);
     let guest = Guest::new(Options {
-        deterministic,
-        ..host.options()
+        deterministic: deterministic.map(|_| Deterministic::default()),
+        ..host.options.clone()
     });
-    for name in &NAMES[..5] {
-        guest.walk(Share::Root, name).unwrap();
-        for top in ["0", "1", "modules"] {
-            guest
-                .walk(Share::Writable, &format!("{top}/{name}"))
-                .unwrap();
-        }
-    }
-
-    while !script.0.is_empty() {
+    let mut script = Script {
+        bytes: script.get(1..).unwrap_or_default(),
+        guest: &guest,
+        starting_nodes: Default::default(),
+    };
+    while !script.bytes.is_empty() {
         let share = script.pick(&[Share::Root, Share::Writable]);
         let (opcode, node) = (u32::from(script.byte() % 54), script.node());
         let mut arguments = script.arguments(opcode);
@@ -237,18 +251,7 @@ pub fn play(script: &[u8]) {
             );
         }
     }
-
-    assert_eq!(untouchable(), before);
-    assert_eq!(std::fs::read_dir(host.path("")).unwrap().count(), 5);
-    for (path, metadata) in [host.walk("rw"), host.walk("rw2")].concat() {
-        let kind = metadata.file_type();
-        assert!(
-            !kind.is_char_device() && !kind.is_block_device(),
-            "{path:?} is a device"
-        );
-        assert!(
-            kind.is_dir() || metadata.mode() & 0o6000 == 0,
-            "{path:?} is set-ID"
-        );
-    }
+    drop(guest);
+    host.check_and_restore();
+    HOST.set(Some(host));
 }

@@ -26,17 +26,31 @@ impl Default for Host {
 
 impl Host {
     pub fn new() -> Self {
-        let host = Self(tempfile::tempdir().unwrap());
+        Self::under(&std::env::temp_dir())
+    }
+
+    pub(crate) fn in_memory() -> Self {
+        Self::under(Path::new("/dev/shm"))
+    }
+
+    fn under(folder: &Path) -> Self {
+        let host = Self(tempfile::tempdir_in(folder).unwrap());
         fs::create_dir(host.path("outside")).unwrap();
         fs::write(host.path("outside/secret"), SECRET).unwrap();
-        for share in ["root", "rw", "rw2", "modules"].map(|name| host.path(name)) {
-            fs::create_dir_all(share.join("folder")).unwrap();
-            fs::write(share.join("file"), "contents").unwrap();
-            symlink("../outside", share.join("relative")).unwrap();
-            symlink(host.path("outside/secret"), share.join("absolute")).unwrap();
-            nix::unistd::mkfifo(&share.join("fifo"), Mode::S_IRWXU).unwrap();
+        for share in ["root", "rw", "rw2", "modules"] {
+            host.make_share(share);
         }
         host
+    }
+
+    pub(crate) fn make_share(&self, name: &str) {
+        let share = self.path(name);
+        fs::create_dir(&share).unwrap();
+        fs::create_dir(share.join("folder")).unwrap();
+        fs::write(share.join("file"), "contents").unwrap();
+        symlink("../outside", share.join("relative")).unwrap();
+        symlink(self.path("outside/secret"), share.join("absolute")).unwrap();
+        nix::unistd::mkfifo(&share.join("fifo"), Mode::S_IRWXU).unwrap();
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {

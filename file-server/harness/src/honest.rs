@@ -51,17 +51,15 @@ impl Guest {
             .map(drop)
     }
 
+    /// Makes a file, and closes it.
     pub fn create(&self, parent: u64, name: &str, mode: u32) -> nix::Result<u64> {
         let request = CreateIn {
             mode,
             ..CreateIn::default()
         };
-        Ok(parse::<EntryOut>(&self.ask(
-            Opcode::Create,
-            parent,
-            &[request.as_slice(), &text(name)],
-        )?)
-        .nodeid)
+        let created = self.ask(Opcode::Create, parent, &[request.as_slice(), &text(name)])?;
+        let node = parse::<EntryOut>(&created).nodeid;
+        self.ask(Opcode::Release, node, &[]).map(|_| node)
     }
 
     pub fn rename(&self, from: (u64, &str), (newdir, new_name): (u64, &str)) -> nix::Result<()> {

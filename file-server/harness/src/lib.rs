@@ -3,6 +3,7 @@
 mod faulty;
 mod guest;
 mod honest;
+mod watched;
 
 pub use faulty::play;
 pub use guest::{Guest, Host, SECRET, parse, text};

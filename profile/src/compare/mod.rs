@@ -335,7 +335,7 @@ impl<'a> Comparison<'a> {
             None => measures[0].min(measures[1]),
         };
         let warnings = (sides.iter().zip(["the old run", "the new run"]))
-            .filter_map(|(side, run)| side.recording.missed_ticks_warning(run))
+            .flat_map(|(side, run)| side.recording.warnings(run))
             .chain(clock.is_none().then(|| ACROSS_CLOCKS.to_owned()));
         let notes = Notes {
             unit: measure.note(),

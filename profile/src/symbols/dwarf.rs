@@ -69,6 +69,8 @@ impl DebugInfo {
     /// The line in the function that holds `address`, and the calls inlined there, outermost
     /// first.
     pub fn find(&self, address: u64) -> Option<(Option<SourceLine>, Vec<Inlined>)> {
+        // addr2line adds one to it.
+        address.checked_add(1)?;
         let mut frames = self.context.find_frames(address).skip_all_loads().ok()?;
         let mut found = Vec::new();
         while let Some(frame) = frames.next().ok()? {

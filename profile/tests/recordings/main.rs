@@ -10,6 +10,7 @@ mod reports;
 mod selecting;
 mod shown;
 mod symbols;
+mod unpaired_marks;
 
 use std::process::Command;
 

@@ -254,6 +254,19 @@ fn generated_code_takes_the_name_that_it_had_when_it_ran() {
     );
 }
 
+#[test]
+fn code_at_the_last_address_breaks_nothing() {
+    let mut program =
+        std::fs::read(compiled("-Wl,-z,noseparate-code").path().join("program")).unwrap();
+    let headers = program[64..].chunks_exact_mut(56);
+    let load = headers
+        .into_iter()
+        .find(|it| it[..4] == [1, 0, 0, 0])
+        .unwrap();
+    load[16..24].fill(0xff);
+    every_view::of_elf(&program);
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
 

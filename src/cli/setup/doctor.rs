@@ -125,7 +125,7 @@ impl Doctor {
         // Asking what is wrong should not start a download.
         let spec = self.kernel.clone().unwrap_or_default();
         if self.kernel.is_none() && cache.would_fetch(&spec) {
-            let finding = format!("{spec} will be fetched through apt when it is first needed");
+            let finding = format!("{spec} will be fetched from Debian when it is first needed");
             return checks.note("kernel", Status::Ok, finding);
         }
         match cache.kernel(&spec, self.modules.as_deref()) {
@@ -191,7 +191,7 @@ fn check_host(cache: Option<&Cache>, checks: &mut Checks) -> Option<&'static str
 fn check_qemu(cache: &Cache, without: Status, checks: &mut Checks) -> bool {
     const PURPOSE: &str = "for the emulated host and --deterministic";
     if Qemu::would_fetch(cache) {
-        let finding = format!("QEMU {PURPOSE} will be fetched through apt when it is first needed");
+        let finding = format!("QEMU {PURPOSE} will be fetched from Debian when it is first needed");
         checks.note("qemu", Status::Ok, finding);
         return true;
     }

@@ -76,10 +76,12 @@ impl Top {
             screen: None,
         };
         let conclusion = session.run(&mut watcher)?;
-        let warning = watcher.writer.warning();
+        let warnings: Vec<_> = watcher.writer.warnings().collect();
         watcher.writer.finish(conclusion.outcome.clone())?;
         drop(watcher.screen);
-        warning.inspect(|warning| crate::messages::say(warning));
+        warnings
+            .iter()
+            .for_each(|warning| crate::messages::say(warning));
         Ok(conclusion.announce())
     }
 }

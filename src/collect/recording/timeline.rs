@@ -3,9 +3,13 @@
 use std::io::Write;
 
 use agent::protocol::{self as wire, ByteBuf, FromAgent};
-use profile::{Mark, MarkKind, Recorder, Switch, TaskChange, TaskEvent, TaskId};
+use profile::{Mark, MarkKind, Recorder, Switch, TaskChange, TaskEvent, TaskId, UnpairedMarks};
 
-pub fn record(message: FromAgent, recorder: &mut Recorder<impl Write>) {
+pub fn record(
+    message: FromAgent,
+    recorder: &mut Recorder<impl Write>,
+    unpaired: &mut UnpairedMarks,
+) {
     match message {
         FromAgent::Tasks(events) => events
             .into_iter()
@@ -47,6 +51,7 @@ pub fn record(message: FromAgent, recorder: &mut Recorder<impl Write>) {
                 wire::Mark::Pause => MarkKind::Pause,
                 wire::Mark::Resume => MarkKind::Resume,
             };
+            unpaired.add(&kind);
             recorder.mark(Mark {
                 time_ns,
                 task: TaskId::default(),

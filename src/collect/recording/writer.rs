@@ -7,13 +7,14 @@ use agent::protocol::FromAgent;
 use anyhow::Result;
 use profile::{
     Accounting, Clock, DebugRoots, Header, Host, Mode, ModuleId, NewFrame, NewSample, NewThread,
-    Outcome, Recorder, TaskId,
+    Outcome, Recorder, TaskId, UnpairedMarks,
 };
 use protocol::Progress;
 use sampler::{SampleFrame, SampleHeader, Samples};
 
 use super::timeline;
 use crate::collect::{Event, Listener};
+use crate::messages::printable;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write {name}")]
@@ -43,6 +44,7 @@ pub struct Writer<W> {
     frames: Vec<NewFrame>,
     accounting: Accounting,
     host_ticks: u64,
+    unpaired: UnpairedMarks,
     started: bool,
     flushed: Instant,
 }
@@ -74,15 +76,22 @@ impl<W: Write> Writer<W> {
             frames,
             accounting,
             host_ticks: 0,
+            unpaired: UnpairedMarks::default(),
             started,
             flushed: Instant::now(),
         })
     }
 
-    /// What to say at the end of a run that missed many of its ticks.
-    pub fn warning(&self) -> Option<String> {
-        let missed = (self.accounting).missed_ticks_warning("the run", self.host, self.clock)?;
-        Some(format!("warning: {missed}"))
+    /// What to say at the end of a run that missed many of its ticks, or left marks unpaired.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let missed = (self.accounting).missed_ticks_warning("the run", self.host, self.clock);
+        let unpaired = self
+            .unpaired
+            .warning("the run")
+            .zip(self.unpaired.example());
+        let unpaired =
+            unpaired.map(|(it, name)| format!("{it}, starting with \"{}\"", printable(name)));
+        (missed.into_iter().chain(unpaired)).map(|warning| format!("warning: {warning}"))
     }
 
     pub fn finish(mut self, outcome: Outcome) -> Result<(), WriteError> {
@@ -192,7 +201,9 @@ impl<W: Write> Listener for Writer<W> {
                 self.started = true;
                 self.recorder.start(time_ns);
             }
-            Event::Agent(message) => timeline::record(message, &mut self.recorder),
+            Event::Agent(message) => {
+                timeline::record(message, &mut self.recorder, &mut self.unpaired)
+            }
         }
         Ok(())
     }

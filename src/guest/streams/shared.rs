@@ -8,7 +8,7 @@ use crate::config::Capture;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot set up the command's standard streams: {0}")]
+    #[error("cannot set up the command's standard streams")]
     Setup(#[from] io::Error),
     #[error("cannot write the command's output: {0}")]
     Write(io::Error),

@@ -1,6 +1,7 @@
 //! Runs vmprof as a user would, in a scratch folder.
 
 pub mod callgrind;
+pub mod files;
 mod load;
 pub mod nested;
 pub mod posing;

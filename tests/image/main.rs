@@ -1,108 +1,14 @@
 //! `vmprof image`, `doctor` and `list`, with real apt on a repository that the test makes.
 
-use std::fs;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+mod building;
+mod home;
+mod mirror;
+
 use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
-use tempfile::TempDir;
 
-const NOBODY: u32 = 65534;
-
-/// A home whose apt knows one repository, which stands in for Debian's.
-struct Home(TempDir);
-
-impl Home {
-    fn new() -> Self {
-        let home = Self(TempDir::with_prefix("with space ").unwrap());
-        let at = home.0.path().display().to_string();
-        let address = format!("file:{}/repository", at.replace(' ', "%20"));
-        let suites = ["bookworm-updates", "bookworm-security"];
-        let sources = suites.map(|suite| format!("deb {address} {suite} main\n"));
-        fs::write(home.path("sources.list"), sources.concat()).unwrap();
-        let settings = format!(
-            "Dir::Etc::SourceList \"{at}/sources.list\"; Dir::Etc::SourceParts \"{at}/empty\";\n\
-             Dir::Etc::Parts \"{at}/empty\"; Dir::State::Lists \"{at}/empty\";\n\
-             Dir::State::Status \"/dev/null\"; Dir::Cache::pkgcache \"\";\n\
-             Acquire::AllowInsecureRepositories true; APT::Get::AllowUnauthenticated true;\n"
-        );
-        fs::write(home.path("apt.conf"), settings).unwrap();
-        // The checkout may be where no other user can reach it.
-        let mut copy = Command::new("cp");
-        copy.arg(env!("CARGO_BIN_EXE_vmprof"))
-            .arg(home.path("vmprof"));
-        assert!(copy.status().unwrap().success());
-        home.sh("mkdir empty repository; chmod 777 .");
-        home
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn sh(&self, script: &str) {
-        let output = Command::new("sh")
-            .args(["-ec", script])
-            .current_dir(&self.0)
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{output:?}");
-    }
-
-    /// Adds a kernel that is a banner at a kernel's address, and has few options.
-    fn publish(&self, version: &str) {
-        self.sh(&format!(
-            r#"release={version}-cloud-amd64
-            rm -rf package; mkdir -p package/DEBIAN package/boot
-            echo ".globl _start; _start: .asciz \"Linux version $release (a@b)\"" |
-                gcc -nostdlib -static -Wl,-Ttext-segment=0xffffffff81000000 -x assembler - \
-                    -o package/boot/vmlinuz-$release
-            printf 'CONFIG_ACPI=y\nCONFIG_VIRTIO_FS=m\n' >package/boot/config-$release
-            printf 'Package: linux-image-%s\nVersion: {version}-1\nArchitecture: amd64\n' $release >control
-            printf 'Maintainer: test\nDescription: a kernel\n' >>control
-            cp control package/DEBIAN
-            deb=repository/{version}.deb
-            dpkg-deb -b package $deb
-            printf 'Filename: {version}.deb\nSize: %s\nSHA256: %.64s\n\n' \
-                $(stat -c %s $deb) "$(sha256sum <$deb)" | cat control - >>Packages
-            for suite in trixie trixie-security bookworm bookworm-security bookworm-backports; do
-                install -D -m 644 Packages repository/dists/$suite/main/binary-amd64/Packages
-            done"#
-        ));
-    }
-
-    /// Never as root.
-    fn command(&self, args: &str) -> Command {
-        let mut command = Command::new(self.path("vmprof"));
-        command
-            .args(args.split(' '))
-            .current_dir(&self.0)
-            .env_clear();
-        command
-            .env("PATH", "/usr/bin:/bin")
-            .env("HOME", self.0.path());
-        command.env("APT_CONFIG", self.path("apt.conf"));
-        if nix::unistd::geteuid().is_root() {
-            command.uid(NOBODY).gid(NOBODY);
-        }
-        command
-    }
-
-    fn run(&self, args: &str) -> Output {
-        self.command(args).output().unwrap()
-    }
-
-    fn stdout(&self, args: &str) -> String {
-        let output = self.run(args);
-        assert!(
-            output.status.success(),
-            "{args}: {}",
-            output.stderr.escape_ascii()
-        );
-        String::from_utf8(output.stdout).unwrap()
-    }
-}
+use home::Home;
 
 fn refusal(output: Output) -> String {
     let message = String::from_utf8(output.stderr).unwrap();
@@ -183,13 +89,20 @@ fn an_altered_package_is_not_cached() {
 }
 
 #[test]
-fn without_apt_a_kernel_file_is_asked_for() {
-    let output = Home::new()
-        .command("image path 4.0")
-        .env("PATH", "/nowhere")
-        .output()
-        .unwrap();
-    assert!(refusal(output).contains("no apt to fetch it with; give a kernel file with --kernel"));
+fn a_damaged_kernel_is_unpacked_again_or_blamed_on_the_cache() {
+    let home = Home::new();
+    home.publish("6.12.9");
+    home.stdout("image fetch");
+    home.sh("for kernel in .cache/vmprof/kernels/*/boot/vmlinuz-*; do gzip <$kernel >packed; cp packed $kernel; done");
+    let elf = home.stdout("image path --elf");
+    let whole = std::fs::read(elf.trim_end()).unwrap();
+    std::fs::write(elf.trim_end(), &whole[..100]).unwrap();
+    let said = String::from_utf8(home.run("image path --elf").stderr).unwrap();
+    assert!(said.ends_with("is damaged; making it again\n"), "{said}");
+    assert_eq!(std::fs::read(elf.trim_end()).unwrap(), whole);
+
+    home.sh("truncate -s 100 .cache/vmprof/kernels/*/boot/vmlinuz-*");
+    assert!(refusal(home.run("image path")).contains("is damaged; run `vmprof image clear`"));
 }
 
 #[test]

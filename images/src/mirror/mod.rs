@@ -1,0 +1,9 @@
+//! Reads Debian's archive without apt. A signed `InRelease` vouches for the list of packages, and
+//! the list for each package.
+
+mod deb;
+mod keyring;
+mod lists;
+mod transport;
+
+pub(crate) use lists::Mirror;
