@@ -70,3 +70,31 @@ fn user_mode_events_are_offered_at_paranoid_2() {
     let by_level: Vec<_> = stream.map(counted).collect();
     assert_eq!(by_level, [&["instructions"][..], &["instructions:u"], &[]]);
 }
+
+/// The exit status, and each test's name and status.
+fn self_test(options: &[&str]) -> (Option<i32>, String) {
+    let ran = Scratch::new().vmprof(&[&["doctor", "--self-test", "--json"], options].concat());
+    println!("{}{}", ran.text(), ran.stderr);
+    let report: Value = serde_json::from_slice(&ran.stdout).unwrap();
+    let tests = report["self_test"]["tests"].as_array().unwrap().iter();
+    let results: Vec<_> = tests
+        .map(|it| format!("{} {}", it["name"], it["status"]))
+        .collect();
+    (ran.status, results.join(", ").replace('"', ""))
+}
+
+#[test]
+fn the_self_test_passes_and_says_what_it_left_out() {
+    let expected = "user-stacks pass, kernel-stacks pass, shares pass, pause pass, guest-perf pass, \
+        pmis pass, counter-samples pass, tsc-ticks pass, instructions skip";
+    assert_eq!(
+        self_test(&["--host", "emulated"]),
+        (Some(0), expected.into())
+    );
+}
+
+#[test]
+fn the_self_test_fails_where_no_guest_runs() {
+    let (status, results) = self_test(&["--host", "emulated", "--kernel", "/bin/sh"]);
+    assert_eq!((status, results.matches(" fail").count()), (Some(1), 8));
+}

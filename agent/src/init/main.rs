@@ -1,4 +1,5 @@
-//! `vmprof-agent`: the guest's init. Under other names it is `vmprof-mark` and `modprobe`.
+//! `vmprof-agent`: the guest's init. Under other names it is `vmprof-mark`, `modprobe` and the
+//! self-test's workloads.
 //!
 //! It is one thread that sleeps until something happens, since all it does shows in the profile.
 
@@ -16,6 +17,7 @@ mod mounts;
 mod perf;
 mod port;
 mod reports;
+mod self_test;
 mod shim;
 mod streams;
 mod supervisor;
@@ -27,6 +29,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::ExitCode;
 
+use agent::protocol::self_test::COMMAND as SELF_TEST;
 use agent::protocol::{FromAgent, Role};
 use anyhow::{Result, ensure};
 use tracing::info;
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
     let (name, outcome) = match Path::new(&program).file_name().and_then(OsStr::to_str) {
         Some(marks::COMMAND) => (marks::COMMAND, marks::command(&arguments)),
         Some(modprobe::COMMAND) => (modprobe::COMMAND, modprobe::command(&arguments)),
+        Some(SELF_TEST) => (SELF_TEST, self_test::command(&arguments)),
         _ => ("vmprof-agent", init()),
     };
     // When init exits the kernel panics, and the host shows the console with this line on it.

@@ -5,6 +5,7 @@
 mod config;
 mod framing;
 mod messages;
+pub mod self_test;
 
 pub use config::*;
 pub use framing::*;

@@ -1,5 +1,6 @@
 //! `vmprof doctor`: what this host and a kernel can do, and the fix for what they cannot.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,17 +16,22 @@ use profile::Host;
 use serde::Serialize;
 use serde_json::json;
 
+use super::self_test::SelfTest;
 use super::stdout::print;
 use crate::backend::{self, probe_kvm};
+use crate::cli::options::{HostOption, hosts};
 use crate::collect::KernelFiles;
 
 /// Explain what this host and a kernel can do, and how to fix what they cannot
 #[derive(Args, Debug)]
-#[command(after_help = "The exit status is 1 if no command could run in a guest.
+#[command(
+    after_help = "The exit status is 1 if no command could run in a guest, or if the self-test fails.
 
 Examples:
   vmprof doctor
-  vmprof doctor --kernel ~/linux --json")]
+  vmprof doctor --self-test
+  vmprof doctor --kernel ~/linux --json"
+)]
 pub struct Doctor {
     /// The kernel to check, fetching it if need be [default: 6.12, if it is cached]
     #[arg(long, value_name = "K")]
@@ -34,6 +40,14 @@ pub struct Doctor {
     /// The kernel's modules, installed or in a build tree
     #[arg(long, value_name = "DIR", requires = "kernel")]
     modules: Option<PathBuf>,
+
+    /// Also run short workloads whose profile is known, and say whether each comes out right
+    #[arg(long)]
+    self_test: bool,
+
+    /// The host for the self-test [default: auto]
+    #[arg(long, value_parser = hosts(), requires = "self_test", ignore_case = true)]
+    host: Option<HostOption>,
 
     /// Write JSON
     #[arg(long)]
@@ -97,18 +111,39 @@ impl Doctor {
             Err(error) => checks.problem("cache", Status::Failed, error),
         }
         let works = checks.0.iter().all(|check| check.status != Status::Failed);
-        print(&match self.json {
-            true => format!(
-                "{:#}\n",
-                json!({"works": works, "host": host, "checks": checks.0})
-            ),
-            false => text(&checks.0),
+        let self_test = self.self_test.then(|| self.test_itself()).transpose()?;
+        print(&if self.json {
+            let mut report = json!({"works": works, "host": host, "checks": checks.0});
+            if let Some(self_test) = &self_test {
+                report["self_test"] = serde_json::to_value(self_test)?;
+            }
+            format!("{report:#}\n")
+        } else {
+            text(&checks.0) + &self_test.as_ref().map(SelfTest::text).unwrap_or_default()
         })?;
-        Ok(if works {
+        Ok(if works && self_test.is_none_or(|it| it.has_passed()) {
             ExitCode::SUCCESS
         } else {
             ExitCode::FAILURE
         })
+    }
+
+    fn test_itself(&self) -> Result<SelfTest> {
+        let host = self.host.flatten();
+        let host_name = host.map(|it| if it == Host::Kvm { "kvm" } else { "emulated" });
+        let kernel = self.kernel.as_ref().map(|kernel| match kernel {
+            KernelSpec::Path(path) => path.into(),
+            named => named.to_string().into(),
+        });
+        let options: [(_, Option<OsString>); 3] = [
+            ("--host", host_name.map(Into::into)),
+            ("--kernel", kernel),
+            ("--modules", self.modules.clone().map(Into::into)),
+        ];
+        let given = options
+            .into_iter()
+            .filter_map(|(name, value)| Some([name.into(), value?]));
+        SelfTest::run(given.flatten().collect(), &backend::sources(host))
     }
 
     fn check_cache(&self, cache: &Cache, checks: &mut Checks) {

@@ -1,8 +1,9 @@
-//! The subcommands that describe and prepare this host, and run no guest.
+//! The subcommands that describe and prepare this host.
 
 mod doctor;
 mod image;
 mod list;
+mod self_test;
 mod stdout;
 
 use std::process::ExitCode;

@@ -17,6 +17,7 @@ use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 pub use cpu_counters::CpuCounters;
 pub use exec_names::ExecNames;
 pub use process_counters::ProcessCounters;
+pub use ring::Ring;
 pub use switches::SwitchLog;
 
 /// An event that counts nothing, opened for the records that come with it.
@@ -28,7 +29,7 @@ fn cpus() -> std::ops::Range<i32> {
 }
 
 /// Every record of the event will name its task and its time, on the agent's clock.
-fn attributes(event: PerfEvent) -> perf_event_attr {
+pub fn attributes(event: PerfEvent) -> perf_event_attr {
     let mut attributes = perf_event_attr {
         size: sys::PERF_ATTR_SIZE_VER5,
         type_: event.kind,
@@ -45,7 +46,7 @@ fn attributes(event: PerfEvent) -> perf_event_attr {
 }
 
 /// Opens an event on everything that runs on `cpu`.
-fn open(mut attributes: perf_event_attr, cpu: i32, leader: Option<&File>) -> io::Result<File> {
+pub fn open(mut attributes: perf_event_attr, cpu: i32, leader: Option<&File>) -> io::Result<File> {
     let leader = leader.map_or(-1, File::as_raw_fd);
     let flags = sys::PERF_FLAG_FD_CLOEXEC.into();
     // SAFETY: `attributes` is at least as large as its `size` says.
