@@ -1,4 +1,4 @@
-//! Symbols, unwind extents and DWARF in a program from the guest. Seed it with small programs.
+//! Symbols, unwind extents and DWARF in a program from the guest.
 
 #![cfg_attr(not(test), no_main)]
 

@@ -169,7 +169,7 @@ impl Services {
                 "\"{name}\" is gone, since the guest ran out of memory and killed a process: raise --memory"
             )),
             Death::IllegalInstruction if self.cpu_is_emulated => self.say(&format!(
-                "\"{name}\" died of an illegal instruction, and the emulated CPU has nothing past AVX2; if it \
+                "\"{name}\" died of an illegal instruction, and the emulated CPU lacks AVX-512 and AMX; if it \
                  was built with -march=native or target-cpu=native, build it for x86-64-v3"
             )),
             Death::IllegalInstruction => {}

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::support::files::assert_same_as_on_the_host;
 use crate::support::nested::NestedMachine;
 use crate::support::posing::assert_perf_works_on;
 use crate::support::{KERNELS, Ran, Scratch, VMPROF};
@@ -15,19 +14,6 @@ fn the_guests_perf_works_on_recent_processors() {
     for (family, model) in intel.into_iter().chain(amd) {
         for kernel in KERNELS {
             assert_perf_works_on(family, model, kernel);
-        }
-    }
-}
-
-#[test]
-fn random_operations_on_files_end_as_they_do_on_the_host() {
-    for seed in 10..14 {
-        for options in [
-            &["--kernel", "6.1"][..],
-            &["--vcpus", "2"],
-            &["--deterministic"],
-        ] {
-            assert_same_as_on_the_host(seed, 20_000, options);
         }
     }
 }

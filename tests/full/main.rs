@@ -5,5 +5,6 @@ mod install;
 mod intel;
 mod kernels;
 mod soak;
+mod stress;
 #[path = "../guest/support/mod.rs"]
 pub mod support;
