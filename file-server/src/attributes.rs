@@ -22,6 +22,7 @@ const WRITABLE_CACHE_SECONDS: u64 = 1;
 /// How far the stand-in for the host's clock moves at each change.
 const LOGICAL_TICK: Duration = Duration::from_micros(1);
 
+#[derive(Clone)]
 pub struct Attributes {
     caller: Owner,
     root_owner: Owner,
@@ -33,6 +34,7 @@ pub struct Attributes {
 }
 
 /// Timestamps for a deterministic run.
+#[derive(Clone)]
 struct FixedTime {
     boot: Duration,
     now: Duration,

@@ -11,6 +11,7 @@ use crate::tree::Access;
 
 const RECENT_FILES: usize = 64;
 
+#[derive(Clone)]
 pub struct Descriptors {
     /// Opened for data, the last used first.
     recent: VecDeque<(NodeId, Access, Arc<File>)>,
@@ -20,8 +21,9 @@ pub struct Descriptors {
     most_held: usize,
 }
 
+#[derive(Clone)]
 struct Held {
-    handle: File,
+    handle: Arc<File>,
     opens: u64,
     /// The guest took its name, and may use it until it forgets the node.
     is_deleted: bool,
@@ -71,7 +73,7 @@ impl Descriptors {
     fn hold(&mut self, id: NodeId, handle: File) -> Option<&mut Held> {
         (self.has_room() || self.is_held(id)).then(|| {
             self.held.entry(id).or_insert(Held {
-                handle,
+                handle: handle.into(),
                 opens: 0,
                 is_deleted: false,
             })
@@ -107,7 +109,7 @@ impl Descriptors {
                 .find(|(node, ..)| *node == id)
                 .map(|(.., file)| &**file)
         };
-        self.held.get(&id).map(|held| &held.handle).or_else(recent)
+        self.held.get(&id).map(|held| &*held.handle).or_else(recent)
     }
 
     pub fn close(&mut self, id: NodeId) {

@@ -11,7 +11,7 @@ use fuse_backend_rs::abi::fuse_abi::Attr;
 
 use crate::tree::Identity;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LaggingTime {
     pub engine_ns: u64,
     /// The guest's date when the engine's clock was zero.
@@ -20,6 +20,7 @@ pub struct LaggingTime {
 }
 
 /// Each since the Unix epoch.
+#[derive(Clone)]
 struct Change {
     on_host: Duration,
     in_guest: Duration,

@@ -25,7 +25,7 @@ pub const DOT_DOT_POSITION: u64 = 2;
 /// Names with their positions, in order.
 type Listing = Arc<[(u64, OsString)]>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Listings {
     recent: VecDeque<(NodeId, Listing)>,
     unlisted: HashSet<(Identity, OsString)>,

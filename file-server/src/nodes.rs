@@ -48,7 +48,7 @@ impl Link {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Node {
     pub tree: usize,
     pub identity: Identity,
@@ -63,6 +63,7 @@ pub struct Node {
     lookups: u64,
 }
 
+#[derive(Clone)]
 pub struct Nodes {
     nodes: HashMap<NodeId, Node>,
     by_link: HashMap<Link, NodeId>,

@@ -27,6 +27,15 @@ impl FileServer {
         })
     }
 
+    /// A server that goes on from this one's state, without its callback. It opens nothing, so a
+    /// fuzzer can have a new one for each input.
+    pub fn duplicate(&self) -> Self {
+        Self {
+            state: Mutex::new(self.state.lock().clone()),
+            on_first_read: OnceLock::new(),
+        }
+    }
+
     /// Calls `callback` with the inode number, the file and its path in the guest when the guest
     /// first reads a regular file. The guest waits meanwhile. The first callback stands.
     pub fn on_first_read(&self, callback: impl Fn(u64, File, PathBuf) + Send + Sync + 'static) {

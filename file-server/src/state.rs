@@ -10,6 +10,7 @@ use crate::nodes::{NodeId, Nodes};
 use crate::tree::{PseudoFileSystems, Tree};
 use crate::{Error, Folder, Options};
 
+#[derive(Clone)]
 pub struct State {
     pub trees: Vec<Tree>,
     pub pseudo: PseudoFileSystems,

@@ -11,6 +11,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2};
@@ -24,8 +25,9 @@ use crate::{Error, Folder};
 pub const SET_ID_BITS: u32 = libc::S_ISUID | libc::S_ISGID;
 const PATH_MAX: usize = libc::PATH_MAX as usize;
 
+#[derive(Clone)]
 pub struct Tree {
-    top: File,
+    top: Arc<File>,
     pub guest_path: PathBuf,
     pub writable: bool,
 }
@@ -45,7 +47,7 @@ impl Tree {
                 cause,
             })?;
         let tree = Self {
-            top,
+            top: top.into(),
             guest_path: folder.guest,
             writable,
         };
@@ -213,6 +215,7 @@ impl AsFd for Found {
 }
 
 /// Recognises the host's `/proc`, `/sys` and `/dev`, wherever they are mounted.
+#[derive(Clone)]
 pub struct PseudoFileSystems {
     by_device: HashMap<u64, bool>,
     dev_folder: Option<Identity>,

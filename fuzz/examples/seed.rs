@@ -11,7 +11,7 @@ fn main() -> std::io::Result<()> {
     let corpora = [
         ("agent_protocol", agent_streams()),
         ("elf_symbols", programs()),
-        ("file_server", scripts(256)),
+        ("file_server", scripts(64)),
         ("guest_memory", scripts(50)),
         ("kernel_image", images_harness::small_images()),
         ("kernel_tables", scripts(50)),

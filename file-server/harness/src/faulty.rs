@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use file_server::{Deterministic, Options, Share};
+use file_server::Share;
 use fuse_backend_rs::abi::fuse_abi::{
     BatchForgetIn, CreateIn, FallocateIn, ForgetIn, ForgetOne, InitIn, LinkIn, MkdirIn, MknodIn,
     Opcode, OpenIn, ReadIn, Rename2In, RenameIn, SetattrIn, WriteIn,
@@ -224,11 +224,7 @@ pub fn play(script: &[u8]) {
     thread_local!(static HOST: Cell<Option<WatchedHost>> = const { Cell::new(None) });
     // After a panic it is not put back.
     let mut host = HOST.take().unwrap_or_else(WatchedHost::new);
-    let deterministic = script.first().filter(|&byte| byte % 2 == 1);
-    let guest = Guest::new(Options {
-        deterministic: deterministic.map(|_| Deterministic::default()),
-        ..host.options.clone()
-    });
+    let guest = host.new_guest(script.first().is_some_and(|byte| byte % 2 == 1));
     let mut script = Script {
         bytes: script.get(1..).unwrap_or_default(),
         guest: &guest,

@@ -6,10 +6,10 @@ use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::PathBuf;
 
-use file_server::Options;
+use file_server::{Deterministic, FileServer, Options};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 
-use crate::guest::Host;
+use crate::guest::{Guest, Host};
 
 const WRITABLE: [&str; 2] = ["rw", "rw2"];
 const CHANGES: AddWatchFlags = AddWatchFlags::IN_MODIFY
@@ -21,7 +21,8 @@ const CHANGES: AddWatchFlags = AddWatchFlags::IN_MODIFY
 
 pub struct WatchedHost {
     host: Host,
-    pub options: Options,
+    /// Servers that no guest has used: an ordinary and a deterministic one.
+    unused: [Option<FileServer>; 2],
     changes: Inotify,
     /// Each file too, since only its own watch tells of a new link to it.
     untouchable: HashMap<WatchDescriptor, PathBuf>,
@@ -39,12 +40,24 @@ impl WatchedHost {
         let mut watched = Self {
             untouchable: paths.chain([host.path("")]).map(watch).collect(),
             writable: HashMap::new(),
-            options: host.options(),
+            unused: [None, None],
             host,
             changes,
         };
         WRITABLE.into_iter().for_each(|share| watched.watch(share));
         watched
+    }
+
+    pub fn new_guest(&mut self, is_deterministic: bool) -> Guest {
+        let server = self.unused[usize::from(is_deterministic)].get_or_insert_with(|| {
+            let deterministic = is_deterministic.then(Deterministic::default);
+            FileServer::new(Options {
+                deterministic,
+                ..self.host.options()
+            })
+            .unwrap()
+        });
+        Guest(server.duplicate())
     }
 
     fn watch(&mut self, share: &'static str) {
@@ -88,6 +101,7 @@ impl WatchedHost {
                 }
             }
             self.host.make_share(share);
+            self.unused = [None, None];
             self.watch(share);
             while self.changes.read_events().is_ok() {}
         }

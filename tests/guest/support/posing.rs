@@ -36,6 +36,7 @@ pub fn assert_perf_works_on(family: u8, model: u8, kernel: &str) {
     let mut vmprof = scratch.command(VMPROF);
     vmprof.env("VMPROF_QEMU", scratch.path("qemu"));
     vmprof.args(["run", "--host", "emulated", "--cold", "--kernel", kernel]);
+    vmprof.args(["--timeout", "3m"]);
     // kvm_amd needs AMD's name, so the engine puts Intel's on it.
     if family == 6 {
         vmprof.args(["--pmu-model", "intel"]);
