@@ -112,8 +112,9 @@ impl Descriptors {
         self.held.get(&id).map(|held| &*held.handle).or_else(recent)
     }
 
-    pub fn close(&mut self, id: NodeId) {
-        self.held.remove(&id);
+    /// Gives the file that was held, if one was.
+    pub fn close(&mut self, id: NodeId) -> Option<Arc<File>> {
         self.recent.retain(|&(node, ..)| node != id);
+        self.held.remove(&id).map(|held| held.handle)
     }
 }

@@ -1,5 +1,7 @@
 //! Decodes each FUSE request and hands it to the code that answers it.
 
+use std::os::unix::fs::MetadataExt;
+
 use fuse_backend_rs::abi::fuse_abi::{
     BatchForgetIn, CreateIn, ForgetIn, ForgetOne, FsOptions, InHeader, InitIn, InitOut,
     KERNEL_VERSION, LinkIn, MkdirIn, MknodIn, Opcode, OpenIn, ROOT_ID, Rename2In, RenameIn,
@@ -10,6 +12,7 @@ use nix::unistd::UnlinkatFlags;
 
 use crate::nodes::NodeId;
 use crate::state::State;
+use crate::tree::Identity;
 use crate::wire::{Arguments, MAX_TRANSFER, Reply};
 use crate::writing::NewEntry;
 use crate::{Owner, Share};
@@ -192,8 +195,12 @@ impl State {
         mut arguments: Arguments,
     ) -> nix::Result<()> {
         let mut forget = |number, count| {
-            if self.nodes.forget(node_of(share, number), count) {
-                self.descriptors.close(node_of(share, number));
+            let id = node_of(share, number);
+            if self.nodes.forget(id, count)
+                && let Some(Ok(held)) = self.descriptors.close(id).map(|it| it.metadata())
+                && held.nlink() == 0
+            {
+                self.attributes.deleted(Identity::of(&held));
             }
         };
         if matches!(opcode, Opcode::Forget) {

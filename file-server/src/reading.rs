@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,10 +21,15 @@ impl State {
     /// The host file behind a node, provided that it is still the same file.
     pub(super) fn find(&self, id: NodeId) -> nix::Result<Found> {
         self.find_by_name(id).or_else(|failure| {
-            // The host may have moved a folder out of the tree, so only other files outlive their names.
-            let is_folder = self.nodes.get(id)?.identity.kind == libc::S_IFDIR;
-            let kept = self.descriptors.any(id).filter(|_| !is_folder);
-            Found::new(kept.ok_or(failure)?.try_clone().map_err(errno)?)
+            let kept = self.descriptors.any(id).ok_or(failure)?;
+            let found = Found::new(kept.try_clone().map_err(errno)?)?;
+            // The host may have moved a folder out of the tree. One that is deleted stays empty.
+            let may_lead_out = found.metadata.is_dir() && found.metadata.nlink() > 0;
+            if may_lead_out {
+                Err(failure)
+            } else {
+                Ok(found)
+            }
         })
     }
 

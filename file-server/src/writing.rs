@@ -209,15 +209,21 @@ impl State {
     /// Notes that `victim` has lost a name. The guest may still have it open.
     fn removed(&mut self, parent: NodeId, name: Name, victim: Found) -> nix::Result<()> {
         let identity = victim.identity();
-        if victim.metadata.is_dir() || victim.metadata.nlink() <= 1 {
-            self.attributes.deleted(identity);
-            self.nodes.deleted(self.nodes.get(parent)?.tree, identity);
-        }
+        let was_last_name = victim.metadata.is_dir() || victim.metadata.nlink() <= 1;
+        let mut is_held = false;
         if let Some(id) = self.nodes.detach(&Link::new(parent, name))
             && self.nodes.is_remembered(id)
             && self.nodes.get(id)?.identity == identity
         {
             self.descriptors.keep_deleted(id, victim.into_handle());
+            is_held = self.descriptors.is_held(id);
+        }
+        if was_last_name {
+            self.nodes.deleted(self.nodes.get(parent)?.tree, identity);
+            // One that is held keeps its time and owner until the guest forgets it.
+            if !is_held {
+                self.attributes.deleted(identity);
+            }
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ fn the_guests_perf_works_on_recent_processors() {
     }
 }
 
-/// Its clock is the wall clock of an emulator, on which a pause is too long and samples are few.
+/// Its clock is the wall clock of an emulator, whose pauses are so long that they skew the shares.
 #[test]
 fn the_self_test_runs_on_the_kvm_backend() {
     let scratch = Scratch::new();
@@ -28,6 +28,9 @@ fn the_self_test_runs_on_the_kvm_backend() {
         machine.run("vmprof doctor --self-test --kernel /vmlinux --modules /modules || true");
     println!("{report}");
     assert!(report.contains("host kvm, clock wall"));
+    for test in ["user-stacks", "kernel-stacks"] {
+        assert!(report.contains(&format!("pass     {test}")), "{test}");
+    }
 }
 
 #[test]

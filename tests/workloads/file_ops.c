@@ -35,12 +35,13 @@ static void show_bytes(const unsigned char *start, long length) {
     printf("%lx\n", hash);
 }
 
-// What a folder's size and links are is up to each file system.
+// A folder's size and links, and its time once it is removed, are up to each file system.
 static void show_status(long result, const struct stat *status) {
     if (result < 0) return;
     printf("mode %o owner %d:%d", status->st_mode, status->st_uid, status->st_gid);
     if (!S_ISDIR(status->st_mode)) printf(" size %ld links %lu", status->st_size, status->st_nlink);
-    printf(" time %ld\n", status->st_mtime < 1000 ? status->st_mtime : -1);
+    int is_removed = S_ISDIR(status->st_mode) && !status->st_nlink;
+    printf(" time %ld\n", status->st_mtime < 1000 && !is_removed ? status->st_mtime : -1);
 }
 
 static void list(const char *folder) {

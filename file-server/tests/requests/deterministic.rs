@@ -103,3 +103,13 @@ fn a_source_keeps_its_time_and_what_is_written_later_is_newer() {
     guest.write(first, b"again").unwrap();
     assert!(time(second) < time(first) && time(first).0 == BOOT_SECONDS);
 }
+
+#[test]
+fn a_deleted_file_that_is_still_open_does_not_show_the_hosts_time() {
+    let host = Host::new();
+    let guest = guest_of(&host);
+    let top = guest.writable("0");
+    let file = guest.create(top, "made", 0o644).unwrap();
+    guest.ask(Opcode::Unlink, top, &[&text("made")]).unwrap();
+    assert_eq!(guest.attributes(file).unwrap().mtime, BOOT_SECONDS);
+}

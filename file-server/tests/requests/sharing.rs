@@ -99,6 +99,16 @@ fn a_file_follows_its_folders_rename_and_outlives_its_names() {
 }
 
 #[test]
+fn a_removed_folder_that_is_still_open_is_empty_and_has_no_links() {
+    let host = Host::new();
+    let guest = Guest::new(host.options());
+    let (top, folder) = (guest.writable("0"), guest.writable("0/folder"));
+    guest.ask(Opcode::Rmdir, top, &[&text("folder")]).unwrap();
+    assert_eq!(guest.attributes(folder).unwrap().nlink, 0);
+    assert_eq!(guest.create(folder, "new", 0o644), Err(Errno::ENOENT));
+}
+
+#[test]
 fn a_file_that_the_host_replaces_is_a_new_file() {
     let host = Host::new();
     let guest = Guest::new(host.options());

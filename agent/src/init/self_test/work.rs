@@ -11,8 +11,12 @@ use std::time::{Duration, Instant};
 use agent::protocol::self_test::{COUNTED_STEPS, DEPTH};
 
 const PROFILE_TIME: Duration = Duration::from_millis(600);
+/// For a host so slow that its samples take most of that time.
+const MIN_ROUNDS: u64 = 400;
 const WATCH_TIME: Duration = Duration::from_millis(100);
-/// Far more than it takes to read the clock.
+/// As many as there can be samples in that time.
+const REPORTED_STOPS: usize = 500;
+/// More than it usually takes to read the clock, and less than any VM exit.
 const SHORTEST_STOP: Duration = Duration::from_nanos(700);
 
 /// Two instructions a step.
@@ -49,7 +53,7 @@ fn read_zeroes(mut zero: &File, buffer: &mut [u8]) -> io::Result<()> {
 fn rounds() -> io::Result<()> {
     let (zero, mut buffer) = (File::open("/dev/zero")?, vec![0; 256 << 10]);
     let (start, mut round) = (Instant::now(), 0);
-    while start.elapsed() < PROFILE_TIME {
+    while start.elapsed() < PROFILE_TIME || round < MIN_ROUNDS {
         // Of varying length, so that no timer keeps step with them.
         let steps = 30_000 + round * 7919 % 40_000;
         three_quarters(steps);
@@ -60,20 +64,24 @@ fn rounds() -> io::Result<()> {
     Ok(())
 }
 
-/// The usual time for which this thread is stopped. At a high rate most stops are samples.
-fn median_stop() -> Duration {
+/// The times for which this thread is stopped, longest first. The host knows how many were samples.
+#[inline(never)]
+fn watch_stops() -> Vec<Duration> {
     let (start, mut last, mut stops) = (Instant::now(), Duration::ZERO, Vec::new());
     while last < WATCH_TIME {
         let now = start.elapsed();
         stops.extend(Some(now - last).filter(|&gap| gap > SHORTEST_STOP));
         last = now;
     }
-    stops.sort_unstable();
-    stops.get(stops.len() / 2).copied().unwrap_or_default()
+    stops.sort_unstable_by(|one, other| other.cmp(one));
+    stops.truncate(REPORTED_STOPS);
+    stops
 }
 
 pub fn known_profile() -> io::Result<()> {
-    println!("stop_ns {}", median_stop().as_nanos());
+    for (rank, stop) in watch_stops().iter().enumerate() {
+        println!("stop_{rank}_ns {}", stop.as_nanos());
+    }
     let other = thread::spawn(rounds);
     rounds()?;
     other.join().expect("it does not panic")

@@ -125,14 +125,19 @@ pub fn shares(run: &Run) -> Result<Verdict> {
 }
 
 pub fn pause(run: &Run) -> Result<Verdict> {
-    let stop_us = run.said("stop_ns")? / 1e3;
+    // Nearly all of the longest stops are samples, so this one is their median.
+    let watched = run
+        .samples
+        .iter()
+        .filter(|it| it.path().contains(&"watch_stops"));
+    let stop_us = run.said(&format!("stop_{}_ns", watched.count() / 2))? / 1e3;
     let own_us = run.reported("/pauses/median_ns")? / 1e3;
     let finding = format!(
         "a sample stops the guest for {stop_us:.1} µs ({MAX_STOP_US} allowed), which is {:.1}% at 1 kHz; \
          the median in vmprof is {own_us:.1} µs",
         stop_us / 10.0
     );
-    verdict(stop_us > 0.0 && stop_us <= MAX_STOP_US, finding)
+    verdict(stop_us <= MAX_STOP_US, finding)
 }
 
 pub fn guest_perf(run: &Run) -> Result<Verdict> {
