@@ -10,11 +10,11 @@ use fuse_backend_rs::abi::fuse_abi::{
 use nix::errno::Errno;
 use nix::unistd::UnlinkatFlags;
 
+use crate::creating::NewEntry;
 use crate::nodes::NodeId;
 use crate::state::State;
 use crate::tree::Identity;
 use crate::wire::{Arguments, MAX_TRANSFER, Reply};
-use crate::writing::NewEntry;
 use crate::{Owner, Share};
 
 /// The protocol of Linux 5.4, the first with virtio-fs.

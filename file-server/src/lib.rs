@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod attributes;
+mod creating;
 mod descriptors;
 mod dispatch;
 mod error;

@@ -1,43 +1,26 @@
-//! The requests that change a writable folder. Each starts from [`State::find_writable`] or
+//! The requests that change what is in a writable folder. Each starts from [`State::find_writable`] or
 //! [`State::data`], which refuse every other tree.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::Duration;
 
 use fuse_backend_rs::abi::fuse_abi::{
-    AttrOut, EntryOut, FallocateIn, SetattrIn, SetattrValid, WriteIn, WriteOut,
+    AttrOut, FallocateIn, SetattrIn, SetattrValid, WriteIn, WriteOut,
 };
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, FallocateFlags, RenameFlags, fallocate, renameat2};
-use nix::sys::stat::{Mode, SFlag, UtimensatFlags, mkdirat, mknodat, utimensat};
+use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
-use nix::unistd::{UnlinkatFlags, fchownat, linkat, symlinkat, unlinkat};
+use nix::unistd::{UnlinkatFlags, fchownat, unlinkat};
 use rustix::io::{ReadWriteFlags, pwritev2};
 
 use crate::Owner;
 use crate::nodes::{Link, NodeId};
-use crate::reading::entry_of;
 use crate::state::State;
 use crate::tree::{Access, Found, SET_ID_BITS};
 use crate::wire::{Name, errno};
-
-/// What to create.
-#[derive(Clone, Copy)]
-pub enum NewEntry<'a> {
-    Folder {
-        mode: u32,
-    },
-    /// A regular file, FIFO or socket, by the type bits of `mode`.
-    File {
-        mode: u32,
-    },
-    Symlink {
-        target: &'a OsStr,
-    },
-}
 
 fn append(file: &File, data: &[u8]) -> io::Result<usize> {
     Ok(pwritev2(
@@ -48,12 +31,8 @@ fn append(file: &File, data: &[u8]) -> io::Result<usize> {
     )?)
 }
 
-fn passes_on_its_group(folder: &Found) -> bool {
-    folder.metadata.mode() & libc::S_ISGID != 0
-}
-
 impl State {
-    fn find_writable(&self, id: NodeId) -> nix::Result<Found> {
+    pub(super) fn find_writable(&self, id: NodeId) -> nix::Result<Found> {
         if self.is_writable(id) {
             self.find(id)
         } else {
@@ -62,7 +41,11 @@ impl State {
     }
 
     /// Two nodes of one writable tree, as a rename or a hard link needs.
-    fn find_writable_pair(&self, from: NodeId, to: NodeId) -> nix::Result<(Found, Found)> {
+    pub(super) fn find_writable_pair(
+        &self,
+        from: NodeId,
+        to: NodeId,
+    ) -> nix::Result<(Found, Found)> {
         let pair = (self.find_writable(from)?, self.find_writable(to)?);
         let same_tree = self.nodes.get(from)?.tree == self.nodes.get(to)?.tree;
         if same_tree {
@@ -70,127 +53,6 @@ impl State {
         } else {
             Err(Errno::EXDEV)
         }
-    }
-
-    pub(super) fn create(
-        &mut self,
-        parent: NodeId,
-        name: Name,
-        new: NewEntry,
-        creator: Owner,
-    ) -> nix::Result<EntryOut> {
-        let folder = self.find_writable(parent)?;
-        let mode = match new {
-            NewEntry::Folder { mode } => {
-                mkdirat(&folder, name.get(), Mode::S_IRWXU)?;
-                Some(if passes_on_its_group(&folder) {
-                    mode | libc::S_ISGID
-                } else {
-                    mode
-                })
-            }
-            NewEntry::File { mode } => {
-                let kind = SFlag::from_bits_truncate(mode & libc::S_IFMT);
-                if ![SFlag::S_IFREG, SFlag::S_IFIFO, SFlag::S_IFSOCK].contains(&kind) {
-                    return Err(Errno::EPERM);
-                }
-                mknodat(&folder, name.get(), kind, Mode::S_IRUSR | Mode::S_IWUSR, 0)?;
-                Some(mode)
-            }
-            NewEntry::Symlink { target } => {
-                symlinkat(target, &folder, name.get()).map(|()| None)?
-            }
-        };
-        let found = folder.child(name)?;
-        self.nodes.detach(&Link::new(parent, name));
-        self.adopt(parent, &folder, &found, mode, creator)?;
-        self.added(parent, &folder, name)
-    }
-
-    /// Answers `TMPFILE`.
-    pub(super) fn create_unnamed(
-        &mut self,
-        parent: NodeId,
-        mode: u32,
-        creator: Owner,
-    ) -> nix::Result<EntryOut> {
-        let folder = self.find_writable(parent)?;
-        if !self.descriptors.has_room() {
-            return Err(Errno::EMFILE);
-        }
-        let found = folder.new_unnamed()?;
-        self.adopt(parent, &folder, &found, Some(mode), creator)?;
-        let (id, found) = (self.nodes.add_unnamed(parent, &found)?, found.refreshed()?);
-        let entry = entry_of(id, self.describe(id, Some(&found)));
-        self.nodes.remember(id);
-        self.descriptors.keep_deleted(id, found.into_handle());
-        Ok(entry)
-    }
-
-    /// Gives a file that has just been made in `folder` its owner, mode and time.
-    fn adopt(
-        &mut self,
-        parent: NodeId,
-        folder: &Found,
-        found: &Found,
-        mode: Option<u32>,
-        mut owner: Owner,
-    ) -> nix::Result<()> {
-        // Whatever is known under this identity belongs to a file that the host has deleted.
-        self.attributes.deleted(found.identity());
-        self.nodes
-            .deleted(self.nodes.get(parent)?.tree, found.identity());
-        if passes_on_its_group(folder) {
-            owner.gid = self.attributes.owner(&folder.metadata, true).gid;
-        }
-        self.set_owner(found, owner);
-        if let Some(mode) = mode {
-            // The guest has applied its umask, and the host's must not count. File systems
-            // without modes, such as FAT, refuse this.
-            found.set_mode(mode).ok();
-        }
-        self.attributes.modified(found.identity(), None);
-        Ok(())
-    }
-
-    /// Answers `CREATE`, which unless it is exclusive accepts a file that the host made since the
-    /// guest last looked.
-    pub(super) fn create_or_open(
-        &mut self,
-        parent: NodeId,
-        name: Name,
-        mode: u32,
-        flags: i32,
-        creator: Owner,
-    ) -> nix::Result<EntryOut> {
-        let new = NewEntry::File {
-            mode: libc::S_IFREG | (mode & !libc::S_IFMT),
-        };
-        match self.create(parent, name, new, creator) {
-            // This makes the guest look the name up again, and check its permissions.
-            Err(Errno::EEXIST) if flags & libc::O_EXCL == 0 => Err(Errno::ESTALE),
-            created => created,
-        }
-    }
-
-    pub(super) fn link(&mut self, id: NodeId, parent: NodeId, name: Name) -> nix::Result<EntryOut> {
-        let (file, folder) = self.find_writable_pair(id, parent)?;
-        linkat(
-            AT_FDCWD,
-            &file.alias(),
-            &folder,
-            name.get(),
-            AtFlags::AT_SYMLINK_FOLLOW,
-        )?;
-        self.nodes.attach(Link::new(parent, name), id);
-        self.added(parent, &folder, name)
-    }
-
-    fn added(&mut self, parent: NodeId, folder: &Found, name: Name) -> nix::Result<EntryOut> {
-        self.attributes.modified(folder.identity(), None);
-        let entry = self.entry(parent, name, &folder.child(name)?)?;
-        self.nodes.remember(NodeId(entry.nodeid));
-        Ok(entry)
     }
 
     pub(super) fn remove(
@@ -365,7 +227,7 @@ impl State {
     }
 
     /// Gives the file to `owner` on the host if we may, and else only in the guest's view.
-    fn set_owner(&mut self, found: &Found, owner: Owner) {
+    pub(super) fn set_owner(&mut self, found: &Found, owner: Owner) {
         let mode = found.metadata.mode();
         let (uid, gid) = (Some(owner.uid.into()), Some(owner.gid.into()));
         let given = self.attributes.can_give_files_away()

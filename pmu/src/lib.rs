@@ -12,6 +12,7 @@ mod notice;
 mod perf;
 mod platform;
 mod rings;
+mod scaling;
 mod source;
 mod vcpu;
 

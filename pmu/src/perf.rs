@@ -10,6 +10,7 @@ use perf_event_open_sys::perf_event_open;
 
 use crate::cores::HYBRID_TYPES;
 use crate::event::{Counter, Rings};
+use crate::scaling::{Reading, Scaler};
 
 /// A period that is not reached in days.
 const NEVER: u64 = 1 << 56;
@@ -226,10 +227,7 @@ impl PerfCounter {
 
     /// The share of its time for which the host gave the event a counter.
     pub(crate) fn coverage(&self) -> f64 {
-        match self.scaler.last {
-            Reading { enabled_ns: 0, .. } => 1.0,
-            last => last.running_ns as f64 / last.enabled_ns as f64,
-        }
+        self.scaler.coverage()
     }
 
     fn set_enabled(&mut self, enabled: bool) -> io::Result<()> {
@@ -245,69 +243,9 @@ impl PerfCounter {
     }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Reading {
-    count: u64,
-    enabled_ns: u64,
-    running_ns: u64,
-}
-
-impl Reading {
-    /// Adds another kind of core. All kinds are enabled together, and run in turns.
-    fn with(self, other: Self) -> Self {
-        let enabled_ns = self.enabled_ns.max(other.enabled_ns);
-        Self {
-            count: self.count + other.count,
-            enabled_ns,
-            running_ns: enabled_ns.min(self.running_ns + other.running_ns),
-        }
-    }
-}
-
-/// Makes up for the time in which the host lent the event's counter to others.
-#[derive(Default)]
-struct Scaler {
-    last: Reading,
-    reported: u64,
-}
-
-impl Scaler {
-    /// Scales the whole count, as perf does: a short stretch alone would magnify its noise. The
-    /// estimate can fall, and then nothing is reported until it has caught up.
-    fn advance(&mut self, now: Reading) -> u64 {
-        self.last = now;
-        let estimate = (u128::from(now.count) * u128::from(now.enabled_ns))
-            .checked_div(now.running_ns.into())
-            .map_or(0, |scaled| u64::try_from(scaled).unwrap_or(u64::MAX));
-        let events = estimate.saturating_sub(self.reported);
-        self.reported += events;
-        events
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_multiplexed_count_is_scaled_and_never_runs_backwards() {
-        let mut scaler = Scaler::default();
-        let readings = [
-            (0, 10, 0),
-            (100, 20, 10),
-            (100, 30, 10),
-            (110, 40, 20),
-            (500, 50, 25),
-        ];
-        let events = readings.map(|(count, enabled_ns, running_ns)| {
-            scaler.advance(Reading {
-                count,
-                enabled_ns,
-                running_ns,
-            })
-        });
-        assert_eq!(events, [0, 200, 100, 0, 700]);
-    }
 
     #[test]
     fn a_hybrid_host_counts_on_each_kind_of_core() {
@@ -320,13 +258,6 @@ mod tests {
         assert_eq!(configs(Counter::Instructions, &[]), [1]);
         assert_eq!(configs(Counter::Raw(0xc0), &[4, 10]), [0xc0]);
         assert_eq!(configs(Counter::TaskClock, &[4, 10]), [1]);
-
-        let [large, small] = [(900, 30), (100, 70)].map(|(count, running_ns)| Reading {
-            count,
-            enabled_ns: 100,
-            running_ns,
-        });
-        assert_eq!(Scaler::default().advance(large.with(small)), 1000);
     }
 
     #[test]
