@@ -1,12 +1,12 @@
 //! The cache's entries that are made from other files. Each has a checksum beside it, and is made
 //! again if it no longer matches.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::Cache;
 use crate::cache::{DAY, age, remove};
@@ -14,6 +14,7 @@ use crate::error::{During, Error};
 
 /// Each rebuild of a user's kernel leaves derived files behind, so unused ones expire.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(14 * 86_400);
+const COARSEST_FILE_TIME_SECONDS: i64 = 2;
 const READ_BYTES: usize = 256 << 10;
 
 struct Entry {
@@ -39,10 +40,32 @@ impl Entry {
         if !mark_used(&self.checksum_file) {
             return Condition::Unchecked;
         }
-        match (fs::read(&self.checksum_file), checksum(&self.path)) {
-            (Ok(expected), Ok(found)) if expected == found.as_bytes() => Condition::Whole,
-            _ => Condition::Damaged,
+        let noted = fs::read_to_string(&self.checksum_file).unwrap_or_default();
+        let (expected, checked_state) = noted.split_once(' ').unwrap_or((&noted, ""));
+        // Reading a kernel takes a tenth of a start, so one that nothing has touched since it was last
+        // read is believed. Postponing its expiry touches it once a day.
+        let state = settled_state(&self.path);
+        if state.as_deref() == Some(checked_state) {
+            return Condition::Whole;
         }
+        if !checksum(&self.path).is_ok_and(|found| found == expected) {
+            return Condition::Damaged;
+        }
+        if let Some(state) = state {
+            // In a read-only cache it is read each time.
+            let _ = self.note(&format!("{expected} {state}"));
+        }
+        Condition::Whole
+    }
+
+    fn note(&self, text: &str) -> io::Result<()> {
+        let folder = self.checksum_file.parent().unwrap_or(&self.path);
+        let readable = Permissions::from_mode(0o666);
+        let mut file = tempfile::Builder::new()
+            .permissions(readable)
+            .tempfile_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        Ok(file.persist(&self.checksum_file).map(drop)?)
     }
 }
 
@@ -89,39 +112,50 @@ impl Cache {
         }
         remove_expired(&folder);
         let staging = self.staging(&name)?;
-        let [staged, its_checksum, old] =
-            ["entry", "crc32", "old"].map(|it| staging.path().join(it));
+        let [staged, old] = ["entry", "old"].map(|it| staging.path().join(it));
         build(&staged)?;
-        checksum(&staged)
-            .and_then(|sum| fs::write(&its_checksum, sum))
-            .writing_cache(self.dir())?;
+        let sum = checksum(&staged).writing_cache(self.dir())?;
         // A rename replaces only a file with a file.
         if entry.path.is_dir() || staged.is_dir() && entry.path.exists() {
             self.publish(&entry.path, &old)?;
         }
         self.publish(&staged, &entry.path)?;
-        self.publish(&its_checksum, &entry.checksum_file)?;
+        entry.note(&sum).writing_cache(self.dir())?;
         Ok(entry.path)
     }
 }
 
+fn walk(path: &Path) -> impl Iterator<Item = walkdir::Result<walkdir::DirEntry>> {
+    walkdir::WalkDir::new(path).sort_by_file_name().into_iter()
+}
+
 fn checksum(path: &Path) -> io::Result<String> {
     let (mut sum, mut buffer) = (crc32fast::Hasher::new(), vec![0; READ_BYTES]);
-    for found in walkdir::WalkDir::new(path).sort_by_file_name() {
+    for found in walk(path) {
         let found = found?;
-        let (is_inside, metadata) = (found.depth() > 0, found.metadata()?);
-        if is_inside {
+        if found.depth() > 0 {
             sum.update(found.file_name().as_bytes());
         }
-        // A module that is shared with its build tree is the user's own, and can be very large.
-        if metadata.is_file() && !(is_inside && metadata.nlink() > 1) {
+        if found.file_type().is_file() {
             let mut file = File::open(found.path())?;
             while let length @ 1.. = file.read(&mut buffer)? {
                 sum.update(&buffer[..length]);
             }
         }
     }
-    Ok(format!("{:08x}\n", sum.finalize()))
+    Ok(format!("{:08x}", sum.finalize()))
+}
+
+/// Text that any later write changes. There is none for files so new that a write might get the
+/// same time.
+fn settled_state(path: &Path) -> Option<String> {
+    let settled = UNIX_EPOCH.elapsed().ok()?.as_secs().cast_signed() - COARSEST_FILE_TIME_SECONDS;
+    let mut sum = crc32fast::Hasher::new();
+    for found in walk(path) {
+        let it = (found.ok()?.metadata().ok()).filter(|it| it.ctime() < settled)?;
+        sum.update(format!("{:?}", (it.ino(), it.size(), it.ctime(), it.ctime_nsec())).as_bytes());
+    }
+    Some(format!("{:08x}", sum.finalize()))
 }
 
 /// Without the sync, a power cut could leave an empty file under the final name for good.
@@ -201,6 +235,16 @@ mod tests {
             fs::write(put(&cache, "key"), damaged).unwrap();
             assert_eq!(fs::read(put(&cache, "key")).unwrap(), b"key");
         }
+
+        std::thread::sleep(Duration::from_secs(3));
+        let believed = put(&cache, "key");
+        assert!(
+            fs::read_to_string(believed.with_extension("crc32"))
+                .unwrap()
+                .contains(' ')
+        );
+        fs::write(believed, "kez").unwrap();
+        assert_eq!(fs::read(put(&cache, "key")).unwrap(), b"key");
 
         let file_in_folder = || {
             let make =
