@@ -20,10 +20,10 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup component add clippy rustfmt
-      - name: Build, and fail if this runner has no hardware KVM
+      - name: Build, and fail unless vmprof works on this runner's hardware KVM
         run: |
           make build
-          target/release/vmprof run --host kvm -- true
+          target/release/vmprof doctor --self-test --host kvm
       - run: .ci/run
       - name: Gate one run against another, on hardware
         run: |

@@ -66,20 +66,20 @@ impl Mirror {
     }
 
     fn vmprof(&self, arguments: &str, settings: &[(&str, &str)]) -> Output {
-        let mut unshare = Command::new("/usr/bin/unshare");
-        unshare
-            .args(["--map-root-user", "--root"])
-            .arg(self.home.path("root"));
-        unshare
-            .arg("/vmprof")
-            .args(arguments.split(' '))
-            .env_clear();
-        unshare.envs([("HOME", "/"), ("PATH", "/usr/bin:/bin")]);
-        unshare.envs([
+        // A container's root may not make a user namespace, and needs none.
+        let mut chroot = Command::new("/usr/sbin/chroot");
+        if !nix::unistd::geteuid().is_root() {
+            chroot = Command::new("/usr/bin/unshare");
+            chroot.args(["--map-root-user", "/usr/sbin/chroot"]);
+        }
+        chroot.arg(self.home.path("root")).arg("/vmprof");
+        chroot.args(arguments.split(' ')).env_clear();
+        chroot.envs([("HOME", "/"), ("PATH", "/usr/bin:/bin")]);
+        chroot.envs([
             ("VMPROF_MIRROR", &*self.address),
             ("VMPROF_KEYRING", "/keyring.gpg"),
         ]);
-        unshare.envs(settings.iter().copied()).output().unwrap()
+        chroot.envs(settings.iter().copied()).output().unwrap()
     }
 
     #[track_caller]
