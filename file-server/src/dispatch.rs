@@ -139,7 +139,7 @@ impl State {
                 reply.put(entry);
                 reply.put(self.open(NodeId(entry.nodeid), flags)?);
             }
-            Opcode::Open if share == Share::Writable => {
+            Opcode::Open if share == Share::Writable && self.follows_opens() => {
                 reply.put(self.open(id, arguments.take::<OpenIn>()?.flags)?);
             }
             Opcode::Release => self.descriptors.released(id),
