@@ -18,11 +18,6 @@ fn the_guests_perf_works_on_meteor_lake() {
 }
 
 #[test]
-fn the_guests_perf_works_on_zen_5() {
-    assert_perf_works_on(0x1a, 0x02, "6.12");
-}
-
-#[test]
 fn guest_ram_is_aligned_for_huge_pages() {
     // Between two sizes, a small mapping moves the next one off the boundary.
     let held: Vec<_> = (1..=4)

@@ -74,7 +74,7 @@ fn bad_options_get_one_line_and_lose_no_recording() {
     without_qemu
         .args(["record", "--host", "emulated", "true"])
         .env("VMPROF_CACHE", cache_without_qemu)
-        .env("PATH", "/nowhere");
+        .envs([("PATH", "/nowhere"), ("VMPROF_MIRROR", "/nowhere")]);
     assert_refused(
         Ran::of(without_qemu.env_remove("VMPROF_QEMU")),
         &["install", "qemu-system-x86"],
