@@ -37,7 +37,7 @@ test:
 test-full: test
 	scripts/install-packages $(FULL_PACKAGES)
 	$(CARGO) test --locked --workspace --test full -- --test-threads 1
-	$(CARGO) test --locked --workspace --test kernel_steps -- --ignored
+	$(CARGO) test --locked --workspace --test guest --test kernel_steps -- --ignored
 
 bench:
 	scripts/install-packages $(FULL_PACKAGES)

@@ -8,6 +8,7 @@ use crate::support::posing::assert_perf_works_on;
 use crate::support::{Scratch, VMPROF};
 
 #[test]
+#[ignore = "one kernel for each case is enough for `make test`; `make test-full` runs this"]
 fn the_guests_perf_works_on_alder_lake() {
     assert_perf_works_on(6, 0x97, "6.1");
 }

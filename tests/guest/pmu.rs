@@ -114,6 +114,7 @@ fn intel_driver(kernel: &str) {
 }
 
 #[test]
+#[ignore = "one kernel for each case is enough for `make test`; `make test-full` runs this"]
 fn amd_driver_on_6_1() {
     amd_driver("6.1");
 }
@@ -129,6 +130,7 @@ fn intel_driver_on_6_1() {
 }
 
 #[test]
+#[ignore = "one kernel for each case is enough for `make test`; `make test-full` runs this"]
 fn intel_driver_on_6_12() {
     intel_driver("6.12");
 }
