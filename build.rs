@@ -1,13 +1,13 @@
-//! Builds the two static programs that vmprof carries: the guest's agent and the emulated host's
-//! engine. A nested build is the only way to give them their own flags under `cargo install`.
+//! Builds what vmprof carries: the guest's agent and the emulated host's engine, which are static, and
+//! QEMU's plugin. A nested build is the only way to give them their own flags under `cargo install`.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
-const FLAGS: [&str; 2] = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
-const SOURCES: [&str; 9] = [
+const STATIC: [&str; 2] = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
+const SOURCES: [&str; 11] = [
     "agent",
     "emulated-host/init",
     "engine",
@@ -16,11 +16,12 @@ const SOURCES: [&str; 9] = [
     "pmu",
     "protocol",
     "sampler",
+    "simulator",
+    "simulator/plugin",
     "vmm",
 ];
 
 fn main() {
-    let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     assert!(
         variable("TARGET").starts_with("x86_64-unknown-linux"),
         "vmprof needs x86-64 Linux"
@@ -39,42 +40,59 @@ fn main() {
         .unwrap_or(&out_dir)
         .join("vmprof-embedded");
 
+    let programs = ["--bins", "--package=agent", "--package=emulated-init"];
+    let plugin = ["--package=simulator-plugin"];
+    let is_built = std::thread::scope(|scope| {
+        // Each has its own folder, or the two sets of flags would make each other's work stale.
+        let plugin = scope.spawn(|| {
+            let files = ["libsimulator_plugin.so"];
+            build(&plugin, &[], &target_dir.join("plugin"), &files, &out_dir)
+        });
+        let files = ["vmprof-agent", "vmprof-engine"];
+        build(&programs, &STATIC, &target_dir, &files, &out_dir) & plugin.join().unwrap_or(false)
+    });
+    if !is_built {
+        let why = if has_static_glibc() {
+            "the agent, the engine or the plugin failed to build"
+        } else {
+            "vmprof needs a static glibc (libc.a): install glibc-static on Fedora and RHEL, \
+             glibc-devel-static on SUSE, or libc6-dev on Debian and Ubuntu"
+        };
+        println!("cargo::error={why}");
+    }
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"))
+}
+
+/// Builds `targets` in `target_dir`, and copies their `files` to `out_dir`.
+fn build(
+    targets: &[&str],
+    flags: &[&str],
+    target_dir: &Path,
+    files: &[&str],
+    out_dir: &Path,
+) -> bool {
     let mut cargo = Command::new(variable("CARGO"));
     cargo
-        .args([
-            "build",
-            "--locked",
-            "--profile=guest",
-            "--bins",
-            "--target",
-            TARGET,
-        ])
-        .args(["--package=agent", "--package=emulated-init"])
-        .env("CARGO_TARGET_DIR", &target_dir)
-        .env("CARGO_BUILD_BUILD_DIR", &target_dir)
-        .env("CARGO_ENCODED_RUSTFLAGS", FLAGS.join("\x1f"))
+        .args(["build", "--locked", "--profile=guest", "--target", TARGET])
+        .args(targets)
+        .env("CARGO_TARGET_DIR", target_dir)
+        .env("CARGO_BUILD_BUILD_DIR", target_dir)
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
     if variable("PROFILE") == "debug" {
         cargo
             .env("CARGO_PROFILE_GUEST_LTO", "off")
             .env("CARGO_PROFILE_GUEST_INCREMENTAL", "true");
     }
-    let status = cargo.status().expect("cargo can be started");
-    if !status.success() {
-        let why = if has_static_glibc() {
-            "the agent or the engine failed to build"
-        } else {
-            "vmprof needs a static glibc (libc.a): install glibc-static on Fedora and RHEL, \
-             glibc-devel-static on SUSE, or libc6-dev on Debian and Ubuntu"
-        };
-        println!("cargo::error={why}");
-        return;
+    let is_built = cargo.status().expect("cargo can be started").success();
+    for file in files.iter().filter(|_| is_built) {
+        let built = target_dir.join(TARGET).join("guest").join(file);
+        std::fs::copy(built, out_dir.join(file)).expect("the built file can be copied");
     }
-
-    for program in ["vmprof-agent", "vmprof-engine"] {
-        let built = target_dir.join(TARGET).join("guest").join(program);
-        std::fs::copy(built, out_dir.join(program)).expect("the built program can be copied");
-    }
+    is_built
 }
 
 /// The compiler prints a bare name for a file that it cannot find.

@@ -12,6 +12,7 @@ use pmu::event::EventSpec;
 use profile::{Clock, Host};
 use protocol::{CounterSpec, PmuOffer};
 use sampler::Sampling;
+use simulator::Geometry;
 
 /// The fields are named after the options, whose help describes them.
 #[derive(Clone)]
@@ -29,6 +30,8 @@ pub struct RunConfig {
     pub memory: u64,
     pub pmu: PmuOffer,
     pub task_clock_cycles: bool,
+    pub simulate: bool,
+    pub cache: Option<Geometry>,
     pub root: Option<PathBuf>,
     pub rw: Vec<PathBuf>,
     pub disk: Vec<DiskOption>,
@@ -60,7 +63,7 @@ impl RunConfig {
 /// What a subcommand measures. The default is nothing.
 #[derive(Clone, Default)]
 pub struct Measurement {
-    /// Those of a recording, in order.
+    /// Those that are sampled or counted, in order.
     pub events: Vec<EventSpec>,
     pub sampling: Option<Sampling>,
     pub counters: CounterSpec,

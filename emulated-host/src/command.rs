@@ -11,6 +11,7 @@ use emulated_init::window::{DOORBELL_PORT, WINDOW_BYTES, WINDOW_SLOT};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::faults::Workarounds;
+use crate::plugin::Plugin;
 use crate::{Clock, Qemu};
 
 /// Without fast string moves, libc and the kernel copy by words, which emulates eight times faster.
@@ -52,6 +53,7 @@ pub struct Connections<'a> {
     pub log: &'a File,
     pub window: &'a File,
     pub monitor: BorrowedFd<'a>,
+    pub plugin: Option<&'a Plugin>,
 }
 
 /// A file in memory, so that nothing is left on disk however vmprof ends.
@@ -71,6 +73,7 @@ impl Hardware {
     /// A machine that waits for its monitor, and the descriptors that it must inherit.
     pub fn command(&self, contents: &Contents, to: &Connections) -> (Command, Vec<i32>) {
         let mut inherited = vec![to.monitor.as_raw_fd()];
+        inherited.extend(to.plugin.into_iter().flat_map(Plugin::descriptors));
         let mut path = |file: &File| {
             inherited.push(file.as_raw_fd());
             format!("/proc/self/fd/{}", file.as_raw_fd())
@@ -98,6 +101,11 @@ impl Hardware {
         );
         let mut qemu = self.qemu.command();
         qemu.args(options.split_whitespace())
+            .args(
+                to.plugin
+                    .into_iter()
+                    .flat_map(|it| it.arguments.split_whitespace()),
+            )
             .args(self.clock.qemu_arguments());
         match *contents {
             Contents::Boot {

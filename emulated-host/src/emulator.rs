@@ -15,7 +15,7 @@ use crate::command::{Contents, Hardware, memory_file};
 use crate::faults::Workarounds;
 use crate::machine::Machine;
 use crate::snapshot::{Key, Manifest, Snapshot, Unusable, digest};
-use crate::{Clock, Error, News, Qemu, Snapshots, injection};
+use crate::{Clock, Error, News, Qemu, Simulation, Snapshots, injection, nmi};
 
 const MIB: u64 = 1 << 20;
 
@@ -52,6 +52,7 @@ pub struct Emulator {
     hardware: Hardware,
     kernel: Kernel,
     engine: &'static [u8],
+    simulation: Option<Simulation>,
 }
 
 /// Who answers the engine, and who hears the news.
@@ -95,19 +96,32 @@ impl Emulator {
         clock: Clock,
         vcpus: u8,
         guest_memory_bytes: u64,
+        simulation: Option<Simulation>,
     ) -> Result<Self, Error> {
         let qemu = Qemu::choose(cache)?;
+        if simulation.is_some() && !qemu.version.loads_the_plugin() {
+            return Err(Error::CannotSimulate(
+                qemu.unfit_for("lacks what simulated counters need"),
+            ));
+        }
+        // The simulator follows one CPU.
+        let threads = if simulation.is_some() && clock == Clock::Wall {
+            1
+        } else {
+            vcpus
+        };
         // Beside the guest: the host's kernel, the engine, and page tables for both.
         let ram_mib = (guest_memory_bytes + guest_memory_bytes / 32) / MIB + 384;
         Ok(Self {
             hardware: Hardware {
-                workarounds: Workarounds::new(qemu.version, clock, vcpus),
+                workarounds: Workarounds::new(qemu.version, clock, threads),
                 qemu,
                 clock,
                 ram_bytes: ram_mib.saturating_mul(MIB),
             },
             kernel: cache.emulated_host_kernel()?,
             engine,
+            simulation,
         })
     }
 
@@ -196,7 +210,7 @@ impl Emulator {
         peer: Peer,
     ) -> Result<(), Failure> {
         info!("restoring the emulated host from a snapshot");
-        let machine = Machine::new(&self.hardware, &Contents::Restore { ram })?;
+        let machine = Machine::new(&self.hardware, &Contents::Restore { ram }, self.simulation)?;
         attempt(machine, |machine| {
             machine.load(Some(&manifest.state))?;
             if !is_whole() {
@@ -212,23 +226,23 @@ impl Emulator {
         info!(for_snapshot, "booting the emulated host");
         (peer.tell)(News::Booting { for_snapshot });
         let (initramfs, is_patched) = self.initramfs()?;
-        let new_machine = |ram| {
+        let new_machine = |ram, simulation| {
             let (kernel, initramfs) = (&self.kernel.elf, &initramfs);
             let contents = Contents::Boot {
                 kernel,
                 initramfs,
                 ram,
             };
-            Machine::new(&self.hardware, &contents)
+            Machine::new(&self.hardware, &contents, simulation)
         };
         if matches!(start, Start::Boot) {
             self.warn_unless_patched(is_patched, peer);
-            return attempt(new_machine(None)?, |machine| {
+            return attempt(new_machine(None, self.simulation)?, |machine| {
                 machine.load(None).and_then(|()| machine.run(peer.service))
             });
         }
         let ram = memory_file("ram", self.hardware.ram_bytes)?;
-        let state = attempt(new_machine(Some(&ram))?, |machine| {
+        let state = attempt(new_machine(Some(&ram), None)?, |machine| {
             machine.load(None).and_then(|()| machine.boot(peer.service))
         })?;
         let Some(state) = state else {
@@ -262,6 +276,11 @@ impl Emulator {
         let vmlinux = unsafe { Mmap::map(&vmlinux) }?;
         let patched = (modules.last_mut())
             .and_then(|kvm_amd| injection::exit_after_each(&mut kvm_amd.bytes, &vmlinux));
+        if self.simulation.is_some() {
+            (modules.last_mut())
+                .and_then(|kvm_amd| nmi::end_run_at_each(&mut kvm_amd.bytes))
+                .ok_or_else(|| Error::UnknownKvm(self.kernel.release.clone()))?;
+        }
         let settings = postcard::to_stdvec(&self.hardware.workarounds.settings)
             .expect("plain data serialises into a vector");
         let mut more = Initramfs::new();

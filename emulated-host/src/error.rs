@@ -18,6 +18,12 @@ pub enum Error {
     NoQemu(NotFetched),
     #[error("{} does not run; reinstall QEMU", .0.display())]
     BrokenQemu(PathBuf),
+    #[error("{0}")]
+    CannotSimulate(String),
+    #[error(
+        "the emulated host cannot simulate counters with the kvm_amd of Linux {0}; update vmprof"
+    )]
+    UnknownKvm(String),
     #[error("the emulated host has no kernel of its own: {0}")]
     Kernel(images::Error),
     #[error("cannot start {}: {cause}", path.display())]

@@ -32,6 +32,11 @@ impl Version {
         (Self(8, 0)..Self(9, 2)).contains(&self)
     }
 
+    /// These have version 4 of the interface for plugins, and let one read registers at any time.
+    pub fn loads_the_plugin(self) -> bool {
+        (Self(9, 2)..Self(10, 1)).contains(&self)
+    }
+
     /// What can still go wrong under this version, whatever vmprof does.
     pub fn open_fault(self) -> Option<&'static str> {
         if self.garbles_flags() {

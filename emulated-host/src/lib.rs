@@ -14,6 +14,8 @@ mod injection;
 mod machine;
 mod monitor;
 mod news;
+mod nmi;
+mod plugin;
 mod qemu;
 mod snapshot;
 
@@ -22,5 +24,6 @@ pub use emulator::{Emulator, Guest, Start};
 pub use error::{Death, Error, NotFetched};
 pub use faults::adaptations_to_this_cpu;
 pub use news::News;
+pub use plugin::Simulation;
 pub use qemu::{Origin, Qemu};
 pub use snapshot::{Snapshots, StoredSnapshot, Unusable};

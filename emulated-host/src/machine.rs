@@ -6,8 +6,8 @@ use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-use emulated_init::window::WINDOW_BYTES;
-use memmap2::MmapMut;
+use emulated_init::window::{BOARD_OFFSET, WINDOW_BYTES};
+use memmap2::{MmapMut, MmapOptions};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::unistd::setsid;
 use protocol::{Call, Service, TiedChild, frame};
@@ -16,8 +16,9 @@ use tracing::debug;
 use crate::command::{Connections, Contents, Hardware, memory_file};
 use crate::doorbell::Doorbell;
 use crate::monitor::Monitor;
+use crate::plugin::{Plugin, Simulation};
 use crate::snapshot::State;
-use crate::{Death, Error};
+use crate::{Death, Error, nmi};
 
 const PATIENCE_MS: u8 = 100;
 /// Three minutes of those waits. A live engine polls many times a second.
@@ -36,12 +37,19 @@ pub struct Machine {
 
 impl Machine {
     /// The machine executes nothing until it is told to run.
-    pub fn new(hardware: &Hardware, contents: &Contents) -> Result<Self, Error> {
+    pub fn new(
+        hardware: &Hardware,
+        contents: &Contents,
+        simulation: Option<Simulation>,
+    ) -> Result<Self, Error> {
         let log = memory_file("log", 0)?;
         fcntl(&log, FcntlArg::F_SETFL(OFlag::O_APPEND)).map_err(io::Error::from)?;
         let window = memory_file("window", WINDOW_BYTES as u64)?;
         let (doorbell, (monitor, qemus_end)) = (Doorbell::new()?, Monitor::new()?);
+        let plugin = |it| Plugin::new(it, memory_file("plugin", 0)?, &window, hardware.ram_bytes);
+        let plugin = simulation.map(plugin).transpose()?;
         let connections = Connections {
+            plugin: plugin.as_ref(),
             log: &log,
             window: &window,
             monitor: qemus_end.as_fd(),
@@ -64,7 +72,7 @@ impl Machine {
             monitor,
             doorbell,
             // SAFETY: only QEMU shares this file, and it stands still while we use the mapping.
-            window: unsafe { MmapMut::map_mut(&window) }?,
+            window: unsafe { MmapOptions::new().len(BOARD_OFFSET).map_mut(&window) }?,
             log,
             has_job: false,
         })
@@ -171,6 +179,7 @@ fn excerpt(log: &mut File) -> String {
         .lines()
         .take_while(|line| !line.contains("Attempted to kill init"));
     lines
+        .filter(|line| !nmi::COMPLAINTS.iter().any(|it| line.contains(it)))
         .take(LOG_LINES)
         .map(|line| format!("\n  {}", line.trim_end()))
         .collect()

@@ -102,15 +102,16 @@ impl Qemu {
 
     /// What can go wrong under this QEMU, a semicolon, and how to get a better one.
     pub fn warning(&self) -> Option<String> {
-        let fault = self.version.open_fault()?;
-        let number = self.version_text.split(' ').next()?;
+        Some(self.unfit_for(self.version.open_fault()?))
+    }
+
+    pub(crate) fn unfit_for(&self, fault: &str) -> String {
+        let number = self.version_text.split(' ').next().unwrap_or_default();
         let (path, fix) = match &self.origin {
             Origin::Named => (VARIABLE, format!("unset {VARIABLE}")),
             _ => ("PATH", "run `vmprof image fetch --qemu`".into()),
         };
-        Some(format!(
-            "QEMU {number} from {path} {fault}; for one that does not, {fix}"
-        ))
+        format!("QEMU {number} from {path} {fault}; for one that does not, {fix}")
     }
 
     pub(crate) fn command(&self) -> Command {

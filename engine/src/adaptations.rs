@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use guest_walker::GuestKernel;
+use simulator::Board;
 use vmm::{GuestRam, StoppedVcpu};
 
 type NewPortHook = fn(GuestRam, Arc<GuestKernel>) -> Option<Box<dyn PortHook>>;
@@ -15,6 +16,8 @@ pub struct Adaptations {
     /// The vCPUs share one CPU, and each gives it up after running for so long.
     pub turn_ns: Option<u64>,
     pub port_hook: Option<NewPortHook>,
+    /// Where a simulator, if one runs, keeps its counts.
+    pub board: Option<&'static Board>,
 }
 
 /// Sees each vCPU after each of its accesses to an I/O port, and may change its registers.

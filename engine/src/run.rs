@@ -86,7 +86,7 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
         info!("starting the vCPUs");
         let ending = machine.run(
             |cpu, vcpu| {
-                let counters = VcpuCounters::new(&counters, cpu, vcpu)?;
+                let counters = VcpuCounters::new(&counters, cpu, vcpu, adaptations.board)?;
                 let turns = adaptations.turn_ns.map(Turns::new).transpose()?;
                 Ok(Observer::new(
                     cpu,

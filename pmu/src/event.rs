@@ -59,6 +59,15 @@ pub enum Counter {
     TscTicks,
     /// A model-specific event, in the layout of an event-select register.
     Raw(u64),
+    L1DataLoads,
+    L1DataLoadMisses,
+    L1DataStores,
+    L1DataStoreMisses,
+    L1InstructionMisses,
+    LastLevelLoads,
+    LastLevelLoadMisses,
+    /// Simulated instructions and misses, each at its cost in [`simulator::COSTS`].
+    EstimatedCycles,
 }
 
 /// Something that only the guest's kernel can count.
@@ -124,7 +133,7 @@ impl Rings {
 }
 
 impl Counter {
-    /// Every counter that has a name.
+    /// The clocks, and the events that nearly every PMU has. [`Self::named`] gives the others too.
     pub const NAMED: [Self; 9] = [
         Self::Cycles,
         Self::RefCycles,
@@ -137,14 +146,27 @@ impl Counter {
         Self::TscTicks,
     ];
 
+    /// Every counter that has a name.
+    pub fn named() -> impl Iterator<Item = Self> {
+        Self::NAMED.into_iter().chain([
+            Self::L1DataLoads,
+            Self::L1DataLoadMisses,
+            Self::L1DataStores,
+            Self::L1DataStoreMisses,
+            Self::L1InstructionMisses,
+            Self::LastLevelLoads,
+            Self::LastLevelLoadMisses,
+            Self::EstimatedCycles,
+        ])
+    }
+
     fn from_name(name: &str) -> Option<Self> {
         match name {
             "cpu-cycles" => Some(Self::Cycles),
             "branch-instructions" => Some(Self::Branches),
             "cpu-clock" => Some(Self::TaskClock),
-            _ => Self::NAMED
-                .into_iter()
-                .find(|counter| counter.to_string() == name)
+            _ => Self::named()
+                .find(|counter| counter.to_string().eq_ignore_ascii_case(name))
                 .or_else(|| {
                     let code = name.strip_prefix('r')?;
                     let digits = code.strip_prefix("0x").unwrap_or(code);
@@ -264,6 +286,14 @@ impl fmt::Display for Counter {
             Self::CacheMisses => "cache-misses",
             Self::TaskClock => "task-clock",
             Self::TscTicks => "tsc-ticks",
+            Self::L1DataLoads => "L1-dcache-loads",
+            Self::L1DataLoadMisses => "L1-dcache-load-misses",
+            Self::L1DataStores => "L1-dcache-stores",
+            Self::L1DataStoreMisses => "L1-dcache-store-misses",
+            Self::L1InstructionMisses => "L1-icache-load-misses",
+            Self::LastLevelLoads => "LLC-loads",
+            Self::LastLevelLoadMisses => "LLC-load-misses",
+            Self::EstimatedCycles => "estimated-cycles",
             Self::Raw(code) => return write!(f, "r{code:x}"),
         })
     }
@@ -338,6 +368,7 @@ mod tests {
             (" branch-instructions:uk ", "branches"),
             ("r01C2:k", "r1c2:k"),
             ("ref-cycles", "ref-cycles"),
+            ("l1-DCACHE-load-misses:u", "L1-dcache-load-misses:u"),
             ("cs", "context-switches"),
             ("Tick-20MS", "tick-20ms"),
         ] {

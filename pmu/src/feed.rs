@@ -2,22 +2,32 @@
 
 use std::io;
 
+use simulator::Culprit;
+
 use crate::event::{Counter, MIN_INTERVAL_NS, Rings};
 use crate::notice::{Notice, Notices};
 use crate::perf::PerfCounter;
 use crate::rings::Stretch;
+use crate::simulated::{SimulatedCounter, Tap};
 use crate::{NoSource, Platform, Source};
 
 const NS_PER_MS: u64 = 1_000_000;
 
 pub(crate) enum Feed {
     Perf(PerfCounter),
+    Simulated(SimulatedCounter),
     Tsc {
         khz: u64,
         rings: Rings,
         /// Millionths of a tick, carried so that short stretches lose nothing.
         fraction: u64,
     },
+}
+
+/// What a vCPU's feeds are opened on.
+pub(crate) struct Supply {
+    pub platform: Platform,
+    pub simulator: Option<Tap>,
 }
 
 /// What the active feeds need of the coming run.
@@ -45,13 +55,21 @@ impl Feed {
     pub(crate) fn open(
         counter: Counter,
         rings: Rings,
-        platform: &Platform,
+        Supply {
+            platform,
+            simulator,
+        }: &Supply,
         notices: &mut Notices,
     ) -> io::Result<Self> {
         let perf = |counter| {
             let perf = PerfCounter::open(counter, rings)?;
             perf.signal_this_thread(platform.kick_signal)?;
             Ok(Self::Perf(perf))
+        };
+        let tsc = Self::Tsc {
+            khz: platform.tsc_khz.into(),
+            rings,
+            fraction: 0,
         };
         let sources = platform.sources.for_rings(rings);
         match sources.of(counter).map_err(io::Error::other)? {
@@ -64,12 +82,16 @@ impl Feed {
                 if counter == Counter::Cycles {
                     notices.add(Notice::TimeForCycles(why.unwrap_or(NoSource::Unsupported)));
                 }
-                Ok(Self::Tsc {
-                    khz: platform.tsc_khz.into(),
-                    rings,
-                    fraction: 0,
-                })
+                Ok(tsc)
             }
+            Source::Simulated => match simulator.and_then(|tap| tap.open(counter, rings)) {
+                Some(simulated) => Ok(Self::Simulated(simulated)),
+                None if counter == Counter::Cycles => {
+                    notices.add(Notice::TimeForCycles(NoSource::Emulated));
+                    Ok(tsc)
+                }
+                None => Err(io::Error::other(NoSource::NotSimulated)),
+            },
         }
     }
 
@@ -78,6 +100,7 @@ impl Feed {
         needs.is_counting = true;
         match self {
             Self::Perf(perf) => perf.start(stop_after)?,
+            Self::Simulated(simulated) => simulated.start(stop_after),
             Self::Tsc { khz, rings, .. } => {
                 let is_filtered = *rings != Rings::Both;
                 needs.splits_rings |= is_filtered;
@@ -95,7 +118,7 @@ impl Feed {
     pub(crate) fn stop(&mut self) -> io::Result<()> {
         match self {
             Self::Perf(perf) => perf.stop(),
-            Self::Tsc { .. } => Ok(()),
+            Self::Simulated(_) | Self::Tsc { .. } => Ok(()),
         }
     }
 
@@ -111,6 +134,7 @@ impl Feed {
     pub(crate) fn collect(&mut self, stretch: Stretch) -> io::Result<u64> {
         match self {
             Self::Perf(perf) => perf.collect(),
+            Self::Simulated(simulated) => Ok(simulated.collect()),
             Self::Tsc {
                 khz,
                 rings,
@@ -129,6 +153,7 @@ impl Feed {
     pub(crate) fn events_in(&self, ns: u64) -> Option<u64> {
         match self {
             Self::Perf(perf) => perf.is_clock().then_some(ns),
+            Self::Simulated(_) => None,
             Self::Tsc { khz, .. } => Some(scale(ns, *khz, NS_PER_MS)),
         }
     }
@@ -136,7 +161,26 @@ impl Feed {
     pub(crate) fn coverage(&self) -> f64 {
         match self {
             Self::Perf(perf) => perf.coverage(),
-            Self::Tsc { .. } => 1.0,
+            Self::Simulated(_) | Self::Tsc { .. } => 1.0,
         }
+    }
+
+    /// Whether it can stop the vCPU at one chosen event. An overflow that is noticed at any other
+    /// stop then waits for the next event, so that its sample is of code that causes such events.
+    pub(crate) fn is_precise(&self) -> bool {
+        matches!(self, Self::Simulated(_))
+    }
+
+    /// What ended the last run, if one of a precise feed's events did.
+    pub(crate) fn culprit(&self) -> Option<Culprit> {
+        match self {
+            Self::Simulated(simulated) => simulated.culprit(),
+            _ => None,
+        }
+    }
+
+    /// Whether an overflow may be served at the present stop.
+    pub(crate) fn is_at_event(&self) -> bool {
+        !self.is_precise() || self.culprit().is_some()
     }
 }

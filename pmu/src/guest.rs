@@ -2,12 +2,12 @@
 
 use std::io;
 
+use crate::Vcpu;
 use crate::event::{Counter, MIN_INTERVAL_NS, Rings};
-use crate::feed::{Feed, Needs};
+use crate::feed::{Feed, Needs, Supply};
 use crate::model::{Fault, Model, Programming, Registers};
 use crate::notice::{Notice, Notices};
 use crate::rings::Stretch;
-use crate::{Platform, Vcpu};
 
 const LVT_MASKED: u32 = 1 << 16;
 const LVT_MODE: u32 = 0x700;
@@ -15,6 +15,7 @@ const LVT_MODE_NMI: u32 = 0x400;
 const MAX_RESPITE_NS: u64 = 10_000_000;
 
 pub(crate) struct GuestPmu {
+    model: Model,
     registers: Box<dyn Registers>,
     slots: Vec<Slot>,
     gate: PmiGate,
@@ -66,6 +67,7 @@ impl GuestPmu {
         let registers = model.registers();
         Self {
             slots: registers.counts().iter().map(|_| Slot::default()).collect(),
+            model,
             registers,
             gate: PmiGate::default(),
             pmis: 0,
@@ -84,7 +86,7 @@ impl GuestPmu {
         &mut self,
         msr: u32,
         value: u64,
-        platform: &Platform,
+        supply: &Supply,
         notices: &mut Notices,
     ) -> Result<(), Fault> {
         self.registers.write(msr, value)?;
@@ -98,7 +100,11 @@ impl GuestPmu {
                 && slot.event.replace((counter, rings)) != Some((counter, rings))
             {
                 slot.held = 0;
-                slot.feed = Feed::open(counter, rings, platform, notices)
+                let counter = match supply.platform.sources.simulates() {
+                    true => self.model.simulated_meaning(counter),
+                    false => counter,
+                };
+                slot.feed = Feed::open(counter, rings, supply, notices)
                     .map_err(|error| error.to_string())
                     .map_err(|why| notices.add(Notice::NotCounted { counter, why }))
                     .ok();
@@ -112,6 +118,11 @@ impl GuestPmu {
             match (&mut slot.feed, slot.programming) {
                 (None, _) => {}
                 (Some(feed), None) => feed.stop()?,
+                (Some(feed), Some(_))
+                    if slot.held > 0 && feed.is_precise() && self.gate.closed_for_ns == 0 =>
+                {
+                    feed.start(Some(1), needs)?;
+                }
                 (Some(feed), Some(_)) if slot.held > 0 => {
                     feed.start(None, needs)?;
                     needs.stop_after(self.gate.closed_for_ns);
@@ -139,8 +150,9 @@ impl GuestPmu {
         for (index, slot) in self.slots.iter_mut().enumerate() {
             if let (Some(feed), Some(programming)) = (&mut slot.feed, slot.programming) {
                 slot.held = slot.held.saturating_add(feed.collect(stretch)?);
-                wants_pmi |=
-                    programming.interrupts && slot.held >= self.registers.until_wrap(index);
+                wants_pmi |= programming.interrupts
+                    && slot.held >= self.registers.until_wrap(index)
+                    && feed.is_at_event();
             }
         }
         let raises_pmi = wants_pmi && self.gate.admit(vcpu.in_nmi()?);

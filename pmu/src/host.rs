@@ -3,10 +3,10 @@
 use std::io;
 
 use serde::{Deserialize, Serialize};
+use simulator::Culprit;
 
-use crate::Platform;
 use crate::event::{Counter, EventKind, EventSpec, MIN_INTERVAL_NS, Rings};
-use crate::feed::{Feed, Needs, scale};
+use crate::feed::{Feed, Needs, Supply, scale};
 use crate::notice::{Notice, Notices};
 use crate::rings::Stretch;
 
@@ -55,13 +55,20 @@ pub(crate) struct HostCounter {
 impl HostCounter {
     pub(crate) fn open(
         request: Request,
-        platform: &Platform,
+        supply: &Supply,
         notices: &mut Notices,
     ) -> io::Result<Self> {
         let Request { counter, rings, .. } = request;
-        let feed = Feed::open(counter, rings, platform, notices)
+        let feed = Feed::open(counter, rings, supply, notices)
             .map_err(|why| io::Error::other(format!("cannot count {counter}: {why}")))?;
-        let sampler = |period| Sampler::new(period, |ns| feed.events_in(ns));
+        let sampler = |period| {
+            let sampler = Sampler::new(period, |ns| feed.events_in(ns));
+            if feed.is_precise() {
+                sampler.scattered()
+            } else {
+                sampler
+            }
+        };
         let mut opened = Self {
             sampler: request.period.map(sampler),
             request,
@@ -78,6 +85,9 @@ impl HostCounter {
 
     pub(crate) fn start(&mut self, needs: &mut Needs) -> io::Result<()> {
         let left = self.sampler.as_ref().map(Sampler::until_overflow);
+        if self.feed.is_precise() {
+            return self.feed.start(left.map(|left| left.max(1)), needs);
+        }
         if left == Some(0) {
             // It overflowed at an exit in mid-instruction, where no sample can be taken.
             needs.stop_after(0);
@@ -99,9 +109,14 @@ impl HostCounter {
     }
 
     pub(crate) fn overflow(&mut self, request: usize, notices: &mut Notices) -> Option<Overflow> {
-        let overflow = self.sampler.as_mut()?.overflow(request)?;
+        let sampler = self.sampler.as_mut().filter(|_| self.feed.is_at_event())?;
+        let overflow = sampler.overflow(request)?;
         self.report_raise(notices);
         Some(overflow)
+    }
+
+    pub(crate) fn culprit(&self) -> Option<Culprit> {
+        self.feed.culprit()
     }
 
     fn report_raise(&mut self, notices: &mut Notices) {
@@ -144,8 +159,19 @@ enum Adaptation {
     Floor { samples: u64, judged: Span },
 }
 
+/// Puts each overflow at a random place in its period. Exact stops at a fixed period would keep step
+/// with a loop, and meet the same instruction of it each time.
+struct Scatter {
+    random: fastrand::Rng,
+    /// What follows the overflow in its period.
+    rest: u64,
+}
+
 struct Sampler {
     period: u64,
+    /// From the last overflow to the next.
+    gap: u64,
+    scatter: Option<Scatter>,
     /// Events past the last overflow that came before its sample.
     carried: u64,
     since_sample: Span,
@@ -178,10 +204,28 @@ impl Sampler {
         };
         Self {
             period: period.max(1),
+            gap: period.max(1),
+            scatter: None,
             carried: 0,
             since_sample: Span::default(),
             adaptation,
             was_raised,
+        }
+    }
+
+    fn scattered(mut self) -> Self {
+        // A fixed seed keeps deterministic runs so.
+        let random = fastrand::Rng::with_seed(1);
+        self.scatter = Some(Scatter { random, rest: 0 });
+        self.place_overflow();
+        self
+    }
+
+    fn place_overflow(&mut self) {
+        self.gap = self.period;
+        if let Some(Scatter { random, rest }) = &mut self.scatter {
+            let before = std::mem::replace(rest, random.u64(..self.period));
+            self.gap = before.saturating_add(self.period - *rest);
         }
     }
 
@@ -190,11 +234,11 @@ impl Sampler {
     }
 
     fn until_overflow(&self) -> u64 {
-        self.period.saturating_sub(self.progress())
+        self.gap.saturating_sub(self.progress())
     }
 
     fn overflow(&mut self, request: usize) -> Option<Overflow> {
-        let excess = self.progress().checked_sub(self.period)?;
+        let excess = self.progress().checked_sub(self.gap)?;
         let span = std::mem::take(&mut self.since_sample);
         let overflow = Overflow {
             request,
@@ -203,7 +247,8 @@ impl Sampler {
             missed: excess / self.period,
         };
         self.adapt(span);
-        self.carried = (excess % overflow.weight).min(self.period - 1);
+        self.place_overflow();
+        self.carried = (excess % overflow.weight).min(self.gap - 1);
         Some(overflow)
     }
 

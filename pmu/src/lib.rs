@@ -13,6 +13,7 @@ mod perf;
 mod platform;
 mod rings;
 mod scaling;
+mod simulated;
 mod source;
 mod vcpu;
 

@@ -47,14 +47,40 @@ impl Counter {
     /// The `type` and `config` that `perf_event_open` knows this counter by.
     pub fn perf_id(self) -> (u32, u64) {
         let hardware = |id: u32| (abi::PERF_TYPE_HARDWARE, id.into());
+        let cache = |level: u32, operation: u32, result: u32| {
+            (
+                abi::PERF_TYPE_HW_CACHE,
+                (level | operation << 8 | result << 16).into(),
+            )
+        };
+        let (data, code, last) = (
+            abi::PERF_COUNT_HW_CACHE_L1D,
+            abi::PERF_COUNT_HW_CACHE_L1I,
+            abi::PERF_COUNT_HW_CACHE_LL,
+        );
+        let (read, write) = (
+            abi::PERF_COUNT_HW_CACHE_OP_READ,
+            abi::PERF_COUNT_HW_CACHE_OP_WRITE,
+        );
+        let (access, miss) = (
+            abi::PERF_COUNT_HW_CACHE_RESULT_ACCESS,
+            abi::PERF_COUNT_HW_CACHE_RESULT_MISS,
+        );
         match self {
-            Self::Cycles => hardware(abi::PERF_COUNT_HW_CPU_CYCLES),
+            Self::Cycles | Self::EstimatedCycles => hardware(abi::PERF_COUNT_HW_CPU_CYCLES),
             Self::RefCycles | Self::TscTicks => hardware(abi::PERF_COUNT_HW_REF_CPU_CYCLES),
             Self::Instructions => hardware(abi::PERF_COUNT_HW_INSTRUCTIONS),
             Self::Branches => hardware(abi::PERF_COUNT_HW_BRANCH_INSTRUCTIONS),
             Self::BranchMisses => hardware(abi::PERF_COUNT_HW_BRANCH_MISSES),
             Self::CacheReferences => hardware(abi::PERF_COUNT_HW_CACHE_REFERENCES),
             Self::CacheMisses => hardware(abi::PERF_COUNT_HW_CACHE_MISSES),
+            Self::L1DataLoads => cache(data, read, access),
+            Self::L1DataLoadMisses => cache(data, read, miss),
+            Self::L1DataStores => cache(data, write, access),
+            Self::L1DataStoreMisses => cache(data, write, miss),
+            Self::L1InstructionMisses => cache(code, read, miss),
+            Self::LastLevelLoads => cache(last, read, access),
+            Self::LastLevelLoadMisses => cache(last, read, miss),
             Self::TaskClock => (
                 abi::PERF_TYPE_SOFTWARE,
                 abi::PERF_COUNT_SW_TASK_CLOCK.into(),
@@ -83,7 +109,8 @@ fn attributes(counter: Counter, rings: Rings) -> perf_event_attr {
 /// The events that together count on every kind of core. A raw code means something else on each
 /// kind, so it stays on the large cores, whose type is that of raw events.
 fn on_each_kind(attr: perf_event_attr, hybrid_types: &[u32]) -> Vec<perf_event_attr> {
-    if attr.type_ != abi::PERF_TYPE_HARDWARE || hybrid_types.is_empty() {
+    let is_generic = [abi::PERF_TYPE_HARDWARE, abi::PERF_TYPE_HW_CACHE].contains(&attr.type_);
+    if !is_generic || hybrid_types.is_empty() {
         return vec![attr];
     }
     let on_kind = |&pmu: &u32| {

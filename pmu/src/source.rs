@@ -17,6 +17,8 @@ pub enum Source {
     TaskClock,
     /// Running time, at the TSC's rate.
     Tsc,
+    /// The emulated host's models of a processor.
+    Simulated,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -31,6 +33,10 @@ pub enum NoSource {
     Forbidden,
     #[error("the host cannot count it")]
     Unsupported,
+    #[error("it can only be simulated")]
+    OnlySimulated,
+    #[error("this run does not simulate it; add --simulate")]
+    NotSimulated,
 }
 
 /// The source of every counter.
@@ -42,6 +48,7 @@ pub struct Sources {
     user_only: Option<Vec<Counter>>,
     task_clock: Result<(), NoSource>,
     cycles_by_task_clock: bool,
+    simulates: bool,
 }
 
 /// Time alone.
@@ -51,6 +58,7 @@ impl Default for Sources {
             hardware: Err(NoSource::NoPmu),
             user_only: None,
             task_clock: Err(NoSource::Unsupported),
+            simulates: false,
             cycles_by_task_clock: false,
         }
     }
@@ -62,13 +70,14 @@ impl Source {
             Self::Hardware => "host-pmu",
             Self::TaskClock => "host-task-clock",
             Self::Tsc => "tsc",
+            Self::Simulated => "simulated",
         }
     }
 
     /// What one count is.
     pub fn unit(self) -> &'static str {
         match self {
-            Self::Hardware => "events",
+            Self::Hardware | Self::Simulated => "events",
             Self::TaskClock => "ns",
             Self::Tsc => "ticks",
         }
@@ -90,7 +99,7 @@ impl Sources {
             open(Counter::Cycles, rings, NoSource::NoPmu)
                 // Permission is checked first, so a refusal does not show that there is a PMU.
                 .map_err(|why| if host_has_pmu() { why } else { NoSource::NoPmu })
-                .map(|()| Counter::NAMED.into_iter().filter(is_counted).collect())
+                .map(|()| Counter::named().filter(is_counted).collect())
         };
         let hardware = hardware_in(Rings::Both);
         let user_only = (hardware == Err(NoSource::Forbidden))
@@ -100,7 +109,7 @@ impl Sources {
             hardware,
             user_only,
             task_clock: open(Counter::TaskClock, Rings::Both, NoSource::Unsupported),
-            cycles_by_task_clock: false,
+            ..Self::default()
         }
     }
 
@@ -111,6 +120,18 @@ impl Sources {
             task_clock: Ok(()),
             ..Self::default()
         }
+    }
+
+    /// What the emulated host has with its simulator.
+    pub fn simulated() -> Self {
+        Self {
+            simulates: true,
+            ..Self::emulated()
+        }
+    }
+
+    pub fn simulates(&self) -> bool {
+        self.simulates
     }
 
     /// Feeds cycles from the task clock, which puts a guest's perf on top of host perf events and
@@ -144,12 +165,13 @@ impl Sources {
         self.hardware.as_ref().map(drop).map_err(|why| *why)
     }
 
-    /// What is really counted when this is asked for, and so what results are called: time is never
-    /// called cycles.
+    /// What is really counted when this is asked for, and so what results are called: neither time nor
+    /// an estimate is ever called cycles.
     pub fn measured(&self, counter: Counter) -> Counter {
         match self.of(counter) {
             Ok(Source::Tsc) => Counter::TscTicks,
             Ok(Source::TaskClock) => Counter::TaskClock,
+            Ok(Source::Simulated) if counter == Counter::Cycles => Counter::EstimatedCycles,
             _ => counter,
         }
     }
@@ -159,6 +181,8 @@ impl Sources {
             (Counter::TscTicks, _) => Ok(Source::Tsc),
             (Counter::TaskClock, _) => self.task_clock.map(|()| Source::TaskClock),
             (Counter::Cycles, _) if self.cycles_by_task_clock => self.of(Counter::TaskClock),
+            _ if self.simulates && counter.simulated().is_some() => Ok(Source::Simulated),
+            (Counter::EstimatedCycles, _) => Err(NoSource::OnlySimulated),
             (Counter::Raw(_), Ok(_)) => Ok(Source::Hardware),
             (_, Ok(counted)) if counted.contains(&counter) => Ok(Source::Hardware),
             (Counter::Cycles | Counter::RefCycles, _) => Ok(Source::Tsc),

@@ -3,12 +3,15 @@
 use std::io;
 use std::time::Duration;
 
-use crate::feed::{Feed, Needs};
+use simulator::{Board, Culprit};
+
+use crate::feed::{Feed, Needs, Supply};
 use crate::guest::GuestPmu;
 use crate::host::HostCounter;
 use crate::model::{Fault, Model};
 use crate::notice::Notices;
 use crate::rings::{RingEstimator, Stretch};
+use crate::simulated::Tap;
 use crate::{Notice, Overflow, Platform, Request, Vcpu};
 
 /// Any shorter, and the vCPU is stopped again before it has entered the guest.
@@ -21,7 +24,7 @@ const LOOK_INTERVAL_NS: u64 = 500_000;
 /// Call [`Self::start`] before each run. If [`Self::is_counting`], call [`Self::exited`] right after
 /// it, and then [`Self::collect`].
 pub struct VcpuPmu {
-    platform: Platform,
+    supply: Supply,
     guest: Option<GuestPmu>,
     host: Vec<HostCounter>,
     /// Whether the host's counters take part in the current run.
@@ -42,16 +45,24 @@ impl VcpuPmu {
             needs: Needs::default(),
             rings: RingEstimator::new(platform.paced(LOOK_INTERVAL_NS)),
             shortest_run_ns: platform.paced(SHORTEST_RUN_NS),
-            platform,
+            supply: Supply {
+                platform,
+                simulator: None,
+            },
             notices: Notices::default(),
         };
         pmu.add_requests(requests).map(|()| pmu)
     }
 
+    /// Lets the counters that are opened from now on be simulated. This is the board's vCPU `vcpu`.
+    pub fn use_simulator(&mut self, board: &'static Board, vcpu: u8) {
+        self.supply.simulator = Some(Tap { board, vcpu });
+    }
+
     /// Opens more of vmprof's own counters, numbered after those that it has.
     pub fn add_requests(&mut self, requests: &[Request]) -> io::Result<()> {
         for &request in requests {
-            let counter = HostCounter::open(request, &self.platform, &mut self.notices)?;
+            let counter = HostCounter::open(request, &self.supply, &mut self.notices)?;
             self.host.push(counter);
         }
         Ok(())
@@ -61,6 +72,7 @@ impl VcpuPmu {
     /// vCPU after the returned time; perf events stop it themselves.
     pub fn start(&mut self, measuring: bool) -> io::Result<Option<Duration>> {
         let mut needs = Needs::default();
+        self.supply.simulator.into_iter().for_each(Tap::prepare);
         if let Some(guest) = &mut self.guest {
             guest.start(&mut needs)?;
         }
@@ -97,8 +109,8 @@ impl VcpuPmu {
     pub fn collect(&mut self, ns: u64, vcpu: &mut impl Vcpu) -> io::Result<()> {
         // A halted vCPU comes no nearer to its overflow, so it is looked at less and less often.
         self.shortest_run_ns = match ns {
-            0 => (2 * self.shortest_run_ns).min(self.platform.paced(LOOK_INTERVAL_NS)),
-            _ => self.platform.paced(SHORTEST_RUN_NS),
+            0 => (2 * self.shortest_run_ns).min(self.supply.platform.paced(LOOK_INTERVAL_NS)),
+            _ => self.supply.platform.paced(SHORTEST_RUN_NS),
         };
         let stretch = match self.needs.splits_rings {
             true => self.rings.split(ns, || vcpu.cpl() != 0),
@@ -119,13 +131,18 @@ impl VcpuPmu {
 
     pub fn write_msr(&mut self, msr: u32, value: u64) -> Result<(), Fault> {
         let guest = self.guest.as_mut().ok_or(Fault)?;
-        guest.write(msr, value, &self.platform, &mut self.notices)
+        guest.write(msr, value, &self.supply, &mut self.notices)
     }
 
     /// A sample that is due, if any is.
     pub fn next_overflow(&mut self) -> Option<Overflow> {
         let mut counters = self.host.iter_mut().enumerate();
         counters.find_map(|(request, counter)| counter.overflow(request, &mut self.notices))
+    }
+
+    /// The instruction that caused this request's overflow, where that is known exactly.
+    pub fn culprit(&self, request: usize) -> Option<Culprit> {
+        self.host.get(request)?.culprit()
     }
 
     /// For each request, its count and the share of the time that was counted rather than scaled.

@@ -7,6 +7,7 @@ use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, 
 
 use crate::analysis::Cost;
 use crate::analysis::lookup::{LookupError, MOST_CANDIDATES, find_symbols};
+use crate::analysis::rates::PerThousand;
 use crate::format::record::Line;
 use crate::read::{Code, Location, Recording, Sample, file_name};
 use crate::table::{Paint, Style};
@@ -272,9 +273,22 @@ impl<'a> Annotation<'a> {
             recording.text(symbol.module)
         );
         style.line(out, Paint::Bold, &title)?;
-        for (column, (event, costs)) in self.costs.iter().enumerate() {
+        let events = recording.sampled_events();
+        let cost_of = |wanted: u16| {
             let mut own = Cost::default();
-            costs.iter().for_each(|&cost| own += cost);
+            let of_event = self.costs.iter().filter(|(event, _)| *event == wanted);
+            of_event
+                .flat_map(|(_, costs)| costs)
+                .for_each(|&cost| own += cost);
+            own
+        };
+        for (column, event) in events.iter().enumerate() {
+            let own = cost_of(*event);
+            let rate = (recording.instructions_for(*event, &events))
+                .and_then(|instructions| PerThousand::new(own, cost_of(instructions)))
+                .map_or_else(String::new, |rate| {
+                    format!(", {rate} per thousand instructions")
+                });
             let share = percent(own.weight, Cost::of(recording.samples_of(*event)).weight);
             let column = if self.costs.len() > 1 {
                 format!("Column {}, ", column + 1)
@@ -288,12 +302,10 @@ impl<'a> Annotation<'a> {
             style.line(
                 out,
                 Paint::Plain,
-                &format!("{column}{name}: {samples}, {share:.2}% of the profile"),
+                &format!("{column}{name}: {samples}, {share:.2}% of the profile{rate}"),
             )?;
         }
-        recording
-            .notes(&recording.sampled_events())
-            .write(out, style)?;
+        recording.notes(&events).write(out, style)?;
         writeln!(out)
     }
 

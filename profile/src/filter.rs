@@ -58,7 +58,11 @@ pub fn filter(file: &[u8], selectors: &Selectors, out: impl Write) -> Result<(),
     whole.accounting.filtered = whole.accounting.filtered.saturating_add(dropped as u64);
 
     let mut out = Output::new(out)?;
-    out.put(&Record::header(&whole.header, whole.clock));
+    out.put(&Record::header(
+        &whole.header,
+        whole.clock,
+        whole.simulation.as_ref(),
+    ));
     out.flush()?;
     out.put(&Record::Start(whole.origin_ns));
     copy_records(file, &whole, &selection, &mut out)?;

@@ -34,6 +34,7 @@ pub use filter::filter;
 pub use format::chunk::{Fault, OpenError};
 pub use format::facts::{Accounting, Clock, Event, Header, Histogram, Host, Mark, MarkKind, Mode};
 pub use format::facts::{Outcome, Provenance, Switch, TaskChange, TaskEvent, TaskId, Unit};
+pub use format::simulation::{MissCosts, Simulation};
 pub use format::{FORMAT_VERSION, MAGIC, MAX_DEPTH};
 pub use info::Info;
 pub use live::{Live, Recent, Tally};

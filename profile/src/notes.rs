@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use crate::analysis::measure::Measure;
 use crate::format::facts::{Accounting, Clock, Host};
+use crate::format::simulation::Simulation;
 use crate::read::Recording;
 use crate::table::{Paint, Style};
 use crate::text::percent;
@@ -82,6 +83,7 @@ pub struct Notes {
     /// What the costs are, where they are not plain time or counts.
     #[serde(skip)]
     pub(crate) unit: Option<&'static str>,
+    pub(crate) simulation: Option<Simulation>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -94,15 +96,26 @@ impl Notes {
         &self.warnings
     }
 
-    /// The unit, then the warnings, each as a sentence.
+    /// What the costs are and how they were simulated, each as a sentence.
+    pub fn explanations(&self) -> Vec<String> {
+        let simulated = self.simulation.iter().flat_map(Simulation::describe);
+        self.unit
+            .map(str::to_owned)
+            .into_iter()
+            .chain(simulated)
+            .collect()
+    }
+
+    /// The explanations, then the warnings, each as a sentence.
     pub fn lines(&self) -> Vec<String> {
         self.painted().map(|(_, line)| line).collect()
     }
 
     fn painted(&self) -> impl Iterator<Item = (Paint, String)> {
-        let unit = self.unit.map(|note| (Paint::Plain, note.to_owned()));
+        let explanations = self.explanations().into_iter();
         let warnings = self.warnings.iter();
-        unit.into_iter()
+        explanations
+            .map(|line| (Paint::Plain, line))
             .chain(warnings.map(|warning| (Paint::Warm, format!("Warning: {warning}."))))
     }
 
@@ -115,6 +128,14 @@ impl Notes {
 impl Recording {
     pub(crate) fn describe_host(&self) -> &'static str {
         self.header.host.describe_with(self.clock)
+    }
+
+    /// Where an event's counts come from, for a heading.
+    pub(crate) fn describe_source(&self, event: u16) -> &'static str {
+        match self.simulation_of(&[event]) {
+            Some(_) => "simulated",
+            None => self.describe_host(),
+        }
     }
 
     /// `run` is what to call this recording's run.
@@ -131,8 +152,16 @@ impl Recording {
     /// For a view of `events`.
     pub(crate) fn notes(&self, events: &[u16]) -> Notes {
         let measures = events.iter().map(|&event| self.measure(event));
+        // Beside simulated events, to say that misses do not show would be wrong.
+        let simulation = self.simulation_of(events);
+        let is_misleading =
+            |measure: &Measure| simulation.is_some() && *measure == Measure::Instructions;
         Notes {
-            unit: measures.max().and_then(Measure::note),
+            unit: measures
+                .max()
+                .filter(|it| !is_misleading(it))
+                .and_then(Measure::note),
+            simulation,
             warnings: self.warnings("the run"),
         }
     }

@@ -12,6 +12,7 @@ mod host_time;
 mod kernel_code;
 mod machine;
 mod plan;
+mod rewind;
 mod ring;
 mod sample;
 mod shared;

@@ -1,6 +1,7 @@
 //! When a sampling timer is due.
 
 use pmu::event::Rings;
+use simulator::Culprit;
 
 use crate::TimerSpec;
 
@@ -19,6 +20,8 @@ pub struct Firing {
     pub missed: u64,
     /// It came due while the vCPU was not executing the guest's code.
     pub found_the_host: bool,
+    /// The instruction that the sample is of, if not the one at which the vCPU has stopped.
+    pub culprit: Option<Culprit>,
 }
 
 /// Fires once in each interval, at a phase that takes a random walk.
@@ -95,6 +98,7 @@ impl Ticker {
             late_ns,
             missed,
             found_the_host: false,
+            culprit: None,
         })
     }
 }
@@ -178,6 +182,7 @@ mod tests {
                 late_ns,
                 missed: 3,
                 found_the_host: false,
+                culprit: None,
             })
         );
         assert_eq!((ticker.due_ns() - 1) / MS, 4);

@@ -1,12 +1,17 @@
 //! Turns a stopped vCPU into a sample.
 
-use guest_walker::{End, Frame, Modules, NewCode, Options, Task, Walker};
+use guest_walker::{End, Frame, Modules, NewCode, Options, Registers, Task, Walker};
+use simulator::Culprit;
 
+use crate::rewind::{SPARE_FRAMES, rewind};
 use crate::ring::Batch;
 use crate::{
     CodeRegister, CpuState, Firing, Identified, Machine, Mode, SampleHeader, Sampler, StoppedVcpu,
     Target,
 };
+
+const KERNEL_CS: u16 = 0x10;
+const USER_CS: u16 = 0x33;
 
 pub struct Code<'a, M>(pub &'a M);
 
@@ -21,6 +26,8 @@ pub struct Tracer<'a, M> {
     pub shared: &'a Sampler<M>,
     pub walker: Walker,
     pub frames: Vec<Frame>,
+    /// For one frame that is named apart from its stack.
+    lone_frame: Vec<Frame>,
 }
 
 impl<'a, M: Machine> Tracer<'a, M> {
@@ -31,12 +38,14 @@ impl<'a, M: Machine> Tracer<'a, M> {
             shared,
             walker,
             frames: Vec::new(),
+            lone_frame: Vec::with_capacity(1),
         })
     }
 
     /// Spares the first deep stack an allocation.
     pub fn reserve_frames(&mut self) {
-        self.frames.reserve(self.shared.plan().depth);
+        self.frames
+            .reserve(self.shared.plan().depth + 2 * SPARE_FRAMES);
     }
 
     pub fn options(&self) -> Options {
@@ -57,7 +66,7 @@ impl<'a, M: Machine> Tracer<'a, M> {
         }
     }
 
-    /// Takes one sample for each of `firings`, from one walk. Returns whether the vCPU is idle.
+    /// Takes one sample for each of `firings`. Returns whether the vCPU is idle.
     pub fn sample<V: StoppedVcpu>(
         &mut self,
         cpu: u8,
@@ -78,11 +87,8 @@ impl<'a, M: Machine> Tracer<'a, M> {
         };
         // An idle vCPU is idle however long it takes to tell.
         let is_the_guests = |firing: &Firing| halted || !firing.found_the_host;
-        let end = (wanted && firings.iter().any(is_the_guests))
-            .then(|| self.walk(&state, self.options()));
-
-        let cpl = if state.registers.in_user_mode() { 3 } else { 0 };
-        let mut batch = self.shared.rings[usize::from(cpu)].filling();
+        // The culprit for which `frames` were walked, and how that ended.
+        let mut walked = None;
         for firing in firings {
             let Firing {
                 event,
@@ -91,7 +97,16 @@ impl<'a, M: Machine> Tracer<'a, M> {
                 late_ns,
                 missed,
                 found_the_host,
+                culprit,
             } = *firing;
+            if wanted && is_the_guests(firing) && walked.is_none_or(|(last, _)| last != culprit) {
+                let end = match &culprit {
+                    Some(culprit) => self.walk_from(culprit, &state),
+                    None => self.walk(&state, self.options()),
+                };
+                walked = Some((culprit, end));
+            }
+            let mut batch = self.shared.rings[usize::from(cpu)].filling();
             if !is_the_guests(firing) {
                 batch.tally.host_ticks += 1 + missed;
                 continue;
@@ -107,9 +122,15 @@ impl<'a, M: Machine> Tracer<'a, M> {
                 batch.tally.taken += missed;
                 batch.tally.idle += missed;
             }
-            match end.filter(|_| rings.includes(cpl)) {
-                Some(end) => {
-                    let header = header(&state, cpu, task.as_ref(), halted);
+            let mut header = header(&state, cpu, task.as_ref(), halted);
+            match culprit.map(|it| it.mode) {
+                Some(simulator::Mode::User) => (header.mode, header.irqs_off) = (Mode::User, false),
+                Some(simulator::Mode::Kernel) => header.mode = Mode::Kernel,
+                None => {}
+            }
+            let cpl = if header.mode == Mode::User { 3 } else { 0 };
+            match walked.filter(|_| rings.includes(cpl)) {
+                Some((_, end)) => {
                     let header = SampleHeader {
                         time_ns,
                         event,
@@ -131,6 +152,43 @@ impl<'a, M: Machine> Tracer<'a, M> {
         let task = self.walker.task(&self.shared.machine, &state.registers);
         let end = self.walk(state, options);
         into.push(header(state, cpu, task.as_ref(), false), &self.frames, end);
+    }
+
+    /// Walks the stack as it was at `culprit`.
+    fn walk_from(&mut self, culprit: &Culprit, state: &CpuState) -> End {
+        let Options { depth, guest_user } = self.options();
+        let is_users = culprit.mode == simulator::Mode::User;
+        let options = Options {
+            depth: depth + SPARE_FRAMES,
+            guest_user: guest_user || is_users,
+        };
+        let mut end = self.walk(state, options);
+        let machine = &self.shared.machine;
+        rewind(&mut self.frames, culprit, |rip| {
+            let registers = Registers {
+                rip,
+                cs: if is_users { USER_CS } else { KERNEL_CS },
+                ..state.registers
+            };
+            let (options, frame) = (
+                Options {
+                    depth: 1,
+                    ..options
+                },
+                &mut self.lone_frame,
+            );
+            (self.walker).walk(machine, &registers, options, &mut Code(machine), frame);
+            frame[0]
+        });
+        if !options.guest_user && state.registers.in_user_mode() {
+            self.frames.retain(|frame| frame.kernel);
+            end = End::Complete;
+        }
+        if self.frames.len() > depth {
+            self.frames.truncate(depth);
+            end = End::DepthLimit;
+        }
+        end
     }
 
     fn walk(&mut self, state: &CpuState, options: Options) -> End {

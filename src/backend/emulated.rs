@@ -1,10 +1,12 @@
 //! The backend for KVM inside QEMU's software CPU.
 
 use anyhow::Result;
-use emulated_host::{Clock, Emulator, News};
+use emulated_host::{Clock, Emulator, News, Simulation};
 use images::Cache;
-use pmu::Sources;
+use pmu::event::EventSpec;
+use pmu::{NoSource, Sources};
 use profile::Host;
+use simulator::Models;
 
 use super::interface::{Attendant, Backend, Bootable, Capabilities, Prepared, chosen_sources};
 use super::probe::Unusable;
@@ -12,25 +14,41 @@ use super::start;
 use crate::config::RunConfig;
 use crate::embedded;
 
+/// Why `--host auto` has come to this one.
+pub enum Why {
+    NoKvm(Unusable),
+    /// It asks for the simulator.
+    Option(&'static str),
+    /// KVM cannot count it here.
+    Event(EventSpec, NoSource),
+}
+
 pub struct Emulated {
     capabilities: Capabilities,
     clock: Clock,
+    simulation: Option<Simulation>,
     /// `None` if the user asked for it.
-    why: Option<Unusable>,
+    why: Option<Why>,
 }
 
 impl Emulated {
-    pub fn new(config: &RunConfig, why: Option<Unusable>) -> Self {
+    pub fn new(config: &RunConfig, models: Option<Models>, why: Option<Why>) -> Self {
         let (host, clock) = match config.clock {
             _ if config.is_deterministic() => (Host::Deterministic, Clock::Deterministic),
             profile::Clock::Wall => (Host::Emulated, Clock::Wall),
             profile::Clock::Instructions => (Host::Emulated, Clock::Instructions),
         };
+        let simulation = models.map(|models| Simulation {
+            plugin: embedded::PLUGIN,
+            models,
+            geometry: config.cache.unwrap_or_default(),
+        });
+        let sources = simulation.map_or_else(Sources::emulated, |_| Sources::simulated());
         let capabilities = Capabilities {
             host,
             clock: config.clock,
             clock_lags: clock == Clock::Instructions,
-            sources: chosen_sources(Sources::emulated(), config),
+            sources: chosen_sources(sources, config),
             // Counted in instructions, an emulated exit is as cheap as a real one.
             slow_exits: clock == Clock::Wall,
             min_run_ns: clock.shortest_run_ns(),
@@ -39,20 +57,36 @@ impl Emulated {
         Self {
             capabilities,
             clock,
+            simulation,
             why,
         }
     }
 
     fn notice(&self) -> Option<String> {
-        let why = self.why.as_ref()?;
         let times = match self.clock {
             Clock::Wall => "all times are emulated times",
             _ => "its clock counts instructions, not seconds",
         };
-        Some(format!(
-            "{why}, so the host is emulated and {times}; {}",
-            why.remedy()
-        ))
+        Some(match self.why.as_ref()? {
+            Why::NoKvm(why) => format!(
+                "{why}, so the host is emulated and {times}; {}",
+                why.remedy()
+            ),
+            Why::Option(option) => format!("for {option} the host is emulated, and {times}"),
+            Why::Event(event, why) => format!(
+                "KVM cannot count {event}, since {why}, so the host is emulated and {times}"
+            ),
+        })
+    }
+
+    /// The guest's own perf cannot tell, so the user is told.
+    fn simulation_notice(&self, config: &RunConfig) -> Option<String> {
+        let Simulation {
+            models, geometry, ..
+        } = self.simulation?;
+        (models == Models::ALL && (config.simulate || config.cache.is_some()) && config.offers_pmu()).then(|| {
+            format!("the guest's PMU is simulated, with caches {geometry}; its cycle counter counts estimated-cycles")
+        })
     }
 }
 
@@ -69,13 +103,17 @@ impl Backend for Emulated {
             self.clock,
             config.vcpus,
             config.memory,
+            self.simulation,
         )?;
         let qemu = emulator.qemu();
         tracing::info!(version = qemu.version(), path = ?qemu.path(), "found QEMU");
         let warning = qemu.warning().map(|it| format!("warning: {it}"));
         let config = config.clone();
         Ok(Prepared {
-            notices: self.notice().into_iter().chain(warning).collect(),
+            notices: [self.notice(), self.simulation_notice(&config), warning]
+                .into_iter()
+                .flatten()
+                .collect(),
             kernel_arguments: emulator.guest_kernel_arguments(),
             qemu: Some(qemu.version().into()),
             host_kernel: Some(emulator.kernel().release.clone()),

@@ -39,15 +39,18 @@ impl Record {
             sampling,
             vm,
         } = self;
-        let (mut config, backend) = vm.configure()?;
+        let (mut config, backend) = vm.configure(&sampling.events)?;
         config.measurement = sampling.measurement(&config, &backend.capabilities().sources)?;
         let output = OutputPath::check(&output, config.command.first().map(OsString::as_os_str))?;
         config.measurement.outputs = vec![output.0.clone(), output.old()];
         let session = Session::prepare(&config, &*backend)?;
 
+        let simulation = session.simulation().cloned();
         let mut writer = session.writer(output.create()?, output.0.display().to_string())?;
         let conclusion = session.run(&mut writer)?;
         let status = conclusion.announce();
+        (simulation.iter())
+            .for_each(|it| say(&format!("counts are simulated, with caches {}", it.cache)));
         writer.warnings().for_each(|warning| say(&warning));
         match writer.finish(conclusion.outcome) {
             Ok(()) => summarize(&output.0, conclusion.report.is_some()),

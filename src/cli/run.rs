@@ -20,7 +20,7 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
-        let (config, backend) = self.vm.configure()?;
+        let (config, backend) = self.vm.configure(&[])?;
         Ok(Session::prepare(&config, &*backend)?
             .run(&mut ())?
             .announce())

@@ -4,11 +4,37 @@ use std::time::SystemTime;
 
 use images::Kernel;
 use pmu::event::{Counter, EventKind, EventSpec};
-use profile::{Header, Provenance, Unit};
+use pmu::{Source, Sources};
+use profile::{Header, MissCosts, Provenance, Simulation, Unit};
+
+use simulator::COSTS;
 
 use crate::backend::{Capabilities, Prepared};
 use crate::config::RunConfig;
 use crate::units::nanos;
+
+/// What counts those of `events` that are simulated, if any is.
+pub fn simulation(
+    config: &RunConfig,
+    events: &[EventSpec],
+    sources: &Sources,
+) -> Option<Simulation> {
+    let simulated = |spec: &EventSpec| match spec.kind {
+        EventKind::Counter(counter) if sources.of(counter) == Ok(Source::Simulated) => {
+            let kind = EventKind::Counter(sources.measured(counter));
+            Some(EventSpec { kind, ..*spec }.to_string())
+        }
+        _ => None,
+    };
+    let names: Vec<_> = events.iter().filter_map(simulated).collect();
+    let costs = MissCosts {
+        first_level: COSTS.first_level_miss,
+        last_level: COSTS.last_level_miss,
+        branch: COSTS.branch_miss,
+    };
+    let cache = config.cache.unwrap_or_default().to_string();
+    (!names.is_empty()).then(|| Simulation::new(names, cache, costs))
+}
 
 pub fn header(
     config: &RunConfig,

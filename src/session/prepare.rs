@@ -12,7 +12,7 @@ use sampler::Sampling;
 use tracing::level_filters::LevelFilter;
 
 use super::dispatch::{Dispatcher, EngineState};
-use super::header::header;
+use super::header::{header, simulation};
 use super::run::Session;
 use super::supervisor::{Schedule, Supervisor};
 use crate::backend::{Backend, Capabilities};
@@ -71,6 +71,7 @@ impl Session {
             notices,
             header,
             clock: capabilities.clock,
+            simulation: simulation(config, &config.measurement.events, &capabilities.sources),
             measures_from_boot: schedule.measures_from_boot(),
         })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use images::Kernel;
-use profile::{Clock, Header};
+use profile::{Clock, Header, Simulation};
 use protocol::Service;
 use tracing::level_filters::LevelFilter;
 
@@ -29,12 +29,18 @@ pub struct Session {
     pub(super) notices: Vec<String>,
     pub(super) header: Header,
     pub(super) clock: Clock,
+    pub(super) simulation: Option<Simulation>,
     pub(super) measures_from_boot: bool,
 }
 
 impl Session {
     pub fn kernel(&self) -> &Kernel {
         &self.dispatcher.services.kernel
+    }
+
+    /// What counts the simulated ones among the measurement's events.
+    pub fn simulation(&self) -> Option<&Simulation> {
+        self.simulation.as_ref()
     }
 
     /// A listener that records this run. `name` is what to call `out` in an error.
@@ -45,6 +51,7 @@ impl Session {
             name,
             &self.header,
             self.clock,
+            self.simulation(),
             debug_roots,
             self.measures_from_boot,
         )

@@ -29,6 +29,7 @@ impl Settings {
             preset_xcr0: self.preset_xcr0,
             turn_ns: self.turn_ns,
             port_hook: (self.undo_stale_breakpoints).then_some(stale_int3::Int3Rescue::hook),
+            board: None,
         }
     }
 }

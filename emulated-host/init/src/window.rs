@@ -3,8 +3,11 @@
 //! The engine writes a call there, then rings the *doorbell*, a port that stalls QEMU until the front
 //! end has written the answer in the call's place. So only one side ever touches the window at a time.
 
+/// The calls lie before this, and the simulator's board from it on.
+pub const BOARD_OFFSET: usize = protocol::frame::MAX_BYTES;
+
 /// A PCI BAR, so a power of two.
-pub const WINDOW_BYTES: usize = protocol::frame::MAX_BYTES;
+pub const WINDOW_BYTES: usize = (BOARD_OFFSET + size_of::<simulator::Board>()).next_power_of_two();
 
 /// The PCI slot of the ivshmem device that is the window.
 pub const WINDOW_SLOT: u8 = 0x10;

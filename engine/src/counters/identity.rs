@@ -31,7 +31,8 @@ pub fn announce(cpuid: &mut Cpuid, model: Model, sources: &Sources) {
                 pose_as_intel(cpuid);
             }
             let signature = &mut cpuid.leaf_mut(SIGNATURE, 0).eax;
-            if may_be_hybrid(*signature) {
+            // Linux has codes for cache events only on a model that it knows.
+            if may_be_hybrid(*signature) || sources.simulates() {
                 *signature = UNIFORM_SIGNATURE;
             }
             let widest = sources.for_rings(Rings::User);

@@ -8,6 +8,7 @@ use pmu::model::Fault;
 use pmu::{Platform, Request, VcpuPmu};
 use protocol::{CounterSpec, Notice, Reading};
 use sampler::Firing;
+use simulator::Board;
 use vmm::{
     BoxedError, ExitReason, GeneralProtection, MonotonicTime, StoppedVcpu, VcpuObserver, VcpuStats,
 };
@@ -37,7 +38,12 @@ pub struct VcpuCounters<'a> {
 
 impl<'a> VcpuCounters<'a> {
     /// Must be called on that vCPU's thread.
-    pub fn new(shared: &'a Counters, cpu: u8, vcpu: &StoppedVcpu) -> Result<Self, BoxedError> {
+    pub fn new(
+        shared: &'a Counters,
+        cpu: u8,
+        vcpu: &StoppedVcpu,
+        board: Option<&'static Board>,
+    ) -> Result<Self, BoxedError> {
         let spec = &shared.spec;
         let platform = Platform {
             sources: spec.sources.clone(),
@@ -46,10 +52,14 @@ impl<'a> VcpuCounters<'a> {
             slow_exits: spec.slow_exits,
         };
         let model = shared.offer.as_ref().map(|offer| offer.model);
+        let mut pmu = VcpuPmu::new(platform, model, &[])?;
+        if let Some(board) = board.filter(|_| spec.sources.simulates()) {
+            pmu.use_simulator(board, cpu);
+        }
         Ok(Self {
             shared,
             cpu,
-            pmu: VcpuPmu::new(platform, model, &[])?,
+            pmu,
             requests: &[],
             clock: RunClock {
                 stats: vcpu.stats(),
@@ -103,6 +113,7 @@ impl<'a> VcpuCounters<'a> {
             late_ns: overflow.late_ns,
             missed: overflow.missed,
             found_the_host: false,
+            culprit: self.pmu.culprit(overflow.request),
         })
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod lookup;
 pub(crate) mod measure;
 pub(crate) mod paths;
 pub(crate) mod quality;
+pub(crate) mod rates;
 
 use std::ops::AddAssign;
 

@@ -64,7 +64,12 @@ impl Aspect {
         match (self, &header.provenance.kernel_build_id) {
             (Self::Host, _) => header.host.name().to_owned(),
             (Self::Event, _) => {
-                side.event().name.clone() + if header.wall { " with --wall" } else { "" }
+                let simulation = side.recording.simulation_of(&[side.event]);
+                side.event().name.clone()
+                    + &simulation.map_or_else(String::new, |it| {
+                        format!(" simulated with --cache {}", it.cache)
+                    })
+                    + if header.wall { " with --wall" } else { "" }
             }
             (Self::Vcpus, _) => header.vcpus.to_string(),
             (Self::Kernel, Some(build_id)) => format!("{} build {build_id}", header.kernel),
@@ -339,6 +344,7 @@ impl<'a> Comparison<'a> {
             .chain(clock.is_none().then(|| ACROSS_CLOCKS.to_owned()));
         let notes = Notes {
             unit: measure.note(),
+            simulation: sides[1].recording.simulation_of(&[sides[1].event]),
             warnings: warnings.collect(),
         };
         let judge = Judge {

@@ -90,7 +90,7 @@ impl Comparison<'_> {
 
     fn describe_basis(&self) -> String {
         let [old, new] = self.sides.each_ref().map(|side| side.all.samples);
-        let host = self.sides[1].recording.describe_host();
+        let host = self.sides[1].recording.describe_source(self.sides[1].event);
         format!(
             "{} against {} ({host})",
             counted(old, "sample"),

@@ -6,6 +6,7 @@
 pub(crate) mod chunk;
 pub(crate) mod facts;
 pub(crate) mod record;
+pub(crate) mod simulation;
 
 /// The first bytes of every recording.
 pub const MAGIC: [u8; 8] = *b"\x89VMPROF\n";

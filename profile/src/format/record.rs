@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chunk::Fault;
 use super::facts::{Accounting, Clock, Header, Mark, Mode, Outcome, Switch, TaskEvent, TaskId};
+use super::simulation::Simulation;
 
 /// The index of a [`Record::Text`].
 pub(crate) type TextId = u32;
@@ -24,6 +25,8 @@ pub(crate) struct Extended<Base, Extra> {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct HeaderExtra {
     pub clock: Option<Clock>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulation: Option<Simulation>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -259,10 +262,13 @@ records! {
 }
 
 impl Record<'_> {
-    pub fn header(header: &Header, clock: Clock) -> Self {
+    pub fn header(header: &Header, clock: Clock, simulation: Option<&Simulation>) -> Self {
         Self::Header(Box::new(Extended {
             base: header.clone(),
-            extra: HeaderExtra { clock: Some(clock) },
+            extra: HeaderExtra {
+                clock: Some(clock),
+                simulation: simulation.cloned(),
+            },
         }))
     }
 

@@ -9,6 +9,7 @@ use super::{Call, Code, Damage, Frame, Location, Recording, Sample, Stack, Symbo
 use crate::format::chunk::{ChunkReader, Fault, OpenError};
 use crate::format::facts::{Clock, Header};
 use crate::format::record::{self, Envelope, Function, Line, Record, TextId, Thread};
+use crate::format::simulation::Simulation;
 use crate::format::{MAX_DEPTH, MAX_INLINE_DEPTH};
 use crate::next_id;
 
@@ -39,14 +40,22 @@ fn defined<T>(table: &[T], id: u32) -> Option<u32> {
 }
 
 /// The first chunk holds the header alone.
-fn read_header(chunks: &mut ChunkReader<impl Read>) -> Result<(Header, Clock), Fault> {
+fn read_header(
+    chunks: &mut ChunkReader<impl Read>,
+) -> Result<(Header, Clock, Option<Simulation>), Fault> {
     let mut records = chunks.next()?.ok_or(Fault::Cut)?;
     match Envelope::take(&mut records)?.decode()? {
         Record::Header(header)
-            if records.is_empty() && (1..=MAX_EVENTS).contains(&header.base.events.len()) =>
+            if records.is_empty()
+                && (1..=MAX_EVENTS).contains(&header.base.events.len())
+                && header.extra.simulation.iter().all(Simulation::is_plain) =>
         {
             let implied = header.base.host.implied_clock();
-            Ok((header.base, header.extra.clock.unwrap_or(implied)))
+            Ok((
+                header.base,
+                header.extra.clock.unwrap_or(implied),
+                header.extra.simulation,
+            ))
         }
         _ => Err(Fault::Record),
     }
@@ -54,7 +63,7 @@ fn read_header(chunks: &mut ChunkReader<impl Read>) -> Result<(Header, Clock), F
 
 impl Loader {
     pub fn start(chunks: &mut ChunkReader<impl Read>) -> Result<Self, OpenError> {
-        let (header, clock) = read_header(chunks).map_err(OpenError::Header)?;
+        let (header, clock, simulation) = read_header(chunks).map_err(OpenError::Header)?;
         let no_stack = Symbol {
             module: 0,
             name: SymbolName::Known(1),
@@ -65,6 +74,7 @@ impl Loader {
             format_version: chunks.version,
             header,
             clock,
+            simulation,
             symbols: vec![no_stack],
             calls: vec![Call::default()],
             stacks: vec![Stack::default()],

@@ -6,6 +6,7 @@ use std::ops::Range;
 use crate::format::chunk::Fault;
 use crate::format::facts::{Accounting, Clock, Header, Mark, Mode, Outcome, Switch, TaskEvent};
 use crate::format::record::{Function, Line, Module, TextId, Thread};
+use crate::format::simulation::Simulation;
 
 /// The stack without frames.
 pub(crate) const EMPTY_STACK: u32 = 0;
@@ -96,6 +97,7 @@ pub struct Recording {
     pub(crate) format_version: u32,
     pub(crate) header: Header,
     pub(crate) clock: Clock,
+    pub(crate) simulation: Option<Simulation>,
     pub(crate) outcome: Option<Outcome>,
     pub(crate) damage: Option<Damage>,
     pub(crate) accounting: Accounting,
@@ -126,6 +128,18 @@ impl Recording {
 
     pub fn clock(&self) -> Clock {
         self.clock
+    }
+
+    /// `None` if no event was simulated.
+    pub fn simulation(&self) -> Option<&Simulation> {
+        self.simulation.as_ref()
+    }
+
+    /// What counted those of `events` that were simulated, if any was.
+    pub(crate) fn simulation_of(&self, events: &[u16]) -> Option<Simulation> {
+        let mut simulation = self.simulation.clone()?;
+        (simulation.events).retain(|name| events.iter().any(|&it| self.event(it).name == *name));
+        (!simulation.events.is_empty()).then_some(simulation)
     }
 
     /// Ticks of the instruction clock that came due while their vCPU ran no guest code, because

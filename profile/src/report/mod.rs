@@ -1,7 +1,9 @@
-//! `vmprof report`: where the cost went, as a table or a tree, with a section for each event.
+//! `vmprof report`: where the cost went, as a table or a tree. Several events stand side by side in a
+//! table, and have a tree each.
 
 pub(crate) mod rows;
 mod sections;
+mod side_by_side;
 mod text;
 mod tree;
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::rows::{self, Grouping, Row};
+use super::side_by_side::{self, JoinedRow};
 use super::tree;
 use crate::analysis::Cost;
 use crate::analysis::lookup::{LookupError, find_symbols};
@@ -26,6 +27,8 @@ pub enum View {
 
 #[derive(Serialize)]
 pub(super) struct Section<'a> {
+    #[serde(skip)]
+    pub(super) id: u16,
     pub(super) event: &'a str,
     unit: Unit,
     pub(super) samples: u64,
@@ -50,6 +53,11 @@ pub struct Report<'a> {
     #[serde(flatten)]
     pub(super) notes: Notes,
     pub(super) events: Vec<Section<'a>>,
+    /// For a flat view of several events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) side_by_side: Option<Vec<JoinedRow<'a>>>,
+    #[serde(skip)]
+    pub(super) hidden_joined_rows: usize,
 }
 
 impl<'a> Report<'a> {
@@ -65,30 +73,32 @@ impl<'a> Report<'a> {
             }
             _ => Vec::new(),
         };
-        let section = |event| {
+        let rows_of = |&event: &u16| {
+            let tree = |from| tree::rows(recording, event, from, min_percent);
+            match &view {
+                View::Flat(grouping) => rows::flat(recording, event, *grouping),
+                View::Tree => tree(None),
+                View::Callers(_) => tree(Some((&focus, tree::Toward::Callers))),
+                View::Callees(_) => tree(Some((&focus, tree::Toward::Callees))),
+            }
+        };
+        let sampled = recording.sampled_events();
+        let rows: Vec<_> = sampled.iter().map(rows_of).collect();
+        let mut side_by_side = (matches!(view, View::Flat(_)) && sampled.len() > 1)
+            .then(|| side_by_side::join(recording, &sampled, &rows));
+        let is_small =
+            |row: &mut JoinedRow| row.events.iter().all(|it| it.self_percent < min_percent);
+        let hidden_joined_rows =
+            (side_by_side.as_mut()).map_or(0, |rows| rows.extract_if(.., is_small).count());
+        let section = |(event, mut rows): (u16, Vec<Row>)| {
             let samples = recording.samples_of(event);
             let all = Cost::of(samples.clone());
-            let mut rows = match &view {
-                View::Flat(grouping) => rows::flat(recording, event, *grouping),
-                View::Tree => tree::rows(recording, event, None, min_percent),
-                View::Callers(_) => tree::rows(
-                    recording,
-                    event,
-                    Some((&focus, tree::Toward::Callers)),
-                    min_percent,
-                ),
-                View::Callees(_) => tree::rows(
-                    recording,
-                    event,
-                    Some((&focus, tree::Toward::Callees)),
-                    min_percent,
-                ),
-            };
             let before = rows.len();
             if matches!(view, View::Flat(_)) {
                 rows.retain(|row| row.total_percent >= min_percent);
             }
             Section {
+                id: event,
                 event: &recording.event(event).name,
                 unit: recording.event(event).unit,
                 samples: all.samples,
@@ -99,8 +109,7 @@ impl<'a> Report<'a> {
                 rows,
             }
         };
-        let sampled = recording.sampled_events();
-        let events = sampled.iter().copied().map(section).collect();
+        let events = sampled.iter().copied().zip(rows).map(section).collect();
         Ok(Self {
             recording,
             view,
@@ -108,6 +117,8 @@ impl<'a> Report<'a> {
             clock: recording.clock,
             notes: recording.notes(&sampled),
             events,
+            side_by_side,
+            hidden_joined_rows,
         })
     }
 

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::sections::Section;
+use super::side_by_side::JoinedRow;
 use super::{Grouping, Report, Row, Subject, View};
 use crate::read::file_name;
 use crate::table::{Cell, Column, Paint, Style, Table};
@@ -13,6 +14,9 @@ const DETAIL: Column = Column::Text { weight: 1 };
 
 impl Report<'_> {
     pub fn write_text(&self, out: &mut impl Write, style: Style) -> io::Result<()> {
+        if let (Some(rows), View::Flat(grouping)) = (&self.side_by_side, &self.view) {
+            return self.write_side_by_side(rows, *grouping, out, style);
+        }
         for (index, section) in self.events.iter().enumerate() {
             if index > 0 {
                 writeln!(out)?;
@@ -31,17 +35,69 @@ impl Report<'_> {
                 _ => tree_table(&section.rows, style),
             }
             .write(out, style)?;
-            if section.hidden_rows > 0 {
-                let rows = counted(section.hidden_rows as u64, "smaller row");
-                style.line(
-                    out,
-                    Paint::Dim,
-                    &format!("{rows} left out; --min-percent 0 shows all"),
-                )?;
-            }
+            write_hidden_rows(section.hidden_rows, out, style)?;
         }
         Ok(())
     }
+
+    fn write_side_by_side(
+        &self,
+        rows: &[JoinedRow<'_>],
+        grouping: Grouping,
+        out: &mut impl Write,
+        style: Style,
+    ) -> io::Result<()> {
+        for section in &self.events {
+            write_heading(self, section, out, style)?;
+        }
+        self.notes.write(out, style)?;
+        let ids: Vec<_> = self.events.iter().map(|section| section.id).collect();
+        let has_rate: Vec<_> = (ids.iter())
+            .map(|&id| self.recording.instructions_for(id, &ids).is_some())
+            .collect();
+        let rates = if has_rate.contains(&true) {
+            " MPKI is misses per thousand instructions, and ~ rests on few samples."
+        } else if ids.iter().any(|&id| self.recording.counts_misses(id)) {
+            " For misses per thousand instructions, record instructions too."
+        } else {
+            ""
+        };
+        let key =
+            format!("Shares are each row's own; -e EVENT shows one event with totals.{rates}");
+        style.line(out, Paint::Dim, &key)?;
+        writeln!(out)?;
+
+        let mut columns = Vec::new();
+        for (section, &has_rate) in self.events.iter().zip(&has_rate) {
+            columns.push((section.event, Column::Number));
+            columns.extend(has_rate.then_some(("MPKI", Column::Number)));
+        }
+        let mut table = Table::new(&[&columns, subject_columns(grouping)].concat());
+        for row in rows {
+            let mut cells = Vec::new();
+            for (part, &has_rate) in row.events.iter().zip(&has_rate) {
+                let rate = part.per_thousand_instructions.map(|rate| rate.to_string());
+                cells.push(Cell::share(part.self_percent));
+                cells.extend(has_rate.then(|| Cell::plain(rate.unwrap_or_default())));
+            }
+            cells.extend(subject_cells(&row.subject, grouping == Grouping::Line));
+            table.push(cells);
+        }
+        table.write(out, style)?;
+        write_hidden_rows(self.hidden_joined_rows, out, style)
+    }
+}
+
+fn write_hidden_rows(count: usize, out: &mut impl Write, style: Style) -> io::Result<()> {
+    if count == 0 {
+        return Ok(());
+    }
+    let rows = counted(count as u64, "smaller row");
+    style.line(
+        out,
+        Paint::Dim,
+        &format!("{rows} left out; --min-percent 0 shows all"),
+    )
 }
 
 fn write_heading(
@@ -55,7 +111,7 @@ fn write_heading(
         section.event,
         counted(section.samples, "sample"),
         section.described_weight,
-        report.recording.describe_host(),
+        report.recording.describe_source(section.id),
     );
     style.line(out, Paint::Bold, &title)?;
     style.line(out, Paint::Plain, &section.quality.describe_modes())?;
@@ -123,34 +179,30 @@ fn subject_cells(subject: &Subject, with_line: bool) -> Vec<Cell> {
     }
 }
 
-fn flat_table(section: &Section<'_>, grouping: Grouping) -> Table {
+fn subject_columns(grouping: Grouping) -> &'static [(&'static str, Column)] {
     use Column::Number;
-    let of_code = [("Self", Number), ("Total", Number), ("Samples", Number)];
-    let of_tasks = [
-        ("Share", Number),
-        ("In kernel", Number),
-        ("Samples", Number),
-    ];
-    let (numbers, names): (_, &[_]) = match grouping {
-        Grouping::Symbol => (of_code, &[("Symbol", NAME), ("Module", DETAIL)]),
-        Grouping::Line => (
-            of_code,
-            &[("Line", NAME), ("Symbol", NAME), ("Module", DETAIL)],
-        ),
-        Grouping::Module => (of_code, &[("Module", NAME)]),
-        Grouping::Process => (of_tasks, &[("Pid", Number), ("Process", NAME)]),
-        Grouping::Thread => (
-            of_tasks,
-            &[
-                ("Tid", Number),
-                ("Thread", NAME),
-                ("Pid", Number),
-                ("Process", NAME),
-            ],
-        ),
-        Grouping::Cpu => (of_tasks, &[("vCPU", Number)]),
+    match grouping {
+        Grouping::Symbol => &[("Symbol", NAME), ("Module", DETAIL)],
+        Grouping::Line => &[("Line", NAME), ("Symbol", NAME), ("Module", DETAIL)],
+        Grouping::Module => &[("Module", NAME)],
+        Grouping::Process => &[("Pid", Number), ("Process", NAME)],
+        Grouping::Thread => &[
+            ("Tid", Number),
+            ("Thread", NAME),
+            ("Pid", Number),
+            ("Process", NAME),
+        ],
+        Grouping::Cpu => &[("vCPU", Number)],
+    }
+}
+
+fn flat_table(section: &Section<'_>, grouping: Grouping) -> Table {
+    let titles = match grouping {
+        Grouping::Symbol | Grouping::Line | Grouping::Module => ["Self", "Total", "Samples"],
+        Grouping::Process | Grouping::Thread | Grouping::Cpu => ["Share", "In kernel", "Samples"],
     };
-    let mut table = Table::new(&[&numbers, names].concat());
+    let numbers = titles.map(|title| (title, Column::Number));
+    let mut table = Table::new(&[&numbers, subject_columns(grouping)].concat());
     for row in &section.rows {
         let second = Cell::plain(format!(
             "{:.2}%",

@@ -13,6 +13,7 @@ pub use self::sample::{NewFrame, NewSample, NewThread};
 use crate::format::facts::{Accounting, Clock, Header, Mark, MarkKind, Outcome, Switch};
 use crate::format::facts::{TaskChange, TaskEvent};
 use crate::format::record::{self, Record};
+use crate::format::simulation::Simulation;
 use crate::format::{MAX_DEPTH, MAX_TEXT};
 use crate::symbols::{DebugRoots, ModuleId, ModuleSource, Symbolizer};
 
@@ -40,8 +41,19 @@ impl<W: Write> Recorder<W> {
         clock: Clock,
         debug_roots: DebugRoots,
     ) -> io::Result<Self> {
+        Self::create_with_simulation(out, header, clock, None, debug_roots)
+    }
+
+    /// As [`create_with_clock`](Self::create_with_clock), for a run that may have simulated events.
+    pub fn create_with_simulation(
+        out: W,
+        header: &Header,
+        clock: Clock,
+        simulation: Option<&Simulation>,
+        debug_roots: DebugRoots,
+    ) -> io::Result<Self> {
         let mut out = Output::new(out)?;
-        out.put(&Record::header(header, clock));
+        out.put(&Record::header(header, clock, simulation));
         out.flush()?;
         let definitions = Definitions::new(out, Symbolizer::new(debug_roots));
         Ok(Self {

@@ -7,6 +7,9 @@ use pmu::event::Counter;
 use pmu::model::Model;
 use pmu::{Source, Sources};
 use protocol::PmuOffer;
+use simulator::Geometry;
+
+use super::geometry::geometry;
 
 /// Another way to give `--pmu-model` and `--task-clock-cycles`.
 const VARIABLE: &str = "VMPROF_TEST_PMU";
@@ -24,6 +27,14 @@ pub struct PmuOptions {
     /// Feed cycle counters from the host's task-clock event, in nanoseconds
     #[arg(long)]
     task_clock_cycles: bool,
+
+    /// Simulate the PMU's events, for the guest's own perf too. An -e that needs it turns it on
+    #[arg(long)]
+    pub simulate: bool,
+
+    /// The simulated caches' sizes and ways, with lines of 64 bytes [default: L1I=32K/8,L1D=32K/8,LL=8M/16]
+    #[arg(long, value_name = "NAME=SIZE/WAYS,...", value_parser = geometry)]
+    pub cache: Option<Geometry>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -67,6 +78,9 @@ impl PmuOptions {
 pub fn source_of(counter: Counter, sources: &Sources) -> Result<Source> {
     let refusal = |why| match sources.needs_user_mode(counter) {
         true => anyhow!("cannot count {counter}: {why}; use `-e {counter}:u`"),
+        false if counter.simulated().is_some() => {
+            anyhow!("cannot count {counter}: {why}; to simulate it, use `--host emulated`")
+        }
         false => anyhow!("cannot count {counter}: {why}; `vmprof list` shows what can be"),
     };
     sources.of(counter).map_err(refusal)

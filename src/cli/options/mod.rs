@@ -1,6 +1,7 @@
 //! The options that the subcommands which run a guest share.
 
 mod counters;
+mod geometry;
 mod host;
 mod sampling;
 mod vm;

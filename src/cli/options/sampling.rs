@@ -29,7 +29,7 @@ pub struct SamplingOptions {
 
     /// profile-N (every vCPU), tick-N (one vCPU), or a counter from `vmprof list`, with :u or :k
     #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
-    events: Vec<EventSpec>,
+    pub events: Vec<EventSpec>,
 
     /// Samples a second: of each counter, or with no -e, of each vCPU [default: 997]
     #[arg(short = 'F', long, visible_alias = "frequency", value_name = "HZ", value_parser = units::count)]

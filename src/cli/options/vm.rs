@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, value_parser};
 use images::KernelSpec;
+use pmu::event::EventSpec;
 use profile::Clock;
 
 use super::counters::PmuOptions;
@@ -107,8 +108,8 @@ pub struct VmOptions {
 }
 
 impl VmOptions {
-    /// A run that measures nothing yet, and its backend.
-    pub fn configure(self) -> Result<(RunConfig, Box<dyn Backend>)> {
+    /// A run that measures nothing yet, and a backend that can count `events`.
+    pub fn configure(self, events: &[EventSpec]) -> Result<(RunConfig, Box<dyn Backend>)> {
         let host = host::resolve(self.host, self.clock, self.deterministic)?;
         let (pmu, task_clock_cycles) = self.pmu.resolve(!self.no_agent)?;
         let config = RunConfig {
@@ -117,6 +118,8 @@ impl VmOptions {
             kernel: self.kernel.unwrap_or_default(),
             pmu,
             task_clock_cycles,
+            simulate: self.pmu.simulate,
+            cache: self.pmu.cache,
             cold: self.cold,
             append: self.append,
             modules: self.modules,
@@ -136,7 +139,7 @@ impl VmOptions {
             duration: self.duration,
             measurement: Measurement::default(),
         };
-        let backend = backend::choose(&config)?;
+        let backend = backend::choose(&config, events)?;
         Ok((config, backend))
     }
 }

@@ -80,7 +80,10 @@ pub fn export(args: ExportArgs) -> Result<()> {
         ));
     }
     let notes = format.unstated_notes(&recording);
-    notes.unit().into_iter().for_each(crate::messages::say);
+    notes
+        .explanations()
+        .iter()
+        .for_each(|line| crate::messages::say(line));
     notes.warnings().iter().for_each(warn);
     output::to(path, |out| format.write(&recording, out))
 }

@@ -213,9 +213,12 @@ fn check_host(cache: Option<&Cache>, checks: &mut Checks) -> Option<&'static str
                 NoSource::Forbidden => "",
                 _ => "; for real counts use hardware KVM on a machine that has a PMU",
             };
-            let message = format!(
-                "{why}, so cycle counters measure time and other events are not counted{fix}"
-            );
+            let others = match why {
+                NoSource::Forbidden => "are not counted",
+                _ => "are simulated",
+            };
+            let message =
+                format!("{why}, so cycle counters measure time and other events {others}{fix}");
             checks.problem("host-pmu", Status::Limited, message);
         }
     }

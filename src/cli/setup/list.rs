@@ -6,7 +6,9 @@ use anyhow::Result;
 use clap::Args;
 use pmu::event::{Counter, GuestEvent, Rings};
 use pmu::{Source, Sources};
+use profile::Host;
 use serde::Serialize;
+use simulator::Geometry;
 
 use super::stdout::print;
 use crate::backend;
@@ -38,12 +40,12 @@ struct Entry {
 
 impl List {
     pub fn run(&self) -> Result<ExitCode> {
-        let entries = entries(&backend::sources(self.host));
+        let entries = entries(&backend::sources(self.host), self.host != Some(Host::Kvm));
         if self.json {
             return print(&format!("{:#}\n", serde_json::to_value(entries)?));
         }
         let line = |name: &str, source: &str, commands: &str, description: &str| {
-            format!("{name:<20}{source:<17}{commands:<13}{description}\n")
+            format!("{name:<26}{source:<17}{commands:<13}{description}\n")
         };
         let mut text = line("EVENT", "SOURCE", "FOR", "WHAT IT IS");
         for entry in entries {
@@ -56,11 +58,17 @@ impl List {
             );
         }
         text += "\nAdd :u or :k for user or kernel mode alone. N is hertz, or an interval such as 20ms.\n";
+        if self.host != Some(Host::Kvm) {
+            text += &format!(
+                "The simulated caches are {}, unless --cache gives others.\n",
+                Geometry::default()
+            );
+        }
         print(&text)
     }
 }
 
-fn entries(sources: &Sources) -> Vec<Entry> {
+fn entries(sources: &Sources, may_simulate: bool) -> Vec<Entry> {
     let timer = |name: &str, description: &str| Entry {
         name: name.into(),
         source: Some("host-timer"),
@@ -69,7 +77,10 @@ fn entries(sources: &Sources) -> Vec<Entry> {
         description: description.into(),
     };
     let entry = |name: String, counter, sources: &Sources| {
-        let source = sources.of(counter);
+        let source = sources.of(counter).or_else(|why| {
+            let is_simulated = may_simulate && backend::stands_in(counter, why);
+            is_simulated.then_some(Source::Simulated).ok_or(why)
+        });
         Entry {
             name,
             source: source.ok().map(Source::name),
@@ -81,6 +92,10 @@ fn entries(sources: &Sources) -> Vec<Entry> {
             },
             description: match source {
                 Ok(Source::Hardware) => "counted while the guest runs".into(),
+                Ok(Source::Simulated) if counter == Counter::EstimatedCycles => {
+                    "simulated instructions and misses, each at a cost".into()
+                }
+                Ok(Source::Simulated) => "simulated on the emulated host".into(),
                 Ok(Source::TaskClock) => "the host's CPU time in the vCPU".into(),
                 Ok(Source::Tsc) if counter == Counter::TscTicks => {
                     "time: TSC ticks while a vCPU runs".into()
@@ -108,7 +123,7 @@ fn entries(sources: &Sources) -> Vec<Entry> {
         timer("tick-N", "a timer on one vCPU"),
     ]
     .into_iter()
-    .chain((Counter::NAMED.into_iter()).flat_map(|named| counter(named.to_string(), named)))
+    .chain(Counter::named().flat_map(|named| counter(named.to_string(), named)))
     .chain(counter("rHEX".into(), Counter::Raw(0)))
     .chain(GuestEvent::ALL.map(in_guest))
     .collect()

@@ -21,6 +21,7 @@ pub fn summary(summary: &Summary) -> String {
     let head = json!({
         "host": summary.host,
         "clock": summary.clock,
+        "simulation": summary.simulation,
         "kernel": summary.kernel,
         "command": summary.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>(),
         "exit_status": summary.exit_status,

@@ -4,6 +4,7 @@ mod counts;
 mod json;
 mod output;
 mod processes;
+mod ratios;
 mod summary;
 mod text;
 
@@ -16,6 +17,7 @@ use agent::protocol::{Counting, FromAgent, MAX_COUNTED_PROCESSES, PerfEvent};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use pmu::event::{Counter, EventKind, EventSpec, GuestEvent, Rings};
+use pmu::model::in_simulating_guest;
 use pmu::{Request, Source, Sources};
 use protocol::Readings;
 
@@ -38,14 +40,17 @@ const DEFAULT_COUNTERS: [Counter; 4] = [
     Counter::BranchMisses,
 ];
 
+const DEFAULT_SIMULATED_COUNTERS: [Counter; 2] = [Counter::CacheReferences, Counter::CacheMisses];
+
 /// Count events, time and exits while a command runs in a guest
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
   vmprof stat -- python3 -c 'print(2**100)'
+  vmprof stat -e instructions,cache-misses,branch-misses -- ./program
   vmprof stat -e cycles:u,cycles:k --per-process -- make
   vmprof stat --vcpus 2 --per-cpu -I 500 --json -o counts.json -- ./server")]
 pub struct Stat {
-    /// Counters from `vmprof list`, with :u or :k [default: cycles, and with a PMU instructions and branches]
+    /// Counters from `vmprof list`, with :u or :k [default: cycles, and with a PMU or --simulate instructions and misses]
     #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
     events: Vec<EventSpec>,
 
@@ -83,12 +88,13 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 impl Stat {
     pub fn run(&self) -> Result<ExitCode> {
-        let (mut config, backend) = self.vm.clone().configure()?;
+        let (mut config, backend) = self.vm.clone().configure(&self.events)?;
         let capabilities = backend.capabilities();
         let columns = self.plan(&mut config, &capabilities.sources)?;
         let mut out = output::open(self.output.as_deref())?;
         let counters = config.measurement.counters.requests.len();
         let session = Session::prepare(&config, &*backend)?;
+        let simulation = session.simulation().cloned();
         let kernel = session.kernel().release.clone();
 
         let interval_ns = self.interval.map(nanos);
@@ -116,6 +122,7 @@ impl Stat {
                 columns: &columns,
                 host: capabilities.host,
                 clock: capabilities.clock,
+                simulation: simulation.as_ref(),
                 kernel: &kernel,
                 exit_status: conclusion.status,
                 elapsed_ns,
@@ -156,9 +163,15 @@ impl Stat {
                     period: None,
                 },
             ));
+            measurement.events.push(EventSpec {
+                kind: EventKind::Counter(counter),
+                rings,
+            });
             // The guest's cycle counter is the one that every model can feed with time.
             let is_as_cycles = sources.of(Counter::Cycles) == Ok(source) && source == Source::Tsc;
-            let (kind, config) = if is_as_cycles {
+            let (kind, config) = if sources.simulates() {
+                in_simulating_guest(sources.measured(counter))
+            } else if is_as_cycles {
                 Counter::Cycles
             } else {
                 counter
@@ -205,7 +218,10 @@ impl Stat {
 
     fn counters(&self, sources: &Sources, has_agent: bool) -> Result<Vec<(Counter, Rings)>> {
         if self.events.is_empty() {
-            let defaults = DEFAULT_COUNTERS.into_iter();
+            let more = DEFAULT_SIMULATED_COUNTERS.into_iter();
+            let defaults = DEFAULT_COUNTERS
+                .into_iter()
+                .chain(more.filter(|_| sources.simulates()));
             let whole = defaults.clone().filter(|&it| sources.of(it).is_ok());
             let in_user_mode = defaults.filter(|&it| sources.needs_user_mode(it));
             return Ok((whole.map(|counter| (counter, Rings::Both)))

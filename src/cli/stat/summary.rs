@@ -23,6 +23,7 @@ pub(super) struct Summary<'a> {
     pub columns: &'a [Column],
     pub host: profile::Host,
     pub clock: profile::Clock,
+    pub simulation: Option<&'a profile::Simulation>,
     pub kernel: &'a str,
     pub exit_status: u8,
     pub elapsed_ns: u64,

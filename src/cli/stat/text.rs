@@ -8,6 +8,7 @@ use profile::{Clock, Host};
 
 use super::counts::{Counts, EXITS, Interval, TIMES};
 use super::processes::Process;
+use super::ratios;
 use super::summary::{Column, Summary};
 
 /// Intervals are printed as they come, so their widths are fixed in advance.
@@ -56,11 +57,25 @@ pub fn summary(summary: &Summary) -> String {
         text += "\nEach process, alone and (+) with its descendants:\n\n";
         text += &table(&processes(&summary.processes, summary.columns));
     }
+    if let Some(simulation) = summary.simulation {
+        text += &format!("\n{}\n", simulation.describe().join("\n"));
+    }
     text
 }
 
 fn totals(summary: &Summary) -> Vec<Row> {
-    let mut shown = vec![Counts::sum(&summary.cpus)];
+    let total = Counts::sum(&summary.cpus);
+    let count_of = |name: &str| {
+        let column = summary.columns.iter().position(|it| it.name == name)?;
+        total.events[column]
+    };
+    let name_width = summary
+        .columns
+        .iter()
+        .map(|it| it.name.len())
+        .max()
+        .unwrap_or(0);
+    let mut shown = vec![total.clone()];
     let mut rows = Vec::new();
     if summary.per_cpu {
         shown.extend_from_slice(&summary.cpus);
@@ -83,6 +98,12 @@ fn totals(summary: &Summary) -> Vec<Row> {
         }
         if let Some(share) = summary.coverage.get(index).filter(|&&share| share < 0.9995) {
             label += &format!(" (scaled up from {:.1}% of the time)", share * 100.0);
+        }
+        let is_simulated = column.source == Source::Simulated.name();
+        let mut remarks = ratios::describe(&column.name, count_of);
+        remarks.splice(..0, is_simulated.then(|| "simulated".into()));
+        if !remarks.is_empty() {
+            label = format!("{label:<name_width$}  # {}", remarks.join(", "));
         }
         row(label, &|counts| cell(counts.events[index]));
     }

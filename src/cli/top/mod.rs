@@ -63,7 +63,7 @@ impl Top {
             "logs would garble the screen; send them elsewhere with `2>FILE`"
         );
         let transcript = Transcript::default();
-        let (mut config, backend) = vm.configure()?;
+        let (mut config, backend) = vm.configure(&sampling.events)?;
         config.measurement = sampling.measurement(&config, &backend.capabilities().sources)?;
         config.measurement.capture = Some(transcript.capture());
         let session = Session::prepare(&config, &*backend)?;

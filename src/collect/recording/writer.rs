@@ -56,11 +56,12 @@ impl<W: Write> Writer<W> {
         name: String,
         header: &Header,
         clock: Clock,
+        simulation: Option<&profile::Simulation>,
         debug_roots: DebugRoots,
         started: bool,
     ) -> Result<Self, WriteError> {
         let mut recorder = saved(
-            Recorder::create_with_clock(out, header, clock, debug_roots),
+            Recorder::create_with_simulation(out, header, clock, simulation, debug_roots),
             &name,
         )?;
         if started {

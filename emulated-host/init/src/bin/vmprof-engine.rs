@@ -5,8 +5,9 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
-use emulated_init::window::{DOORBELL_PORT, WINDOW_BYTES, WINDOW_SLOT};
+use emulated_init::window::{BOARD_OFFSET, DOORBELL_PORT, WINDOW_SLOT};
 use emulated_init::{MODULES_DIR, SETTINGS_PATH, Settings};
+use engine::Adaptations;
 use kvm_ioctls::{Kvm, VcpuFd};
 use memmap2::{MmapMut, MmapOptions};
 use nix::errno::Errno;
@@ -17,6 +18,7 @@ use nix::sys::reboot::{RebootMode, reboot};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use protocol::{Call, Link, Refused, Transport, frame};
+use simulator::Board;
 
 const LINGER_NAPS: usize = 32;
 const LINGER_NAP: Duration = Duration::from_micros(100);
@@ -24,15 +26,20 @@ const LINGER_NAP: Duration = Duration::from_micros(100);
 struct Window(Mutex<MmapMut>);
 
 impl Window {
-    fn open() -> Result<Self, Box<dyn Error>> {
-        let path = format!("/sys/bus/pci/devices/0000:00:{WINDOW_SLOT:02x}.0/resource2");
-        let bar = File::options().read(true).write(true).open(path)?;
+    fn open(bar: &File) -> Result<Self, Box<dyn Error>> {
         // SAFETY: the front end touches this memory only while the doorbell holds us still.
-        let mapping = unsafe { MmapOptions::new().len(WINDOW_BYTES).map_mut(&bar) }?;
+        let mapping = unsafe { MmapOptions::new().len(BOARD_OFFSET).map_mut(bar) }?;
         // SAFETY: this only lets our threads write to the doorbell.
         Errno::result(unsafe { libc::ioperm(DOORBELL_PORT.into(), 1, 1) })?;
         Ok(Self(Mutex::new(mapping)))
     }
+}
+
+fn map_board(bar: &File) -> std::io::Result<&'static Board> {
+    let mut options = MmapOptions::new();
+    let mapping = (options.offset(BOARD_OFFSET as u64).len(size_of::<Board>())).map_raw(bar)?;
+    // SAFETY: the mapping is never undone, and a board is atomics, for which any bytes will do.
+    Ok(unsafe { &*std::mem::ManuallyDrop::new(mapping).as_ptr().cast() })
 }
 
 impl Transport for Window {
@@ -123,7 +130,13 @@ fn serve() -> Result<(), Box<dyn Error>> {
         leave_turns_to_the_engine()?;
     }
     let _patches = (settings.spare_first_cpu.then(move_to_the_other_cpus)).transpose()?;
-    engine::run(Link::new(Window::open()?), settings.adaptations());
+    let path = format!("/sys/bus/pci/devices/0000:00:{WINDOW_SLOT:02x}.0/resource2");
+    let bar = File::options().read(true).write(true).open(path)?;
+    let adaptations = Adaptations {
+        board: Some(map_board(&bar)?),
+        ..settings.adaptations()
+    };
+    engine::run(Link::new(Window::open(&bar)?), adaptations);
     Ok(())
 }
 

@@ -1,0 +1,25 @@
+//! A simulated PMU: models of caches and of branch prediction, and the counts that they give.
+//!
+//! An emulator tells a [`Simulator`] of each [`Block`] of code and each access to memory. Whoever
+//! wants counts, or a stop at one event, uses the [`Board`]. `plugin/` is the emulator's side for QEMU.
+
+#![forbid(unsafe_code)]
+
+mod block;
+mod board;
+mod cache;
+mod culprit;
+mod event;
+mod geometry;
+mod meter;
+mod predictor;
+mod setup;
+mod simulation;
+
+pub use block::{Block, Ending, Instruction};
+pub use board::{Alarm, Board, MAX_ALARMS, Panel};
+pub use culprit::{Culprit, Transfer};
+pub use event::{COSTS, Costs, Event, Mode, Models, Modes};
+pub use geometry::{BadShape, Geometry, LINE_BYTES, Shape};
+pub use setup::Setup;
+pub use simulation::{Access, Emulator, Simulator};

@@ -1,0 +1,334 @@
+//! Runs blocks and accesses through one vCPU's models at a time.
+
+use crate::block::Work;
+use crate::cache::{FirstLevel, LastLevel};
+use crate::event::Tally;
+use crate::meter::Meter;
+use crate::predictor::Predictor;
+use crate::{Block, Board, Culprit, Ending, Event, Geometry, LINE_BYTES, Mode, Transfer};
+
+/// The emulator, while it runs a block.
+pub trait Emulator: Copy {
+    /// Any virtual address in the page of that block.
+    fn code_address(self) -> Option<u64>;
+
+    /// Has the vCPU leave the guest at the end of that block.
+    fn stop(self);
+}
+
+/// A load or a store that has just been made. Most need none of these methods.
+pub trait Access: Copy {
+    fn bytes(self) -> u64;
+    fn is_store(self) -> bool;
+    /// Where one of its bytes is, unless that is not memory.
+    fn physical(self, address: u64) -> Option<u64>;
+    /// From the start of the block to its instruction.
+    fn distance(self) -> u64;
+}
+
+/// What belongs to one vCPU.
+struct Core<'a> {
+    meter: Meter,
+    /// The block that runs, until the next is entered.
+    block: &'a Block,
+    /// Its virtual address, where an alarm may come to need that once it has been left.
+    block_address: Option<u64>,
+    is_stopping: bool,
+    code: FirstLevel,
+    data: FirstLevel,
+    predictor: Predictor,
+}
+
+impl Core<'_> {
+    fn new(geometry: Geometry) -> Box<Self> {
+        Box::new(Self {
+            meter: Meter::default(),
+            block: Block::none(),
+            block_address: None,
+            is_stopping: false,
+            code: FirstLevel::new(geometry.instructions),
+            data: FirstLevel::new(geometry.data),
+            predictor: Predictor::new(),
+        })
+    }
+}
+
+/// A vCPU's work is told between [`Self::resume`] and [`Self::suspend`].
+pub struct Simulator<'a> {
+    core: Box<Core<'a>>,
+    vcpu: u8,
+    /// By vCPU, but for the one above.
+    parked: Vec<Option<Box<Core<'a>>>>,
+    last_level: LastLevel,
+    geometry: Geometry,
+    board: &'a Board,
+}
+
+impl<'a> Simulator<'a> {
+    pub fn new(geometry: Geometry, board: &'a Board) -> Self {
+        Self {
+            core: Core::new(geometry),
+            vcpu: 0,
+            parked: (0..=u8::MAX).map(|_| None).collect(),
+            last_level: LastLevel::new(geometry.last_level),
+            geometry,
+            board,
+        }
+    }
+
+    pub fn resume(&mut self, vcpu: u8) {
+        if vcpu != self.vcpu {
+            let core = self.parked[usize::from(vcpu)].take();
+            let core = core.unwrap_or_else(|| Core::new(self.geometry));
+            self.parked[usize::from(self.vcpu)] = Some(std::mem::replace(&mut self.core, core));
+            self.vcpu = vcpu;
+        }
+        self.core.is_stopping = false;
+        self.core.meter.arm(self.board.panel(vcpu));
+        self.forget_translations();
+    }
+
+    /// `unfinished` is how many instructions of the last block did not run.
+    pub fn suspend(&mut self, unfinished: usize) {
+        let out_of_block = match unfinished {
+            0 => Transfer::at(self.core.block.ending),
+            _ => Transfer::Fault,
+        };
+        if unfinished > 0 {
+            self.abandon_block(unfinished);
+        }
+        (self.core.meter).publish(self.board.panel(self.vcpu), out_of_block);
+    }
+
+    /// The last so many instructions of the block did not run.
+    #[cold]
+    pub fn abandon_block(&mut self, unfinished: usize) {
+        let block = std::mem::replace(&mut self.core.block, Block::none());
+        (self.core.meter).take_back(block.mode, block.work_of_last(unfinished));
+    }
+
+    /// Virtual addresses may from now on mean other memory.
+    pub fn forget_translations(&mut self) {
+        self.core.data.forget_keys();
+    }
+
+    /// Lets go of every block that it has been told of.
+    pub fn forget_blocks(&mut self) {
+        let cores = self.parked.iter_mut().flatten().chain([&mut self.core]);
+        cores.for_each(|core| core.block = Block::none());
+    }
+
+    /// The block is about to run, with the models that the two constants choose.
+    #[inline(always)]
+    pub fn enter<const CACHES: bool, const BRANCHES: bool>(
+        &mut self,
+        block: &'a Block,
+        emulator: impl Emulator,
+    ) {
+        let core = &mut *self.core;
+        let previous = std::mem::replace(&mut core.block, block);
+        let is_plain = !core.is_stopping & !(BRANCHES && core.meter.awaits_misprediction);
+        let was_predicted = !BRANCHES || predict(&mut core.predictor, previous, block);
+        let (first, last) = (block.first_line, block.last_line);
+        if is_plain
+            && was_predicted
+            && (!CACHES
+                || last - first <= 1
+                    && core.code.revisit(first, first)
+                    && core.code.revisit(last, last))
+        {
+            if core.meter.add_work(block.mode, block.work) {
+                self.review_work(emulator);
+            }
+        } else {
+            self.enter_slowly::<CACHES>((!was_predicted).then_some(previous), emulator);
+        }
+    }
+
+    #[inline(never)]
+    fn enter_slowly<const CACHES: bool>(
+        &mut self,
+        mispredicted: Option<&Block>,
+        emulator: impl Emulator,
+    ) {
+        let block = self.core.block;
+        if self.core.is_stopping {
+            self.core.meter.forget_culprits();
+        }
+        if let Some(branch) = mispredicted
+            && self.core.meter.add_miss(branch.mode, Tally::Mispredictions)
+        {
+            self.review_misprediction(branch, emulator);
+        }
+        if CACHES {
+            for line in block.first_line..block.last_line + 1 {
+                self.fetch(line, emulator);
+            }
+        }
+        if self.core.meter.add_work(block.mode, block.work) {
+            self.review_work(emulator);
+        }
+        self.note_block_address(emulator);
+    }
+
+    /// `reach` is the distance to the access's last byte, or any greater one within a line.
+    #[inline(always)]
+    pub fn access(
+        &mut self,
+        address: u64,
+        reach: u8,
+        access: impl Access,
+        emulator: impl Emulator,
+    ) {
+        let last = address.wrapping_add(reach.into());
+        if !(self.core.data).revisit(address / LINE_BYTES, last / LINE_BYTES) {
+            self.access_slowly(address, access, emulator);
+        }
+    }
+
+    #[inline(never)]
+    fn access_slowly(&mut self, address: u64, access: impl Access, emulator: impl Emulator) {
+        let last = address.wrapping_add(access.bytes() - 1);
+        self.access_line(address, access, emulator);
+        if last / LINE_BYTES != address / LINE_BYTES {
+            self.access_line(last, access, emulator);
+        }
+    }
+
+    #[inline(always)]
+    fn access_line(&mut self, address: u64, access: impl Access, emulator: impl Emulator) {
+        let Some(line) = access.physical(address).map(|it| it / LINE_BYTES) else {
+            return;
+        };
+        if !self.core.data.access(address / LINE_BYTES, line) {
+            let tallies = match access.is_store() {
+                true => [Tally::StoreMisses, Tally::LastLevelOtherMisses],
+                false => [Tally::LoadMisses, Tally::LastLevelLoadMisses],
+            };
+            if self.miss(line, tallies) {
+                self.review_in_block(emulator, |_, _| access.distance());
+            }
+        }
+    }
+
+    fn fetch(&mut self, line: u64, emulator: impl Emulator) {
+        let (block, code) = (self.core.block, &mut self.core.code);
+        if !code.revisit(line, line)
+            && !code.access(line, line)
+            && self.miss(line, [Tally::FetchMisses, Tally::LastLevelOtherMisses])
+        {
+            let distance = (line * LINE_BYTES).saturating_sub(block.physical);
+            self.review_in_block(emulator, |_, _| block.instruction_around(distance));
+        }
+    }
+
+    /// Passes a miss of the first level on to the last. Returns whether a review is due.
+    #[inline(always)]
+    fn miss(&mut self, line: u64, [first, last]: [Tally; 2]) -> bool {
+        let (meter, mode) = (&mut self.core.meter, self.core.block.mode);
+        meter.add_miss(mode, first) | (!self.last_level.access(line) && meter.add_miss(mode, last))
+    }
+
+    #[cold]
+    fn review_work(&mut self, emulator: impl Emulator) {
+        let block = self.core.block;
+        self.review_in_block(emulator, |event, mut excess| {
+            let is_guilty = |(distance, work): (u64, Work)| {
+                let terms = work
+                    .lanes()
+                    .map(|(tally, count)| count * event.weight_of(tally));
+                let rest = excess.checked_sub(terms.iter().sum());
+                excess = rest.unwrap_or(0);
+                rest.is_none().then_some(distance)
+            };
+            block.backwards().find_map(is_guilty).unwrap_or(0)
+        });
+    }
+
+    /// `locate` gives the culprit's distance from the start of the block.
+    #[cold]
+    fn review_in_block(&mut self, emulator: impl Emulator, locate: impl Fn(Event, u64) -> u64) {
+        let mode = self.core.block.mode;
+        self.review(emulator, mode, Transfer::Within, |block, event, excess| {
+            Some(block.wrapping_add(locate(event, excess)))
+        });
+        self.note_block_address(emulator);
+    }
+
+    #[cold]
+    fn review_misprediction(&mut self, branch: &Block, emulator: impl Emulator) {
+        let (start, noted) = (self.core.block.start, self.core.block_address);
+        let transfer = Transfer::at(branch.ending);
+        self.review(emulator, branch.mode, transfer, |block, _, _| {
+            let end = match branch.ending {
+                Ending::Conditional { displacement } if start == branch.target => {
+                    block.wrapping_add_signed(-i64::from(displacement))
+                }
+                Ending::Conditional { .. } => block,
+                _ => noted?.wrapping_add(branch.bytes()),
+            };
+            Some(end.wrapping_sub(branch.bytes() - branch.instruction_around(u64::MAX)))
+        });
+    }
+
+    /// `locate` gives the culprit's address from that of the running block.
+    fn review(
+        &mut self,
+        emulator: impl Emulator,
+        mode: Mode,
+        into_block: Transfer,
+        locate: impl Fn(u64, Event, u64) -> Option<u64>,
+    ) {
+        let core = &mut *self.core;
+        let rang = core.meter.review(|event, excess| {
+            let block = core.block.address_near(emulator.code_address()?);
+            Some(Culprit {
+                address: locate(block, event, excess)?,
+                mode,
+                block,
+                into_block,
+                out_of_block: Transfer::Within,
+            })
+        });
+        if rang && !std::mem::replace(&mut core.is_stopping, true) {
+            emulator.stop();
+        }
+    }
+
+    /// Where an indirect branch came from cannot be told from where it led.
+    fn note_block_address(&mut self, emulator: impl Emulator) {
+        let (block, core) = (self.core.block, &mut *self.core);
+        let is_direct = matches!(
+            block.ending,
+            Ending::NoBranch | Ending::Jump | Ending::Call | Ending::Conditional { .. }
+        );
+        core.block_address = (core.meter.awaits_misprediction && !is_direct)
+            .then(|| Some(block.address_near(emulator.code_address()?)))
+            .flatten();
+    }
+}
+
+/// Whether the branch at the end of `from` was predicted, or was no branch to `to` at all: an
+/// interrupt can come between any two blocks.
+#[inline(always)]
+fn predict(predictor: &mut Predictor, from: &Block, to: &Block) -> bool {
+    let site = from.site;
+    let was_interrupted = from.mode != to.mode;
+    match from.ending {
+        Ending::NoBranch | Ending::Jump => true,
+        Ending::Conditional { .. } => {
+            let is_taken = to.start == from.target;
+            !(is_taken | (to.start == from.end)) || predictor.conditional(site, is_taken)
+        }
+        Ending::Call => {
+            predictor.call(from.end);
+            true
+        }
+        Ending::IndirectJump => was_interrupted || predictor.indirect(site, to.physical),
+        Ending::IndirectCall => {
+            predictor.call(from.end);
+            was_interrupted || predictor.indirect(site, to.physical)
+        }
+        Ending::Return | Ending::ReturnAsJump => predictor.returned(to.start) | was_interrupted,
+    }
+}
