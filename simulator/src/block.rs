@@ -3,10 +3,19 @@
 //! An emulator may run one block at any virtual address that maps it, as in a shared library. So a
 //! block is known by its physical address, and of its virtual one only by its place in the page.
 
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU16;
+
 use crate::event::Tally;
 use crate::{LINE_BYTES, Mode};
 
-pub(crate) const PAGE_BYTES: u64 = 4096;
+const PAGE_BYTES: u64 = 4096;
+
+pub(crate) const IS_CONDITIONAL: u8 = 1;
+pub(crate) const IS_INDIRECT: u8 = 2;
+pub(crate) const CALLS: u8 = 4;
+pub(crate) const RETURNS: u8 = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Instruction {
@@ -55,22 +64,28 @@ impl Work {
     }
 }
 
+/// It fills one line of the host's own cache.
 #[derive(Debug)]
+#[repr(align(64))]
 pub struct Block {
     pub(crate) work: Work,
     pub(crate) physical: u64,
-    /// Tells its branch from others, whichever block leads up to that.
+    /// Its end. That tells its branch from others, whichever block leads up to it.
     pub(crate) site: u64,
-    pub(crate) first_line: u64,
-    pub(crate) last_line: u64,
     /// Where in their pages it starts and ends, and where a conditional branch leads.
     pub(crate) start: u16,
     pub(crate) end: u16,
     pub(crate) target: u16,
     pub(crate) mode: Mode,
     pub(crate) ending: Ending,
+    /// The same as bits, which are quicker to tell apart.
+    pub(crate) traits: u8,
+    /// Where its first lines were last seen in the cache.
+    pub(crate) hints: [AtomicU16; 4],
     instructions: Box<[Instruction]>,
 }
+
+const _: () = assert!(size_of::<Block>() == 64);
 
 #[expect(clippy::cast_possible_truncation, reason = "less than a page")]
 fn in_page(address: u64) -> u16 {
@@ -80,8 +95,8 @@ fn in_page(address: u64) -> u16 {
 impl Block {
     /// Before a processor's first block, and after one that did not end.
     pub(crate) fn none() -> &'static Self {
-        static NONE: std::sync::LazyLock<Block> =
-            std::sync::LazyLock::new(|| Block::new(0, Mode::Kernel, Vec::new(), Ending::NoBranch));
+        static NONE: LazyLock<Block> =
+            LazyLock::new(|| Block::new(0, Mode::Kernel, Vec::new(), Ending::NoBranch));
         &NONE
     }
 
@@ -92,23 +107,34 @@ impl Block {
             Ending::Conditional { displacement } => end.wrapping_add_signed(displacement.into()),
             _ => end,
         };
-        // Where the next page lies is unknown.
-        let last_byte = end.saturating_sub(1).min(physical | (PAGE_BYTES - 1));
         let mut block = Self {
             work: Work::default(),
             physical,
             site: end,
-            first_line: physical / LINE_BYTES,
-            last_line: last_byte / LINE_BYTES,
             start: in_page(physical),
             end: in_page(end),
             target: in_page(target),
             mode,
             ending,
+            traits: match ending {
+                Ending::NoBranch | Ending::Jump => 0,
+                Ending::Conditional { .. } => IS_CONDITIONAL,
+                Ending::Call => CALLS,
+                Ending::IndirectJump => IS_INDIRECT,
+                Ending::IndirectCall => CALLS | IS_INDIRECT,
+                Ending::Return | Ending::ReturnAsJump => RETURNS,
+            },
+            hints: Default::default(),
             instructions: instructions.into(),
         };
         block.work = block.work_of_last(block.instructions.len());
         block
+    }
+
+    /// The lines of the cache that it lies in. Where the next page is, is unknown.
+    pub fn lines(&self) -> Range<u64> {
+        let end = self.site.min((self.physical | (PAGE_BYTES - 1)) + 1);
+        self.physical / LINE_BYTES..end.div_ceil(LINE_BYTES)
     }
 
     /// For each instruction from the last to the first, its distance from the start and its work.
@@ -133,7 +159,7 @@ impl Block {
     }
 
     pub(crate) fn bytes(&self) -> u64 {
-        self.instructions.iter().map(|it| u64::from(it.bytes)).sum()
+        self.site - self.physical
     }
 
     /// From the start, to the instruction that holds the byte at `distance`.

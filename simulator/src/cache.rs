@@ -3,10 +3,9 @@
 //! A *line* here is a physical address divided by the size of a line.
 
 use crate::Shape;
+use crate::geometry::MAX_FIRST_LEVEL_LINES;
 
 const EMPTY: u64 = u64::MAX;
-const HINTS: usize = 4096;
-const MAX_SLOTS: usize = 1 << u16::BITS;
 
 /// The part of a number that indexes a table of `length`, which is a power of two.
 #[expect(clippy::cast_possible_truncation, reason = "only low bits are wanted")]
@@ -47,10 +46,10 @@ impl LastLevel {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Slot {
-    /// The complement of the key by which the line was last asked for; 0 if that no longer holds.
-    alias: u64,
+    /// That by which the line was last asked for.
+    key: u64,
     last_used: u64,
 }
 
@@ -58,36 +57,37 @@ struct Slot {
 /// its virtual address, in the slot where that key last led. That needs no translation and no search.
 pub(crate) struct FirstLevel {
     clock: u64,
-    hints: [u16; HINTS],
-    /// As long as a hint can reach, which spares a check.
-    slots: Box<[Slot; MAX_SLOTS]>,
+    /// Of a fixed length, which spares a check.
+    slots: [Slot; MAX_FIRST_LEVEL_LINES],
     lines: Box<[u64]>,
     sets: usize,
     ways: usize,
 }
 
+/// The slot in which a line was last seen.
+pub(crate) type Hint = u16;
+
 impl FirstLevel {
     pub fn new(shape: Shape) -> Self {
         let (sets, ways) = sets_and_ways(shape);
-        let Ok(slots) = vec![Slot::default(); MAX_SLOTS].try_into() else {
-            unreachable!("the lengths are equal")
+        let unused = Slot {
+            key: EMPTY,
+            last_used: 0,
         };
         Self {
             clock: 0,
-            hints: [0; HINTS],
-            slots,
+            slots: [unused; MAX_FIRST_LEVEL_LINES],
             lines: vec![EMPTY; sets * ways].into(),
             sets,
             ways,
         }
     }
 
-    /// Uses the line that is known by `key`, if it is found at once. An access that starts in
-    /// `first_key` and ends in another line is not.
+    /// Uses the line that is known by `key`, if it is still where `hint` says.
     #[inline(always)]
-    pub fn revisit(&mut self, first_key: u64, key: u64) -> bool {
-        let slot = &mut self.slots[usize::from(self.hints[low_bits(first_key, HINTS)])];
-        let is_found = slot.alias == !key;
+    pub fn revisit(&mut self, hint: Hint, key: u64) -> bool {
+        let slot = &mut self.slots[usize::from(hint) % MAX_FIRST_LEVEL_LINES];
+        let is_found = slot.key == key;
         if is_found {
             self.clock += 1;
             slot.last_used = self.clock;
@@ -95,27 +95,29 @@ impl FirstLevel {
         is_found
     }
 
-    /// Returns whether it hit.
-    pub fn access(&mut self, key: u64, line: u64) -> bool {
+    /// Returns whether it hit, and where the line is now.
+    #[inline(always)]
+    pub fn access(&mut self, key: u64, line: u64) -> (bool, Hint) {
         let first = low_bits(line, self.sets) * self.ways;
         let lines = &mut self.lines[first..][..self.ways];
         let slots = &mut self.slots[first..][..self.ways];
         let found = lines.iter().position(|&it| it == line);
-        let oldest = || (0..slots.len()).min_by_key(|&way| slots[way].last_used);
+        // With the way in the low bits, the search needs no branch.
+        let ages = (slots.iter().zip(0..)).map(|(slot, way)| slot.last_used << u8::BITS | way);
+        let oldest = || ages.min().map(|age| low_bits(age, 1 << u8::BITS));
         let way = found.or_else(oldest).unwrap_or(0);
         self.clock += 1;
         lines[way] = line;
         slots[way] = Slot {
-            alias: !key,
+            key,
             last_used: self.clock,
         };
-        self.hints[low_bits(key, HINTS)] = u16::try_from(first + way).unwrap_or(0);
-        found.is_some()
+        (found.is_some(), Hint::try_from(first + way).unwrap_or(0))
     }
 
     /// From now on a key may mean another line. What is cached stays.
     pub fn forget_keys(&mut self) {
         let slots = &mut self.slots[..self.lines.len()];
-        slots.iter_mut().for_each(|slot| slot.alias = 0);
+        slots.iter_mut().for_each(|slot| slot.key = EMPTY);
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 pub const LINE_BYTES: u64 = 64;
+pub(crate) const MAX_FIRST_LEVEL_LINES: usize = 1 << 14;
 const MAX_WAYS: u32 = 64;
 
 /// One cache. Its number of sets is a power of two.
@@ -24,7 +25,7 @@ pub enum BadShape {
 
 impl Shape {
     pub fn first_level(bytes: u64, ways: u32) -> Result<Self, BadShape> {
-        Self::new(bytes, ways, (1 << u16::BITS) * LINE_BYTES)
+        Self::new(bytes, ways, MAX_FIRST_LEVEL_LINES as u64 * LINE_BYTES)
     }
 
     pub fn last_level(bytes: u64, ways: u32) -> Result<Self, BadShape> {

@@ -4,18 +4,19 @@
 
 use crate::cache::low_bits;
 
-const COUNTERS: usize = 1 << 16;
-const DIRECTION_HISTORY_BITS: u32 = 14;
+const COUNTERS: usize = 1 << 14;
+const DIRECTION_HISTORY_BITS: u32 = 12;
+const SURELY_TAKEN: u8 = 3;
 const TARGETS: usize = 1 << 12;
 /// Each target shifts the path by this much, so it holds the last four.
 const PATH_STEP_BITS: u32 = 16;
 const RETURNS: usize = 32;
 
-/// Spreads every bit of `number` over the low ones.
+/// Sixteen bits that depend on all of `number`.
 #[inline(always)]
 fn mix(number: u64) -> u64 {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-    (number ^ number >> 32).wrapping_mul(GOLDEN_RATIO) >> 40
+    number.wrapping_mul(GOLDEN_RATIO) >> 48
 }
 
 #[derive(Clone, Copy, Default)]
@@ -57,11 +58,13 @@ impl Predictor {
     pub fn conditional(&mut self, site: u64, is_taken: bool) -> bool {
         let history = self.directions << (COUNTERS.ilog2() - DIRECTION_HISTORY_BITS);
         let counter = &mut self.counters[low_bits(site ^ history, COUNTERS)];
-        let was_predicted = (*counter >= 2) == is_taken;
-        // A branch here would itself be mispredicted.
-        const NEXT: [u8; 8] = [0, 1, 0, 2, 1, 3, 2, 3];
-        *counter = NEXT[usize::from(*counter << 1 | u8::from(is_taken)) % NEXT.len()];
         self.directions = self.directions << 1 | u64::from(is_taken);
+        let sure = if is_taken { SURELY_TAKEN } else { 0 };
+        if *counter == sure {
+            return true;
+        }
+        let was_predicted = counter.abs_diff(sure) == 1;
+        *counter = if is_taken { *counter + 1 } else { *counter - 1 };
         was_predicted
     }
 
@@ -70,7 +73,7 @@ impl Predictor {
     pub fn indirect(&mut self, site: u64, target: u64) -> bool {
         let context = self.path ^ site;
         let by_path = &mut self.by_path[low_bits(mix(context), TARGETS)];
-        let last = &mut self.last_targets[low_bits(mix(site), TARGETS)];
+        let last = &mut self.last_targets[low_bits(site, TARGETS)];
         let predicted = if by_path.context == context {
             by_path.target
         } else {
@@ -80,7 +83,7 @@ impl Predictor {
             *by_path = Correlated { context, target };
         }
         *last = target;
-        self.path = self.path << PATH_STEP_BITS ^ mix(target) & ((1 << PATH_STEP_BITS) - 1);
+        self.path = self.path << PATH_STEP_BITS ^ mix(target);
         predicted == target
     }
 

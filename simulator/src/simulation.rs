@@ -1,11 +1,15 @@
 //! Runs blocks and accesses through one vCPU's models at a time.
 
-use crate::block::Work;
-use crate::cache::{FirstLevel, LastLevel};
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::block::{CALLS, IS_CONDITIONAL, IS_INDIRECT, RETURNS, Work};
+use crate::cache::{FirstLevel, Hint, LastLevel, low_bits};
 use crate::event::Tally;
 use crate::meter::Meter;
 use crate::predictor::Predictor;
 use crate::{Block, Board, Culprit, Ending, Event, Geometry, LINE_BYTES, Mode, Transfer};
+
+const DATA_HINTS: usize = 4096;
 
 /// The emulator, while it runs a block.
 pub trait Emulator: Copy {
@@ -34,8 +38,12 @@ struct Core<'a> {
     /// Its virtual address, where an alarm may come to need that once it has been left.
     block_address: Option<u64>,
     is_stopping: bool,
+    /// It is stopping, or awaits a misprediction.
+    needs_care: bool,
     code: FirstLevel,
     data: FirstLevel,
+    /// By the low bits of a virtual line.
+    data_hints: [Hint; DATA_HINTS],
     predictor: Predictor,
 }
 
@@ -46,6 +54,8 @@ impl Core<'_> {
             block: Block::none(),
             block_address: None,
             is_stopping: false,
+            needs_care: false,
+            data_hints: [0; DATA_HINTS],
             code: FirstLevel::new(geometry.instructions),
             data: FirstLevel::new(geometry.data),
             predictor: Predictor::new(),
@@ -85,6 +95,7 @@ impl<'a> Simulator<'a> {
         }
         self.core.is_stopping = false;
         self.core.meter.arm(self.board.panel(vcpu));
+        self.core.needs_care = self.core.meter.awaits_misprediction;
         self.forget_translations();
     }
 
@@ -118,36 +129,42 @@ impl<'a> Simulator<'a> {
         cores.for_each(|core| core.block = Block::none());
     }
 
-    /// The block is about to run, with the models that the two constants choose.
+    /// The block is about to run. `LINES` is the number of its [`Block::lines`], any number over 3 if that is, or 0 to
+    /// leave the caches out. These are constants because this is most of a simulation's time.
     #[inline(always)]
-    pub fn enter<const CACHES: bool, const BRANCHES: bool>(
+    pub fn enter<const LINES: u64, const BRANCHES: bool>(
         &mut self,
         block: &'a Block,
         emulator: impl Emulator,
     ) {
         let core = &mut *self.core;
         let previous = std::mem::replace(&mut core.block, block);
-        let is_plain = !core.is_stopping & !(BRANCHES && core.meter.awaits_misprediction);
-        let was_predicted = !BRANCHES || predict(&mut core.predictor, previous, block);
-        let (first, last) = (block.first_line, block.last_line);
-        if is_plain
-            && was_predicted
-            && (!CACHES
-                || last - first <= 1
-                    && core.code.revisit(first, first)
-                    && core.code.revisit(last, last))
-        {
-            if core.meter.add_work(block.mode, block.work) {
-                self.review_work(emulator);
-            }
-        } else {
-            self.enter_slowly::<CACHES>((!was_predicted).then_some(previous), emulator);
+        if BRANCHES && !predict(&mut core.predictor, previous, block) {
+            return self.enter_slowly(LINES > 0, Some(previous), emulator);
+        }
+        let first_line = block.physical / LINE_BYTES;
+        let mut revisit = |nth: usize| {
+            core.code
+                .revisit(block.hints[nth].load(Relaxed), first_line + nth as u64)
+        };
+        let is_cached = match LINES {
+            0 => true,
+            1 => revisit(0),
+            2 => revisit(0) && revisit(1),
+            3 => revisit(0) && revisit(1) && revisit(2),
+            _ => false,
+        };
+        if !is_cached || core.needs_care {
+            self.enter_slowly(LINES > 0, None, emulator);
+        } else if core.meter.add_work(block.mode, block.work) {
+            self.review_work(emulator);
         }
     }
 
     #[inline(never)]
-    fn enter_slowly<const CACHES: bool>(
+    fn enter_slowly(
         &mut self,
+        has_caches: bool,
         mispredicted: Option<&Block>,
         emulator: impl Emulator,
     ) {
@@ -160,8 +177,8 @@ impl<'a> Simulator<'a> {
         {
             self.review_misprediction(branch, emulator);
         }
-        if CACHES {
-            for line in block.first_line..block.last_line + 1 {
+        if has_caches {
+            for line in block.lines() {
                 self.fetch(line, emulator);
             }
         }
@@ -180,8 +197,10 @@ impl<'a> Simulator<'a> {
         access: impl Access,
         emulator: impl Emulator,
     ) {
+        let hint = self.core.data_hints[low_bits(address / LINE_BYTES, DATA_HINTS)];
+        // One that ends in another line fails here.
         let last = address.wrapping_add(reach.into());
-        if !(self.core.data).revisit(address / LINE_BYTES, last / LINE_BYTES) {
+        if !self.core.data.revisit(hint, last / LINE_BYTES) {
             self.access_slowly(address, access, emulator);
         }
     }
@@ -200,7 +219,9 @@ impl<'a> Simulator<'a> {
         let Some(line) = access.physical(address).map(|it| it / LINE_BYTES) else {
             return;
         };
-        if !self.core.data.access(address / LINE_BYTES, line) {
+        let (is_hit, hint) = self.core.data.access(address / LINE_BYTES, line);
+        self.core.data_hints[low_bits(address / LINE_BYTES, DATA_HINTS)] = hint;
+        if !is_hit {
             let tallies = match access.is_store() {
                 true => [Tally::StoreMisses, Tally::LastLevelOtherMisses],
                 false => [Tally::LoadMisses, Tally::LastLevelLoadMisses],
@@ -213,10 +234,13 @@ impl<'a> Simulator<'a> {
 
     fn fetch(&mut self, line: u64, emulator: impl Emulator) {
         let (block, code) = (self.core.block, &mut self.core.code);
-        if !code.revisit(line, line)
-            && !code.access(line, line)
-            && self.miss(line, [Tally::FetchMisses, Tally::LastLevelOtherMisses])
-        {
+        let hint = &block.hints[low_bits(line - block.physical / LINE_BYTES, block.hints.len())];
+        if code.revisit(hint.load(Relaxed), line) {
+            return;
+        }
+        let (is_hit, slot) = code.access(line, line);
+        hint.store(slot, Relaxed);
+        if !is_hit && self.miss(line, [Tally::FetchMisses, Tally::LastLevelOtherMisses]) {
             let distance = (line * LINE_BYTES).saturating_sub(block.physical);
             self.review_in_block(emulator, |_, _| block.instruction_around(distance));
         }
@@ -293,16 +317,14 @@ impl<'a> Simulator<'a> {
         if rang && !std::mem::replace(&mut core.is_stopping, true) {
             emulator.stop();
         }
+        core.needs_care = core.is_stopping || core.meter.awaits_misprediction;
     }
 
     /// Where an indirect branch came from cannot be told from where it led.
     fn note_block_address(&mut self, emulator: impl Emulator) {
         let (block, core) = (self.core.block, &mut *self.core);
-        let is_direct = matches!(
-            block.ending,
-            Ending::NoBranch | Ending::Jump | Ending::Call | Ending::Conditional { .. }
-        );
-        core.block_address = (core.meter.awaits_misprediction && !is_direct)
+        let is_indirect = block.traits & (IS_INDIRECT | RETURNS) != 0;
+        core.block_address = (core.meter.awaits_misprediction && is_indirect)
             .then(|| Some(block.address_near(emulator.code_address()?)))
             .flatten();
     }
@@ -312,23 +334,20 @@ impl<'a> Simulator<'a> {
 /// interrupt can come between any two blocks.
 #[inline(always)]
 fn predict(predictor: &mut Predictor, from: &Block, to: &Block) -> bool {
-    let site = from.site;
-    let was_interrupted = from.mode != to.mode;
-    match from.ending {
-        Ending::NoBranch | Ending::Jump => true,
-        Ending::Conditional { .. } => {
-            let is_taken = to.start == from.target;
-            !(is_taken | (to.start == from.end)) || predictor.conditional(site, is_taken)
-        }
-        Ending::Call => {
-            predictor.call(from.end);
-            true
-        }
-        Ending::IndirectJump => was_interrupted || predictor.indirect(site, to.physical),
-        Ending::IndirectCall => {
-            predictor.call(from.end);
-            was_interrupted || predictor.indirect(site, to.physical)
-        }
-        Ending::Return | Ending::ReturnAsJump => predictor.returned(to.start) | was_interrupted,
+    if from.traits & IS_CONDITIONAL != 0 {
+        return match to.start {
+            start if start == from.target => predictor.conditional(from.site, true),
+            start if start == from.end => predictor.conditional(from.site, false),
+            _ => true,
+        };
     }
+    if from.traits & RETURNS != 0 {
+        return predictor.returned(to.start) || from.mode != to.mode;
+    }
+    if from.traits & CALLS != 0 {
+        predictor.call(from.end);
+    }
+    from.traits & IS_INDIRECT == 0
+        || from.mode != to.mode
+        || predictor.indirect(from.site, to.physical)
 }

@@ -26,6 +26,10 @@ pub struct Decoded {
     pub risk: Risk,
     /// From the first byte of each access to its last, at most; `None` if it makes none.
     pub reach: Option<u8>,
+    /// It stores only to what it has just loaded, which is then in the cache.
+    pub modifies_in_place: bool,
+    /// It is a plain push or pop of a register, and moves the stack pointer by this much.
+    pub stack_step: Option<i32>,
     /// It may change what virtual addresses mean.
     pub remaps: bool,
     pub overwrites_return_address: bool,
@@ -73,6 +77,11 @@ impl Decoding {
                 _ => Risk::None,
             },
             reach: widest.and_then(|bytes| u8::try_from(bytes - 1).ok()),
+            modifies_in_place: matches!(info.used_memory(), [only] if only.access() == OpAccess::ReadWrite),
+            stack_step: (matches!(mnemonic, Mnemonic::Push | Mnemonic::Pop)
+                && decoded.op0_register().is_gpr64()
+                && decoded.op0_register() != Register::RSP)
+                .then(|| decoded.stack_pointer_increment()),
             remaps: matches!(mnemonic, Mnemonic::Invlpg | Mnemonic::Invpcid)
                 || decoded.op0_register().is_cr(),
             overwrites_return_address: mnemonic == Mnemonic::Mov

@@ -68,24 +68,24 @@ impl Hot {
     }
 }
 
-pub extern "C" fn block_entered<const CACHES: bool, const BRANCHES: bool>(
+pub extern "C" fn block_entered<const LINES: u64, const BRANCHES: bool>(
     cpu: c_uint,
     block: *const c_void,
 ) {
     // SAFETY: this is a hook.
     let hot = unsafe { hot() };
     if *hot.unfinished() != 0 {
-        return block_entered_after_fault::<CACHES, BRANCHES>(cpu, block);
+        return block_entered_after_fault::<LINES, BRANCHES>(cpu, block);
     }
     // SAFETY: it was registered with a block, which is freed only along with the code that calls it.
     let block = unsafe { &*block.cast::<Block>() };
-    hot.simulator.enter::<CACHES, BRANCHES>(block, Qemu);
+    hot.simulator.enter::<LINES, BRANCHES>(block, Qemu);
 }
 
 /// Apart, so that the usual way saves no registers.
 #[cold]
 #[inline(never)]
-extern "C" fn block_entered_after_fault<const CACHES: bool, const BRANCHES: bool>(
+extern "C" fn block_entered_after_fault<const LINES: u64, const BRANCHES: bool>(
     cpu: c_uint,
     block: *const c_void,
 ) {
@@ -93,7 +93,7 @@ extern "C" fn block_entered_after_fault<const CACHES: bool, const BRANCHES: bool
     let hot = unsafe { hot() };
     let unfinished = std::mem::take(hot.unfinished());
     hot.simulator.abandon_block(unfinished);
-    block_entered::<CACHES, BRANCHES>(cpu, block);
+    block_entered::<LINES, BRANCHES>(cpu, block);
 }
 
 pub extern "C" fn memory_accessed(_: c_uint, info: MemoryInfo, address: u64, site: usize) {

@@ -7,6 +7,7 @@ pub const API_VERSION: c_int = 4;
 
 const READS_NO_REGISTERS: c_int = 0;
 const READS_REGISTERS: c_int = 1;
+const LOADS: c_int = 1;
 const LOADS_AND_STORES: c_int = 3;
 const INLINE_STORE: c_int = 1;
 const MAX_INSTRUCTION_BYTES: usize = 15;
@@ -140,8 +141,9 @@ impl Instruction {
         );
     }
 
-    pub fn after_each_access(self, hook: MemoryHook, data: usize) {
-        qemu_plugin_register_vcpu_mem_cb(self, hook, READS_NO_REGISTERS, LOADS_AND_STORES, data);
+    pub fn after_accesses(self, hook: MemoryHook, with_stores: bool, data: usize) {
+        let directions = if with_stores { LOADS_AND_STORES } else { LOADS };
+        qemu_plugin_register_vcpu_mem_cb(self, hook, READS_NO_REGISTERS, directions, data);
     }
 }
 

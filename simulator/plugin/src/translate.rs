@@ -1,6 +1,6 @@
 //! Chooses the hooks of each block that QEMU translates.
 
-use simulator::{Block, Ending, Mode, Models};
+use simulator::{Block, Ending, Mode};
 
 use crate::decode::{Decoded, Risk};
 use crate::hooks::{self, Site};
@@ -8,6 +8,8 @@ use crate::qemu::{Hook, Instruction, PluginId, Register, Score, Translation};
 use crate::ram::Ram;
 use crate::state::{self, Cold, Machine};
 
+/// So many pushes or pops in a row use no line but those of the first and the last.
+const STEPS_IN_A_LINE: usize = 8;
 const VMRUN: &[u8] = &[0x0f, 0x01, 0xd8];
 const VMLOAD: &[u8] = &[0x0f, 0x01, 0xda];
 
@@ -89,17 +91,28 @@ fn simulate_guest(cold: &mut Cold, translation: Translation, start: usize) {
     };
     let physical = machine.ram.physical(start).unwrap_or(0);
     let instructions = decoded.iter().map(|it| it.instruction).collect();
-    let block = Box::into_raw(Box::new(Block::new(physical, mode, instructions, ending)));
+    let block = Block::new(physical, mode, instructions, ending);
+    let lines = if models.caches {
+        block.lines().count()
+    } else {
+        0
+    };
+    let hook = match models.branches {
+        true => entry_hook::<true>(lines),
+        false => entry_hook::<false>(lines),
+    };
+    let block = Box::into_raw(Box::new(block));
     cold.blocks.push(block);
-    translation.on_entry(entry_hook(models), block.cast());
+    translation.on_entry(hook, block.cast());
 }
 
-fn entry_hook(Models { caches, branches }: Models) -> Hook {
-    match (caches, branches) {
-        (false, false) => hooks::block_entered::<false, false>,
-        (false, true) => hooks::block_entered::<false, true>,
-        (true, false) => hooks::block_entered::<true, false>,
-        (true, true) => hooks::block_entered::<true, true>,
+fn entry_hook<const BRANCHES: bool>(lines: usize) -> Hook {
+    match lines {
+        0 => hooks::block_entered::<0, BRANCHES>,
+        1 => hooks::block_entered::<1, BRANCHES>,
+        2 => hooks::block_entered::<2, BRANCHES>,
+        3 => hooks::block_entered::<3, BRANCHES>,
+        _ => hooks::block_entered::<4, BRANCHES>,
     }
 }
 
@@ -122,11 +135,20 @@ fn note_progress(translation: Translation, decoded: &[Decoded], unfinished: Scor
     }
 }
 
+/// An access that is sure to find a line that the ones beside it use gets no hook.
 fn watch_memory(translation: Translation, decoded: &[Decoded]) {
+    let runs =
+        decoded.chunk_by(|one, next| one.stack_step.is_some() && one.stack_step == next.stack_step);
+    let is_inside = runs
+        .flat_map(|run| run.chunks(STEPS_IN_A_LINE))
+        .flat_map(|run| (0..run.len()).map(|at| (1..run.len() - 1).contains(&at)));
     let mut distance = 0;
-    for (instruction, decoded) in translation.instructions().zip(decoded) {
-        if let Some(reach) = decoded.reach {
-            instruction.after_each_access(hooks::memory_accessed, Site::new(distance, reach).0);
+    for ((instruction, decoded), is_inside) in
+        translation.instructions().zip(decoded).zip(is_inside)
+    {
+        if let Some(reach) = decoded.reach.filter(|_| !is_inside) {
+            let site = Site::new(distance, reach);
+            instruction.after_accesses(hooks::memory_accessed, !decoded.modifies_in_place, site.0);
         }
         if decoded.remaps {
             instruction.before(hooks::memory_remapped);

@@ -69,7 +69,7 @@ mod tests {
             ("L1D=0/8", "the nearest is 512B/8"),
             ("LL=30M/12", "the nearest is 24M/12"),
             ("LL=15M/16", "the nearest is 16M/16"),
-            ("L1I=8M/8", "the limit is 4M"),
+            ("L1I=8M/8", "the limit is 1M"),
             ("LL=64G/16", "the limit is 1G"),
             ("LL=1M,llc=2M", "LL is given twice"),
         ] {
