@@ -51,7 +51,7 @@ impl Plugin {
         };
         let arguments = format!(
             "-plugin /proc/self/fd/{},{}
-            -chardev socket,id=simulator,fd={} -mon chardev=simulator,mode=control",
+            -chardev socket,id=simulator,fd={} -mon chardev=simulator,mode=readline",
             library.as_raw_fd(),
             setup.to_argument(),
             monitor.1.as_raw_fd(),

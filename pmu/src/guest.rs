@@ -31,6 +31,9 @@ struct Slot {
     feed: Option<Feed>,
     /// Events that are not in the register yet, because they would overflow it too soon.
     held: u64,
+    /// A precise feed's PMI that was held up waits for as many events again. The first event after
+    /// the wait would too often be the first of a burst.
+    detour: u64,
 }
 
 /// Keeps PMIs far enough apart for the guest to get work done between them, whatever period it asks
@@ -121,7 +124,7 @@ impl GuestPmu {
                 (Some(feed), Some(_))
                     if slot.held > 0 && feed.is_precise() && self.gate.closed_for_ns == 0 =>
                 {
-                    feed.start(Some(1), needs)?;
+                    feed.start(Some(slot.detour.max(1)), needs)?;
                 }
                 (Some(feed), Some(_)) if slot.held > 0 => {
                     feed.start(None, needs)?;
@@ -145,11 +148,17 @@ impl GuestPmu {
     /// An overflow and its NMI always come at one exit. AMD's driver relies on that: it waits only
     /// briefly for the NMI of a wrapped counter, and reports a later one as unknown.
     pub(crate) fn collect(&mut self, stretch: Stretch, vcpu: &mut impl Vcpu) -> io::Result<()> {
+        let was_closed = self.gate.closed_for_ns > 0;
         self.gate.advance(stretch.ns);
         let mut wants_pmi = false;
         for (index, slot) in self.slots.iter_mut().enumerate() {
             if let (Some(feed), Some(programming)) = (&mut slot.feed, slot.programming) {
-                slot.held = slot.held.saturating_add(feed.collect(stretch)?);
+                let events = feed.collect(stretch)?;
+                slot.held = slot.held.saturating_add(events);
+                slot.detour = match was_closed {
+                    true => slot.held.saturating_sub(self.registers.until_wrap(index)),
+                    false => slot.detour.saturating_sub(events),
+                };
                 wants_pmi |= programming.interrupts
                     && slot.held >= self.registers.until_wrap(index)
                     && feed.is_at_event();

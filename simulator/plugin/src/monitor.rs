@@ -3,14 +3,18 @@
 //! A plugin cannot interrupt its CPU, but QEMU's monitor can, and it runs on another thread. So the
 //! plugin asks it for an NMI and waits for the answer. No instruction runs meanwhile, so the stop
 //! comes at the same one however long that takes.
+//!
+//! It is the human monitor, since QEMU reads each byte of a command in a turn of its own.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 
+const PROMPT: &[u8] = b"(qemu)";
+
 pub struct Monitor {
     stream: BufReader<UnixStream>,
     is_greeted: bool,
-    line: String,
+    answer: Vec<u8>,
 }
 
 impl Monitor {
@@ -18,30 +22,30 @@ impl Monitor {
         Self {
             stream: BufReader::new(stream),
             is_greeted: false,
-            line: String::new(),
+            answer: Vec::new(),
         }
     }
 
     pub fn raise_nmi(&mut self) -> io::Result<()> {
-        // Until it is greeted the monitor sends no news, which nobody would read.
         if !std::mem::replace(&mut self.is_greeted, true) {
-            self.execute(br#"{"execute":"qmp_capabilities"}"#)?;
+            self.await_prompt()?;
         }
-        self.execute(br#"{"execute":"inject-nmi"}"#)
+        self.stream.get_mut().write_all(b"nmi\n")?;
+        // The one line is the command's echo.
+        match self.await_prompt()? {
+            1 => Ok(()),
+            _ => Err(io::Error::other(self.answer.escape_ascii().to_string())),
+        }
     }
 
-    fn execute(&mut self, command: &[u8]) -> io::Result<()> {
-        self.stream.get_mut().write_all(command)?;
-        loop {
-            self.line.clear();
-            match (self.stream.read_line(&mut self.line)?, &self.line) {
-                (0, _) => return Err(io::ErrorKind::UnexpectedEof.into()),
-                (_, line) if line.starts_with(r#"{"return""#) => return Ok(()),
-                (_, line) if line.starts_with(r#"{"error""#) => {
-                    return Err(io::Error::other(line.trim_end().to_owned()));
-                }
-                _ => {}
+    /// Returns how many lines came before it.
+    fn await_prompt(&mut self) -> io::Result<usize> {
+        self.answer.clear();
+        while !self.answer.ends_with(PROMPT) {
+            if self.stream.read_until(b')', &mut self.answer)? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
+        Ok(self.answer.iter().filter(|&&byte| byte == b'\n').count())
     }
 }
