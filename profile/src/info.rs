@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::analysis::Cost;
 use crate::analysis::quality::{Incomplete, Quality, incomplete};
 use crate::format::facts::{Clock, Host, TaskChange, Unit};
+use crate::format::simulation::Simulation;
 use crate::live::Tally;
 use crate::notes::Notes;
 use crate::read::Recording;
@@ -321,6 +322,8 @@ impl<'a> Info<'a> {
             lines.push(("Event", format!("{}: {samples}, {weight}", event.name)));
             lines.push(("", event.quality.describe_modes()));
         }
+        let simulated = self.notes.simulation.iter().flat_map(Simulation::describe);
+        lines.extend(simulated.map(|sentence| ("", sentence)));
         let reach = if self.guest_user {
             "kernel samples continue into user code"
         } else {

@@ -230,12 +230,10 @@ impl Selection {
             ));
         }
         for name in &selectors.events {
-            let names = recording
-                .header
-                .events
-                .iter()
-                .map(|event| event.name.as_str());
-            let test = Test::Event(names.clone().map(whole_or_part(name, names)).collect());
+            let events = recording.header.events.iter();
+            let names: Vec<_> = events.map(|event| event.name.to_lowercase()).collect();
+            let (wanted, names) = (name.to_lowercase(), names.iter().map(String::as_str));
+            let test = Test::Event(names.clone().map(whole_or_part(&wanted, names)).collect());
             values.push((Kind::Event, quoted(name), test));
         }
         for cpus in &selectors.cpus {

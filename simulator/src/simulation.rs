@@ -197,10 +197,10 @@ impl<'a> Simulator<'a> {
         access: impl Access,
         emulator: impl Emulator,
     ) {
-        let hint = self.core.data_hints[low_bits(address / LINE_BYTES, DATA_HINTS)];
-        // One that ends in another line fails here.
-        let last = address.wrapping_add(reach.into());
-        if !self.core.data.revisit(hint, last / LINE_BYTES) {
+        let key = address / LINE_BYTES;
+        let hint = self.core.data_hints[low_bits(key, DATA_HINTS)];
+        let may_straddle = address % LINE_BYTES + u64::from(reach) >= LINE_BYTES;
+        if may_straddle || !self.core.data.revisit(hint, key) {
             self.access_slowly(address, access, emulator);
         }
     }

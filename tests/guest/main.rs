@@ -15,6 +15,7 @@ mod record;
 mod run;
 mod services;
 mod shell;
+mod simulator;
 mod snapshots;
 mod stacks;
 mod stress;

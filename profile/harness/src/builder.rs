@@ -60,7 +60,7 @@ impl Builder {
         )
     }
 
-    fn on(mut recorder: Recorder<Vec<u8>>) -> Self {
+    pub fn on(mut recorder: Recorder<Vec<u8>>) -> Self {
         recorder.start(START_NS);
         let task = TaskId { pid: 10, tid: 10 };
         let next = NewSample {

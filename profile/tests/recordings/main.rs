@@ -9,6 +9,7 @@ mod needs_browser;
 mod reports;
 mod selecting;
 mod shown;
+mod simulated;
 mod symbols;
 mod unpaired_marks;
 

@@ -31,6 +31,7 @@ const OVERFLOW: Firing = Firing {
     late_ns: 0,
     missed: 0,
     found_the_host: false,
+    culprit: None,
 };
 /// Of samples in the kernel.
 const RING_HOLDS: usize =

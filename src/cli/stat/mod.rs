@@ -17,9 +17,9 @@ use agent::protocol::{Counting, FromAgent, MAX_COUNTED_PROCESSES, PerfEvent};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use pmu::event::{Counter, EventKind, EventSpec, GuestEvent, Rings};
-use pmu::model::in_simulating_guest;
+use pmu::model::{Model, in_simulating_guest};
 use pmu::{Request, Source, Sources};
-use protocol::Readings;
+use protocol::{PmuOffer, Readings};
 
 use self::counts::{Interval, Ledger};
 use self::summary::{Column, Summary};
@@ -145,6 +145,12 @@ impl Stat {
     /// The columns are the counters, in the order of their requests, and then the guest's events.
     fn plan(&self, config: &mut RunConfig, sources: &Sources) -> Result<Vec<Column>> {
         let (offers_pmu, has_agent) = (config.offers_pmu(), !config.no_agent);
+        // The emulated host's vendor is AMD. Intel's fixed counters make up for its fewer others.
+        let most = if config.pmu == PmuOffer::Model(Model::AmdLegacy) {
+            4
+        } else {
+            6
+        };
         let measurement = &mut config.measurement;
         let spec = &mut measurement.counters;
         let mut columns = Vec::new();
@@ -192,6 +198,13 @@ impl Stat {
                 },
             });
         }
+        let on_guests_pmu = columns
+            .iter()
+            .filter(|it| it.source != Source::TaskClock.name());
+        ensure!(
+            !self.per_process || !sources.simulates() || on_guests_pmu.count() <= most,
+            "--per-process counts at most {most} events, with the guest's PMU; name fewer with -e"
+        );
         let interval_ns = self.interval.map(nanos);
         if has_agent {
             columns.extend(GuestEvent::ALL.map(|event| Column {

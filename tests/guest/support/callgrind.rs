@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Ran, Recording, Sample, Scratch};
 
 /// Has libc copy and fill by vectors, as it does on the emulated CPU, so that both run the same code.
-const NO_STRING_MOVES: &str =
+pub(super) const NO_STRING_MOVES: &str =
     "glibc.cpu.x86_rep_movsb_threshold=0x7fffffff:glibc.cpu.x86_rep_stosb_threshold=0x7fffffff";
 
 /// A Python program that does the work of `examples/demo.py` so many times.

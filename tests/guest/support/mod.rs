@@ -1,5 +1,6 @@
 //! Runs vmprof as a user would, in a scratch folder.
 
+pub mod cachegrind;
 pub mod callgrind;
 pub mod files;
 mod load;

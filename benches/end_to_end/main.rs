@@ -1,20 +1,26 @@
 //! Whole-product figures, each beside its peer. Arguments choose sections by name.
 
-#[path = "../tests/guest/support/mod.rs"]
+#[path = "../../tests/guest/support/mod.rs"]
 pub mod support;
 
+mod simulator;
+mod timing;
+
 use std::path::Path;
-use std::time::Instant;
 
 use support::callgrind::{self, ByModule};
 use support::nested::NestedMachine;
 use support::{Scratch, VMPROF, under_load, workload};
+use timing::{median, timed};
 
 type Section = (&'static str, fn(&Scratch));
 
-const SECTIONS: [Section; 6] = [
+const SECTIONS: [Section; 9] = [
     ("start", start_up),
     ("callgrind", beside_callgrind),
+    ("agreement", simulator::agreement),
+    ("simulation", simulator::speed),
+    ("pairs", simulator::pairs),
     ("slowdown", slowdown),
     ("size", recording_size),
     ("memory", memory),
@@ -43,18 +49,6 @@ fn numbers(text: &str) -> Vec<f64> {
     text.split_whitespace()
         .map(|word| word.parse().unwrap())
         .collect()
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-/// Real seconds.
-fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
-    let started = Instant::now();
-    let result = work();
-    (started.elapsed().as_secs_f64(), result)
 }
 
 fn start_up(scratch: &Scratch) {
