@@ -30,6 +30,14 @@ pub trait Access: Copy {
     fn distance(self) -> u64;
 }
 
+/// Where a line was found.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Depth {
+    FirstLevel,
+    LastLevel,
+    Memory,
+}
+
 /// What belongs to one vCPU.
 struct Core<'a> {
     meter: Meter,
@@ -205,31 +213,34 @@ impl<'a> Simulator<'a> {
         }
     }
 
+    /// An access that lies in two lines misses once at most, at each level.
     #[inline(never)]
     fn access_slowly(&mut self, address: u64, access: impl Access, emulator: impl Emulator) {
         let last = address.wrapping_add(access.bytes() - 1);
-        self.access_line(address, access, emulator);
+        let mut depth = self.access_line(address, access);
         if last / LINE_BYTES != address / LINE_BYTES {
-            self.access_line(last, access, emulator);
+            depth = depth.max(self.access_line(last, access));
+        }
+        if depth == Depth::FirstLevel {
+            return;
+        }
+        let tallies = match access.is_store() {
+            true => [Tally::StoreMisses, Tally::LastLevelOtherMisses],
+            false => [Tally::LoadMisses, Tally::LastLevelLoadMisses],
+        };
+        if self.add_misses(depth, tallies) {
+            self.review_in_block(emulator, |_, _| access.distance());
         }
     }
 
     #[inline(always)]
-    fn access_line(&mut self, address: u64, access: impl Access, emulator: impl Emulator) {
+    fn access_line(&mut self, address: u64, access: impl Access) -> Depth {
         let Some(line) = access.physical(address).map(|it| it / LINE_BYTES) else {
-            return;
+            return Depth::FirstLevel;
         };
         let (is_hit, hint) = self.core.data.access(address / LINE_BYTES, line);
         self.core.data_hints[low_bits(address / LINE_BYTES, DATA_HINTS)] = hint;
-        if !is_hit {
-            let tallies = match access.is_store() {
-                true => [Tally::StoreMisses, Tally::LastLevelOtherMisses],
-                false => [Tally::LoadMisses, Tally::LastLevelLoadMisses],
-            };
-            if self.miss(line, tallies) {
-                self.review_in_block(emulator, |_, _| access.distance());
-            }
-        }
+        self.depth(is_hit, line)
     }
 
     fn fetch(&mut self, line: u64, emulator: impl Emulator) {
@@ -240,17 +251,29 @@ impl<'a> Simulator<'a> {
         }
         let (is_hit, slot) = code.access(line, line);
         hint.store(slot, Relaxed);
-        if !is_hit && self.miss(line, [Tally::FetchMisses, Tally::LastLevelOtherMisses]) {
+        let depth = self.depth(is_hit, line);
+        if self.add_misses(depth, [Tally::FetchMisses, Tally::LastLevelOtherMisses]) {
             let distance = (line * LINE_BYTES).saturating_sub(block.physical);
             self.review_in_block(emulator, |_, _| block.instruction_around(distance));
         }
     }
 
-    /// Passes a miss of the first level on to the last. Returns whether a review is due.
+    /// Passes a miss of the first level on to the last.
     #[inline(always)]
-    fn miss(&mut self, line: u64, [first, last]: [Tally; 2]) -> bool {
+    fn depth(&mut self, is_first_level_hit: bool, line: u64) -> Depth {
+        match is_first_level_hit {
+            true => Depth::FirstLevel,
+            false if self.last_level.access(line) => Depth::LastLevel,
+            false => Depth::Memory,
+        }
+    }
+
+    /// Returns whether a review is due.
+    #[inline(always)]
+    fn add_misses(&mut self, depth: Depth, [first, last]: [Tally; 2]) -> bool {
         let (meter, mode) = (&mut self.core.meter, self.core.block.mode);
-        meter.add_miss(mode, first) | (!self.last_level.access(line) && meter.add_miss(mode, last))
+        (depth > Depth::FirstLevel && meter.add_miss(mode, first))
+            | (depth > Depth::LastLevel && meter.add_miss(mode, last))
     }
 
     #[cold]

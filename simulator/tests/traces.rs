@@ -224,10 +224,12 @@ proptest! {
                     (address + shift, touch.bytes, &mut data, usize::from(touch.is_store))
                 }
             };
-            for line in (start / 64..=(start + bytes - 1) / 64).filter(|&line| cache.misses(line)) {
-                expected[tally] += 1;
-                expected[3] += u64::from(last.misses(line));
-            }
+            let missed = (start / 64..=(start + bytes - 1) / 64).filter(|&line| cache.misses(line));
+            let in_last: Vec<_> = missed.map(|line| last.misses(line)).collect();
+            // An access to data misses once at most.
+            let most = if tally == 2 { usize::MAX } else { 1 };
+            expected[tally] += in_last.len().min(most) as u64;
+            expected[3] += in_last.iter().filter(|&&misses| misses).count().min(most) as u64;
         }
         let events = [Event::DataLoadMisses, Event::DataStoreMisses, Event::FetchMisses, Event::CacheMisses];
         prop_assert_eq!(events.map(|event| machine.count(event)), expected);

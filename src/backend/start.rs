@@ -68,5 +68,6 @@ fn describe(kernel: &Kernel, spec: &Spec) -> String {
         format!("{}M", spec.memory_bytes >> 20),
     ];
     parts.extend((spec.disks > 0).then(|| count(spec.disks, "disk")));
+    parts.extend(spec.pmu.sources.simulates().then(|| "simulated PMU".into()));
     parts.join(", ")
 }

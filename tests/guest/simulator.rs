@@ -280,7 +280,7 @@ fn a_gate_on_estimated_cycles_repeats_and_sees_the_order_of_a_matrix() {
     record_matrix(&scratch, "--cache LL=32M ", &other, "rows");
     let refusal = scratch
         .vmprof(&["diff", &rows, &other])
-        .with_status(125)
+        .with_status(1)
         .stderr;
     assert!(
         refusal.contains("LL=8M/16") && refusal.contains("LL=32M/16"),

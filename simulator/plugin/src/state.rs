@@ -1,5 +1,6 @@
 //! All that the plugin keeps. The machine has one CPU, so only that CPU's thread ever uses it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
@@ -29,7 +30,7 @@ pub struct Cold {
     /// Known from the first `VMRUN` on.
     pub machine: Option<Machine>,
     /// In QEMU's memory, the instructions after each `VMRUN`. That is where a guest's exit leads.
-    pub exit_points: Vec<usize>,
+    pub exit_points: BTreeSet<usize>,
     pub is_in_guest: bool,
     /// The thread pointer of the outer machine's thread that is about to enter the guest.
     pub thread: u64,
@@ -76,7 +77,7 @@ pub fn create(setup: Setup) -> io::Result<()> {
         monitor: Monitor::new(monitor),
         decoding: Decoding::new(),
         machine: None,
-        exit_points: Vec::new(),
+        exit_points: BTreeSet::new(),
         is_in_guest: false,
         thread: 0,
         blocks: Vec::new(),

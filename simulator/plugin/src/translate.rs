@@ -40,7 +40,7 @@ fn watch_host(cold: &mut Cold, translation: Translation) {
         } else if instruction.with_bytes(|bytes| bytes == VMRUN) {
             instruction.before(hooks::guest_entered);
             cold.exit_points
-                .push(instruction.host_address() + VMRUN.len());
+                .insert(instruction.host_address() + VMRUN.len());
         } else {
             continue;
         }
