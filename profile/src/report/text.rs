@@ -58,7 +58,7 @@ impl Report<'_> {
         let rates = if has_rate.contains(&true) {
             " MPKI is misses per thousand instructions, and ~ rests on few samples."
         } else if ids.iter().any(|&id| self.recording.counts_misses(id)) {
-            " For misses per thousand instructions, record instructions too."
+            " For misses per thousand instructions, record instructions too, with the same :u or :k."
         } else {
             ""
         };
