@@ -89,11 +89,13 @@ mod tests {
         let vmlinux = std::fs::read(&kernel.elf).unwrap();
         let mut modules = kernel.modules_for(&["kvm_amd"]).unwrap();
         let mut kvm_amd = modules.pop().unwrap().bytes;
+        assert_eq!(crate::nmi::end_run_at_each(&mut kvm_amd), Some(()));
         assert_eq!(exit_after_each(&mut kvm_amd, &vmlinux), Some(()));
 
         for original in [kvm_amd, modules.pop().unwrap().bytes, Vec::new()] {
             let mut module = original.clone();
             assert_eq!(exit_after_each(&mut module, &vmlinux), None);
+            assert_eq!(crate::nmi::end_run_at_each(&mut module), None);
             assert!(module == original);
         }
     }

@@ -87,7 +87,6 @@ pub struct Block {
 
 const _: () = assert!(size_of::<Block>() == 64);
 
-#[expect(clippy::cast_possible_truncation, reason = "less than a page")]
 fn in_page(address: u64) -> u16 {
     (address % PAGE_BYTES) as u16
 }

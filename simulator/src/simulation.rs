@@ -2,33 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::block::{CALLS, IS_CONDITIONAL, IS_INDIRECT, RETURNS, Work};
-use crate::cache::{FirstLevel, Hint, LastLevel, low_bits};
+use crate::block::{CALLS, IS_CONDITIONAL, IS_INDIRECT, RETURNS};
+use crate::cache::{LastLevel, low_bits};
 use crate::event::Tally;
-use crate::meter::Meter;
 use crate::predictor::Predictor;
-use crate::{Block, Board, Culprit, Ending, Event, Geometry, LINE_BYTES, Mode, Transfer};
-
-const DATA_HINTS: usize = 4096;
-
-/// The emulator, while it runs a block.
-pub trait Emulator: Copy {
-    /// Any virtual address in the page of that block.
-    fn code_address(self) -> Option<u64>;
-
-    /// Has the vCPU leave the guest at the end of that block.
-    fn stop(self);
-}
-
-/// A load or a store that has just been made. Most need none of these methods.
-pub trait Access: Copy {
-    fn bytes(self) -> u64;
-    fn is_store(self) -> bool;
-    /// Where one of its bytes is, unless that is not memory.
-    fn physical(self, address: u64) -> Option<u64>;
-    /// From the start of the block to its instruction.
-    fn distance(self) -> u64;
-}
+use crate::vcpu::{Core, DATA_HINTS};
+use crate::{Access, Block, Board, Emulator, Geometry, LINE_BYTES, Transfer};
 
 /// Where a line was found.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,39 +15,6 @@ enum Depth {
     FirstLevel,
     LastLevel,
     Memory,
-}
-
-/// What belongs to one vCPU.
-struct Core<'a> {
-    meter: Meter,
-    /// The block that runs, until the next is entered.
-    block: &'a Block,
-    /// Its virtual address, where an alarm may come to need that once it has been left.
-    block_address: Option<u64>,
-    is_stopping: bool,
-    /// It is stopping, or awaits a misprediction.
-    needs_care: bool,
-    code: FirstLevel,
-    data: FirstLevel,
-    /// By the low bits of a virtual line.
-    data_hints: [Hint; DATA_HINTS],
-    predictor: Predictor,
-}
-
-impl Core<'_> {
-    fn new(geometry: Geometry) -> Box<Self> {
-        Box::new(Self {
-            meter: Meter::default(),
-            block: Block::none(),
-            block_address: None,
-            is_stopping: false,
-            needs_care: false,
-            data_hints: [0; DATA_HINTS],
-            code: FirstLevel::new(geometry.instructions),
-            data: FirstLevel::new(geometry.data),
-            predictor: Predictor::new(),
-        })
-    }
 }
 
 /// A vCPU's work is told between [`Self::resume`] and [`Self::suspend`].
@@ -165,7 +111,7 @@ impl<'a> Simulator<'a> {
         if !is_cached || core.needs_care {
             self.enter_slowly(LINES > 0, None, emulator);
         } else if core.meter.add_work(block.mode, block.work) {
-            self.review_work(emulator);
+            self.core.review_work(emulator);
         }
     }
 
@@ -183,7 +129,7 @@ impl<'a> Simulator<'a> {
         if let Some(branch) = mispredicted
             && self.core.meter.add_miss(branch.mode, Tally::Mispredictions)
         {
-            self.review_misprediction(branch, emulator);
+            self.core.review_misprediction(branch, emulator);
         }
         if has_caches {
             for line in block.lines() {
@@ -191,9 +137,9 @@ impl<'a> Simulator<'a> {
             }
         }
         if self.core.meter.add_work(block.mode, block.work) {
-            self.review_work(emulator);
+            self.core.review_work(emulator);
         }
-        self.note_block_address(emulator);
+        self.core.note_block_address(emulator);
     }
 
     /// `reach` is the distance to the access's last byte, or any greater one within a line.
@@ -229,7 +175,8 @@ impl<'a> Simulator<'a> {
             false => [Tally::LoadMisses, Tally::LastLevelLoadMisses],
         };
         if self.add_misses(depth, tallies) {
-            self.review_in_block(emulator, |_, _| access.distance());
+            self.core
+                .review_in_block(emulator, |_, _| access.distance());
         }
     }
 
@@ -254,7 +201,8 @@ impl<'a> Simulator<'a> {
         let depth = self.depth(is_hit, line);
         if self.add_misses(depth, [Tally::FetchMisses, Tally::LastLevelOtherMisses]) {
             let distance = (line * LINE_BYTES).saturating_sub(block.physical);
-            self.review_in_block(emulator, |_, _| block.instruction_around(distance));
+            self.core
+                .review_in_block(emulator, |_, _| block.instruction_around(distance));
         }
     }
 
@@ -274,82 +222,6 @@ impl<'a> Simulator<'a> {
         let (meter, mode) = (&mut self.core.meter, self.core.block.mode);
         (depth > Depth::FirstLevel && meter.add_miss(mode, first))
             | (depth > Depth::LastLevel && meter.add_miss(mode, last))
-    }
-
-    #[cold]
-    fn review_work(&mut self, emulator: impl Emulator) {
-        let block = self.core.block;
-        self.review_in_block(emulator, |event, mut excess| {
-            let is_guilty = |(distance, work): (u64, Work)| {
-                let terms = work
-                    .lanes()
-                    .map(|(tally, count)| count * event.weight_of(tally));
-                let rest = excess.checked_sub(terms.iter().sum());
-                excess = rest.unwrap_or(0);
-                rest.is_none().then_some(distance)
-            };
-            block.backwards().find_map(is_guilty).unwrap_or(0)
-        });
-    }
-
-    /// `locate` gives the culprit's distance from the start of the block.
-    #[cold]
-    fn review_in_block(&mut self, emulator: impl Emulator, locate: impl Fn(Event, u64) -> u64) {
-        let mode = self.core.block.mode;
-        self.review(emulator, mode, Transfer::Within, |block, event, excess| {
-            Some(block.wrapping_add(locate(event, excess)))
-        });
-        self.note_block_address(emulator);
-    }
-
-    #[cold]
-    fn review_misprediction(&mut self, branch: &Block, emulator: impl Emulator) {
-        let (start, noted) = (self.core.block.start, self.core.block_address);
-        let transfer = Transfer::at(branch.ending);
-        self.review(emulator, branch.mode, transfer, |block, _, _| {
-            let end = match branch.ending {
-                Ending::Conditional { displacement } if start == branch.target => {
-                    block.wrapping_add_signed(-i64::from(displacement))
-                }
-                Ending::Conditional { .. } => block,
-                _ => noted?.wrapping_add(branch.bytes()),
-            };
-            Some(end.wrapping_sub(branch.bytes() - branch.instruction_around(u64::MAX)))
-        });
-    }
-
-    /// `locate` gives the culprit's address from that of the running block.
-    fn review(
-        &mut self,
-        emulator: impl Emulator,
-        mode: Mode,
-        into_block: Transfer,
-        locate: impl Fn(u64, Event, u64) -> Option<u64>,
-    ) {
-        let core = &mut *self.core;
-        let rang = core.meter.review(|event, excess| {
-            let block = core.block.address_near(emulator.code_address()?);
-            Some(Culprit {
-                address: locate(block, event, excess)?,
-                mode,
-                block,
-                into_block,
-                out_of_block: Transfer::Within,
-            })
-        });
-        if rang && !std::mem::replace(&mut core.is_stopping, true) {
-            emulator.stop();
-        }
-        core.needs_care = core.is_stopping || core.meter.awaits_misprediction;
-    }
-
-    /// Where an indirect branch came from cannot be told from where it led.
-    fn note_block_address(&mut self, emulator: impl Emulator) {
-        let (block, core) = (self.core.block, &mut *self.core);
-        let is_indirect = block.traits & (IS_INDIRECT | RETURNS) != 0;
-        core.block_address = (core.meter.awaits_misprediction && is_indirect)
-            .then(|| Some(block.address_near(emulator.code_address()?)))
-            .flatten();
     }
 }
 
