@@ -2,16 +2,19 @@
 
 use std::io;
 
-use crate::Vcpu;
 use crate::event::{Counter, MIN_INTERVAL_NS, Rings};
 use crate::feed::{Feed, Needs, Supply};
 use crate::model::{Fault, Model, Programming, Registers};
 use crate::notice::{Notice, Notices};
 use crate::rings::Stretch;
+use crate::{Sources, Vcpu};
 
 const LVT_MASKED: u32 = 1 << 16;
 const LVT_MODE: u32 = 0x700;
 const LVT_MODE_NMI: u32 = 0x400;
+/// With a detour it must stay well under the 250 µs that perf aims at, or perf would shorten its period
+/// without end.
+const MIN_SIMULATED_INTERVAL_NS: u64 = 50_000;
 const MAX_RESPITE_NS: u64 = 10_000_000;
 
 pub(crate) struct GuestPmu {
@@ -40,6 +43,7 @@ struct Slot {
 /// for. Its times are running times.
 #[derive(Default)]
 struct PmiGate {
+    min_interval_ns: u64,
     since_pmi_ns: u64,
     closed_for_ns: u64,
     was_in_handler: bool,
@@ -55,24 +59,31 @@ impl PmiGate {
     /// again. So it keeps a third of its time however slow the handler is.
     fn admit(&mut self, in_nmi: bool) -> bool {
         if std::mem::replace(&mut self.was_in_handler, in_nmi) || in_nmi {
-            self.closed_for_ns = (self.since_pmi_ns / 2).clamp(MIN_INTERVAL_NS, MAX_RESPITE_NS);
+            self.closed_for_ns =
+                (self.since_pmi_ns / 2).clamp(self.min_interval_ns, MAX_RESPITE_NS);
         }
         let is_open = self.closed_for_ns == 0;
         if is_open {
-            (self.since_pmi_ns, self.closed_for_ns) = (0, MIN_INTERVAL_NS);
+            (self.since_pmi_ns, self.closed_for_ns) = (0, self.min_interval_ns);
         }
         is_open
     }
 }
 
 impl GuestPmu {
-    pub(crate) fn new(model: Model) -> Self {
+    pub(crate) fn new(model: Model, sources: &Sources) -> Self {
         let registers = model.registers();
         Self {
             slots: registers.counts().iter().map(|_| Slot::default()).collect(),
             model,
             registers,
-            gate: PmiGate::default(),
+            gate: PmiGate {
+                min_interval_ns: match sources.simulates() {
+                    true => MIN_SIMULATED_INTERVAL_NS,
+                    false => MIN_INTERVAL_NS,
+                },
+                ..PmiGate::default()
+            },
             pmis: 0,
         }
     }

@@ -40,7 +40,7 @@ impl VcpuPmu {
     pub fn new(platform: Platform, model: Option<Model>, requests: &[Request]) -> io::Result<Self> {
         let mut pmu = Self {
             host: Vec::new(),
-            guest: model.map(GuestPmu::new),
+            guest: model.map(|model| GuestPmu::new(model, &platform.sources)),
             measuring: false,
             needs: Needs::default(),
             rings: RingEstimator::new(platform.paced(LOOK_INTERVAL_NS)),

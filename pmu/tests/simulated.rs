@@ -138,7 +138,7 @@ fn a_pmi_comes_only_at_an_event_and_a_period_of_one_leaves_time_for_work() {
         }
     }
     let ns_between = 10 * machine.blocks_run / 19;
-    assert!((200_000..500_000).contains(&ns_between), "{ns_between}");
+    assert!((50_000..125_000).contains(&ns_between), "{ns_between}");
 }
 
 #[test]

@@ -187,7 +187,9 @@ fn guests_perf(machine: &str) -> Scratch {
         "mount --bind /dev/null /proc/kallsyms
         perf stat -x, -o /dev/stdout -e {},cycles:u sh -c '{work}'
         perf record -q -N -B --no-bpf-event -o /tmp/data -e cache-misses:u -c 3001 ./turns cache 300
-        perf script -i /tmp/data -F ip,sym",
+        perf script -i /tmp/data -F ip,sym
+        perf record -q -N -B --no-bpf-event -o /tmp/data -e branch-misses ./turns branches 1500
+        perf report -i /tmp/data --stdio --sort sym | grep -m1 '%.*]'",
         events.join(",")
     );
     let run = format!("run --host emulated --simulate {machine} -- sh -ec");
@@ -214,6 +216,13 @@ fn guests_perf(machine: &str) -> Scratch {
     assert!(
         guilty >= 40 && guilty >= 19 * innocent,
         "{guilty} to {innocent}"
+    );
+    // At perf's default frequency, and with the kernel's misses.
+    let text = ran.text();
+    let (share, hottest) = text.lines().last().unwrap().split_once('%').unwrap();
+    assert!(
+        hottest.contains(" guilty") && share.trim().parse::<f64>().unwrap() >= 90.0,
+        "{share}%{hottest}"
     );
     scratch
 }
