@@ -312,6 +312,10 @@ fn what_cannot_be_simulated_is_refused_with_the_fix() {
     let scratch = Scratch::new();
     for (options, expected) in [
         ("run --host kvm --simulate", "leave out `--host kvm`"),
+        (
+            "stat --simulate --pmu-model intel --per-process -e branches:u,branches:k,cache-misses,LLC-loads,branch-misses",
+            "at most 4",
+        ),
         ("run --cache LL=3M/16", "the nearest is 2M/16"),
         ("stat --host emulated --simulate -e r76", "cannot count r76"),
         (

@@ -165,17 +165,15 @@ fn what_list_shows_without_a_source_is_refused() {
         serde_json::from_str(&home.stdout("list --host emulated --json")).unwrap();
     let source = |name: &str| &events.iter().find(|event| event["name"] == name).unwrap()["source"];
     assert_eq!(
-        [source("cycles"), source("instructions")],
-        [&Value::from("tsc"), &Value::Null]
+        ["cycles", "instructions", "rHEX"].map(source),
+        [&Value::from("tsc"), &Value::from("simulated"), &Value::Null]
     );
     for subcommand in ["stat", "record"] {
-        let output = home.run(&format!(
-            "{subcommand} --host emulated -e instructions -- true"
-        ));
+        let output = home.run(&format!("{subcommand} --host emulated -e rc0 -- true"));
         assert_eq!(output.status.code(), Some(125));
         assert_eq!(
             String::from_utf8_lossy(&output.stderr),
-            "vmprof: cannot count instructions: the emulated host has no PMU; `vmprof list` shows what can be\n"
+            "vmprof: cannot count rc0: the emulated host has no PMU; `vmprof list` shows what can be\n"
         );
     }
 }

@@ -145,12 +145,7 @@ impl Stat {
     /// The columns are the counters, in the order of their requests, and then the guest's events.
     fn plan(&self, config: &mut RunConfig, sources: &Sources) -> Result<Vec<Column>> {
         let (offers_pmu, has_agent) = (config.offers_pmu(), !config.no_agent);
-        // The emulated host's vendor is AMD. Intel's fixed counters make up for its fewer others.
-        let most = if config.pmu == PmuOffer::Model(Model::AmdLegacy) {
-            4
-        } else {
-            6
-        };
+        let offer = config.pmu;
         let measurement = &mut config.measurement;
         let spec = &mut measurement.counters;
         let mut columns = Vec::new();
@@ -198,13 +193,9 @@ impl Stat {
                 },
             });
         }
-        let on_guests_pmu = columns
-            .iter()
-            .filter(|it| it.source != Source::TaskClock.name());
-        ensure!(
-            !self.per_process || !sources.simulates() || on_guests_pmu.count() <= most,
-            "--per-process counts at most {most} events, with the guest's PMU; name fewer with -e"
-        );
+        if self.per_process && sources.simulates() {
+            require_guest_counters(&columns, offer)?;
+        }
         let interval_ns = self.interval.map(nanos);
         if has_agent {
             columns.extend(GuestEvent::ALL.map(|event| Column {
@@ -267,6 +258,25 @@ impl Stat {
         );
         Ok(counters)
     }
+}
+
+/// The agent counts each process with the guest's PMU, which on the emulated host is AMD's by default.
+fn require_guest_counters(columns: &[Column], offer: PmuOffer) -> Result<()> {
+    let has = |event: &str| usize::from(columns.iter().any(|it| it.name.starts_with(event)));
+    let most = match offer {
+        PmuOffer::Model(Model::AmdLegacy) => 4,
+        // Each of these two has a fixed counter.
+        PmuOffer::Model(Model::Intel) => 4 + has("instructions") + has("estimated-cycles"),
+        _ => 6,
+    };
+    let needed = columns
+        .iter()
+        .filter(|it| it.source != Source::TaskClock.name());
+    ensure!(
+        needed.count() <= most,
+        "--per-process counts at most {most} of these events, with the guest's PMU; name fewer with -e"
+    );
+    Ok(())
 }
 
 struct Hearing<'a> {
