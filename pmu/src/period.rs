@@ -22,7 +22,7 @@ pub enum Period {
 /// A sample that is due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Overflow {
-    /// The position of its [`Request`].
+    /// The position of its [`crate::Request`].
     pub request: usize,
     /// The period that has just ended.
     pub weight: u64,
