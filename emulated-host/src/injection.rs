@@ -10,6 +10,8 @@ use object::elf::{R_X86_64_64, Rela64};
 use object::read::elf::{ElfFile64, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SymbolIndex};
 
+use crate::kernel_module::file_offset;
+
 /// `or sil, [rdi + DISP32]`, without the displacement.
 const OR_INTO_SECOND_ARGUMENT: [u8; 3] = [0x40, 0x0a, 0xb7];
 const NOP: u8 = 0x90;
@@ -34,8 +36,7 @@ pub fn exit_after_each(kvm_amd: &mut [u8], vmlinux: &[u8]) -> Option<()> {
     let prefix = [&OR_INTO_SECOND_ARGUMENT[..], &injected.to_le_bytes()].concat();
 
     let run = module.symbol_by_name("svm_vcpu_run")?;
-    let text = module.section_by_index(run.section_index()?).ok()?;
-    let entry = usize::try_from(text.file_range()?.0.checked_add(run.address())?).ok()?;
+    let entry = file_offset(&module, &run)?;
     let padding = entry.checked_sub(prefix.len())?..entry;
     let is_free = kvm_amd
         .get(padding.clone())?

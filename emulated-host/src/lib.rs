@@ -11,6 +11,7 @@ mod emulator;
 mod error;
 mod faults;
 mod injection;
+mod kernel_module;
 mod machine;
 mod monitor;
 mod news;

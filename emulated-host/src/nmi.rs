@@ -3,7 +3,9 @@
 //! It raises an NMI on the emulated CPU, which makes the guest exit. KVM would just enter it again.
 
 use object::read::elf::ElfFile64;
-use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol};
+use object::{LittleEndian as LE, Object, ObjectSymbol};
+
+use crate::kernel_module::file_offset;
 
 /// `mov eax, IMM32`, without the value.
 const SET_RESULT: u8 = 0xb8;
@@ -17,8 +19,7 @@ pub const COMPLAINTS: [&str; 2] = ["NMI received for unknown reason", "Dazed and
 pub fn end_run_at_each(kvm_amd: &mut [u8]) -> Option<()> {
     let module = ElfFile64::<LE>::parse(&*kvm_amd).ok()?;
     let handler = module.symbol_by_name("nmi_interception")?;
-    let text = module.section_by_index(handler.section_index()?).ok()?;
-    let start = usize::try_from(text.file_range()?.0.checked_add(handler.address())?).ok()?;
+    let start = file_offset(&module, &handler)?;
     let length = usize::try_from(handler.size()).ok()?;
     let code = kvm_amd.get_mut(start..)?.get_mut(..length)?;
 

@@ -37,7 +37,7 @@ pub struct Frame {
 
 impl Frame {
     /// An instruction that was about to run, in no known code.
-    pub(crate) fn unknown(at: crate::VirtAddr, kernel: bool) -> Self {
+    pub fn unknown(at: crate::VirtAddr, kernel: bool) -> Self {
         Self {
             address: at.0,
             offset: at.0,

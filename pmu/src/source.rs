@@ -6,7 +6,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use crate::cores::host_has_pmu;
-use crate::event::{Counter, Rings};
+use crate::event::{Counter, EventKind, EventSpec, Rings};
 use crate::perf::PerfCounter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -174,6 +174,17 @@ impl Sources {
             Ok(Source::Simulated) if counter == Counter::Cycles => Counter::EstimatedCycles,
             _ => counter,
         }
+    }
+
+    /// As [`Self::measured`], for any event, in its own rings.
+    pub fn measured_event(&self, event: &EventSpec) -> EventSpec {
+        let kind = match event.kind {
+            EventKind::Counter(asked) => {
+                EventKind::Counter(self.for_rings(event.rings).measured(asked))
+            }
+            _ => event.kind.clone(),
+        };
+        EventSpec { kind, ..*event }
     }
 
     pub fn of(&self, counter: Counter) -> Result<Source, NoSource> {

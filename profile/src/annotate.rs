@@ -273,7 +273,7 @@ impl<'a> Annotation<'a> {
             recording.text(symbol.module)
         );
         style.line(out, Paint::Bold, &title)?;
-        let events = recording.sampled_events();
+        let events: Vec<_> = self.costs.iter().map(|(event, _)| *event).collect();
         let cost_of = |wanted: u16| {
             let mut own = Cost::default();
             let of_event = self.costs.iter().filter(|(event, _)| *event == wanted);

@@ -229,9 +229,9 @@ impl Selection {
                 threads(&|t| tids.contains(&t.task.tid)),
             ));
         }
+        let events = recording.header.events.iter();
+        let names: Vec<_> = events.map(|event| event.name.to_lowercase()).collect();
         for name in &selectors.events {
-            let events = recording.header.events.iter();
-            let names: Vec<_> = events.map(|event| event.name.to_lowercase()).collect();
             let (wanted, names) = (name.to_lowercase(), names.iter().map(String::as_str));
             let test = Test::Event(names.clone().map(whole_or_part(&wanted, names)).collect());
             values.push((Kind::Event, quoted(name), test));

@@ -1,6 +1,6 @@
 //! Turns a stopped vCPU into a sample.
 
-use guest_walker::{End, Frame, ModuleId, Modules, NewCode, Options, Registers, Task, Walker};
+use guest_walker::{End, Frame, Modules, NewCode, Options, Registers, Task, VirtAddr, Walker};
 use simulator::Culprit;
 
 use crate::rewind::{SPARE_FRAMES, rewind};
@@ -178,13 +178,8 @@ impl<'a, M: Machine> Tracer<'a, M> {
                 &mut self.lone_frame,
             );
             (self.walker).walk(machine, &registers, options, &mut Code(machine), frame);
-            frame.first().copied().unwrap_or(Frame {
-                address: rip,
-                offset: rip,
-                module: ModuleId::UNKNOWN,
-                kernel: !is_users,
-                is_return_address: false,
-            })
+            let unknown = Frame::unknown(VirtAddr(rip), !is_users);
+            frame.first().copied().unwrap_or(unknown)
         });
         if !options.guest_user && state.registers.in_user_mode() {
             self.frames.retain(|frame| frame.kernel);

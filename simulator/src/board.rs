@@ -9,7 +9,7 @@ use crate::event::{TALLIES, Tallies};
 use crate::{Culprit, Event, Mode, Models, Modes, Transfer};
 
 /// For each vCPU at a time.
-pub const MAX_ALARMS: usize = 24;
+const MAX_ALARMS: usize = 24;
 const MAX_VCPUS: usize = 1 << u8::BITS;
 
 /// Small numbers side by side, as they are kept in one word.

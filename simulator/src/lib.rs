@@ -19,7 +19,7 @@ mod simulation;
 mod vcpu;
 
 pub use block::{Block, Ending, Instruction};
-pub use board::{Alarm, Board, MAX_ALARMS, Panel};
+pub use board::{Alarm, Board, Panel};
 pub use culprit::{Culprit, Transfer};
 pub use emulator::{Access, Emulator};
 pub use event::{COSTS, Costs, Event, Mode, Models, Modes};

@@ -57,11 +57,11 @@ impl<'a> Simulator<'a> {
     pub fn suspend(&mut self, unfinished: usize) {
         let out_of_block = match unfinished {
             0 => Transfer::at(self.core.block.ending),
-            _ => Transfer::Fault,
+            _ => {
+                self.abandon_block(unfinished);
+                Transfer::Fault
+            }
         };
-        if unfinished > 0 {
-            self.abandon_block(unfinished);
-        }
         (self.core.meter).publish(self.board.panel(self.vcpu), out_of_block);
     }
 

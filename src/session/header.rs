@@ -6,27 +6,19 @@ use images::Kernel;
 use pmu::event::{Counter, EventKind, EventSpec};
 use pmu::{Source, Sources};
 use profile::{Header, MissCosts, Provenance, Simulation, Unit};
-
 use simulator::COSTS;
 
 use crate::backend::{Capabilities, Prepared};
 use crate::config::RunConfig;
 use crate::units::nanos;
 
-/// What counts those of `events` that are simulated, if any is.
-pub fn simulation(
-    config: &RunConfig,
-    events: &[EventSpec],
-    sources: &Sources,
-) -> Option<Simulation> {
-    let simulated = |spec: &EventSpec| match spec.kind {
-        EventKind::Counter(counter) if sources.of(counter) == Ok(Source::Simulated) => {
-            let kind = EventKind::Counter(sources.measured(counter));
-            Some(EventSpec { kind, ..*spec }.to_string())
-        }
-        _ => None,
-    };
-    let names: Vec<_> = events.iter().filter_map(simulated).collect();
+/// What counts those of the measurement's events that are simulated, if any is.
+pub fn simulation(config: &RunConfig, sources: &Sources) -> Option<Simulation> {
+    let is_simulated = |spec: &&EventSpec| matches!(spec.kind, EventKind::Counter(it) if sources.of(it) == Ok(Source::Simulated));
+    let simulated = config.measurement.events.iter().filter(is_simulated);
+    let names: Vec<_> = simulated
+        .map(|it| sources.measured_event(it).to_string())
+        .collect();
     let costs = MissCosts {
         first_level: COSTS.first_level_miss,
         last_level: COSTS.last_level_miss,
@@ -43,18 +35,12 @@ pub fn header(
     backend: &Prepared,
 ) -> Header {
     let event = |spec: &EventSpec| {
-        let (kind, unit) = match spec.kind {
-            EventKind::Counter(asked) => {
-                match capabilities.sources.for_rings(spec.rings).measured(asked) {
-                    Counter::TaskClock => {
-                        (EventKind::Counter(Counter::TaskClock), Unit::Nanoseconds)
-                    }
-                    counter => (EventKind::Counter(counter), Unit::Count),
-                }
-            }
-            _ => (spec.kind.clone(), Unit::Nanoseconds),
+        let measured = capabilities.sources.measured_event(spec);
+        let unit = match measured.kind {
+            EventKind::Counter(counter) if counter != Counter::TaskClock => Unit::Count,
+            _ => Unit::Nanoseconds,
         };
-        let name = EventSpec { kind, ..*spec }.to_string();
+        let name = measured.to_string();
         profile::Event { name, unit }
     };
     let (words, sampling) = (config.command.iter(), config.measurement.sampling.as_ref());

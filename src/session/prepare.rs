@@ -71,7 +71,7 @@ impl Session {
             notices,
             header,
             clock: capabilities.clock,
-            simulation: simulation(config, &config.measurement.events, &capabilities.sources),
+            simulation: simulation(config, &capabilities.sources),
             measures_from_boot: schedule.measures_from_boot(),
         })
     }

@@ -47,6 +47,9 @@ impl Recording {
 
     /// Among `events`, the one that counts instructions in the same modes as `event` counts misses.
     pub(crate) fn instructions_for(&self, event: u16, events: &[u16]) -> Option<u16> {
+        if !self.counts_misses(event) {
+            return None;
+        }
         let modes = without_mode(&self.event(event).name).1;
         let find = |is_wanted: &dyn Fn(u16, &str) -> bool| {
             events.iter().copied().find(|&other| {
@@ -57,7 +60,6 @@ impl Recording {
         let is_clock = |other, name: &str| {
             name.starts_with("profile-") && self.measure(other) == Measure::Instructions
         };
-        let found = find(&|_, name| name == "instructions").or_else(|| find(&is_clock));
-        found.filter(|_| self.counts_misses(event))
+        find(&|_, name| name == "instructions").or_else(|| find(&is_clock))
     }
 }

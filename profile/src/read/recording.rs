@@ -130,11 +130,6 @@ impl Recording {
         self.clock
     }
 
-    /// `None` if no event was simulated.
-    pub fn simulation(&self) -> Option<&Simulation> {
-        self.simulation.as_ref()
-    }
-
     /// What counted those of `events` that were simulated, if any was.
     pub(crate) fn simulation_of(&self, events: &[u16]) -> Option<Simulation> {
         let mut simulation = self.simulation.clone()?;

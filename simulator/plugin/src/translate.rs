@@ -35,9 +35,10 @@ pub extern "C" fn instrument(_: PluginId, translation: Translation) {
 
 fn watch_host(cold: &mut Cold, translation: Translation) {
     for instruction in translation.instructions() {
-        if instruction.with_bytes(|bytes| bytes == VMLOAD) {
+        let (is_vmload, is_vmrun) = instruction.with_bytes(|it| (it == VMLOAD, it == VMRUN));
+        if is_vmload {
             instruction.before(hooks::guest_state_loading);
-        } else if instruction.with_bytes(|bytes| bytes == VMRUN) {
+        } else if is_vmrun {
             instruction.before(hooks::guest_entered);
             cold.exit_points
                 .insert(instruction.host_address() + VMRUN.len());

@@ -164,10 +164,12 @@ impl Stat {
                     period: None,
                 },
             ));
-            measurement.events.push(EventSpec {
+            let asked = EventSpec {
                 kind: EventKind::Counter(counter),
                 rings,
-            });
+            };
+            let name = sources.measured_event(&asked).to_string();
+            measurement.events.push(asked);
             // The guest's cycle counter is the one that every model can feed with time.
             let is_as_cycles = sources.of(Counter::Cycles) == Ok(source) && source == Source::Tsc;
             let (kind, config) = if sources.simulates() {
@@ -179,11 +181,7 @@ impl Stat {
             }
             .perf_id();
             columns.push(Column {
-                name: EventSpec {
-                    kind: EventKind::Counter(sources.measured(counter)),
-                    rings,
-                }
-                .to_string(),
+                name,
                 unit: source.unit(),
                 source: source.name(),
                 in_guest: PerfEvent {
