@@ -19,7 +19,11 @@ BENCHMARK(BM_Split);
 void BM_CountWords(benchmark::State& state) {
     const std::string sample = text::Sample(state.range(0));
     const text::Words words = text::Split(sample);
-    for (auto _ : state) benchmark::DoNotOptimize(text::CountWords(words));
+    for (auto _ : state) {
+        // What malloc spends on many small blocks depends on what earlier benchmarks left behind.
+        std::pmr::monotonic_buffer_resource arena;
+        benchmark::DoNotOptimize(text::CountWords(words, &arena));
+    }
 }
 BENCHMARK(BM_CountWords)->Arg(100)->Arg(2000);
 

@@ -29,8 +29,8 @@ Words Split(std::string_view text) {
     return words;
 }
 
-std::unordered_map<std::string_view, int> CountWords(const Words& words) {
-    std::unordered_map<std::string_view, int> counts;
+WordCounts CountWords(const Words& words, std::pmr::memory_resource* memory) {
+    WordCounts counts(memory);
     for (const auto word : words) counts[word]++;
     return counts;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory_resource>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -11,12 +12,13 @@
 namespace text {
 
 using Words = std::vector<std::string_view>;
+using WordCounts = std::pmr::unordered_map<std::string_view, int>;
 
 // Words and numbers, ten to a line, the same on every run.
 std::string Sample(size_t words);
 
 Words Split(std::string_view text);
-std::unordered_map<std::string_view, int> CountWords(const Words& words);
+WordCounts CountWords(const Words& words, std::pmr::memory_resource* memory);
 void SortWords(Words& words);
 std::string EscapeHtml(std::string_view text);
 size_t EditDistance(std::string_view from, std::string_view to);
