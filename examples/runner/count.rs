@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
-use std::process::Command;
 
-const ITERATIONS: u32 = 40;
+use vmprof_marks::Region;
+
+const ITERATIONS: u64 = 40;
 
 #[inline(never)]
 fn count_words(text: &str) -> BTreeMap<&str, u32> {
@@ -15,16 +16,11 @@ fn count_words(text: &str) -> BTreeMap<&str, u32> {
     counts
 }
 
-/// Outside vmprof there is no such command, and the benchmark runs all the same.
-fn mark(arguments: &[&str]) {
-    let _ = Command::new("vmprof-mark").args(arguments).status();
-}
-
 fn main() {
     let text: String = (0..20_000).map(|n| format!("word{} ", n % 997)).collect();
-    mark(&["begin", "count"]);
+    let region = Region::begin("count");
     for _ in 0..ITERATIONS {
         black_box(count_words(black_box(&text)));
     }
-    mark(&["end", "count", "--count", &ITERATIONS.to_string()]);
+    region.end(ITERATIONS);
 }
