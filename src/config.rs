@@ -22,6 +22,8 @@ pub struct RunConfig {
     /// That of an emulated host.
     pub clock: Clock,
     pub cold: bool,
+    /// Only a deterministic run has one.
+    pub seed: Option<u64>,
     pub kernel: KernelSpec,
     pub append: Vec<String>,
     pub modules: Option<PathBuf>,

@@ -1,8 +1,8 @@
 //! The decoder gives back what was encoded, and survives whatever else a guest sends.
 
 use agent::protocol::{
-    ByteBuf, Decoder, FromAgent, MAX_MESSAGE, Mark, ProtocolError, STDIN_CHUNK, Stream, TaskChange,
-    TaskEvent, ToAgent, encode,
+    ByteBuf, Decoder, FromAgent, MAX_MESSAGE, Mark, Marking, ProtocolError, STDIN_CHUNK, Scope,
+    Stream, TaskChange, TaskEvent, ToAgent, encode,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -26,10 +26,14 @@ fn message() -> impl Strategy<Value = FromAgent> {
             bytes
         }),
         vec(exec, 0..4).prop_map(FromAgent::Tasks),
-        any::<(u64, String, Option<u64>)>().prop_map(|(time_ns, name, count)| FromAgent::Mark {
-            time_ns,
-            mark: Mark::End { name, count }
-        }),
+        any::<(u64, String, Option<u64>)>().prop_map(|(time_ns, name, count)| FromAgent::Mark(
+            Marking {
+                time_ns,
+                mark: Mark::End { name, count },
+                scope: Scope::Thread(7),
+                is_prompt: true,
+            }
+        )),
     ]
 }
 

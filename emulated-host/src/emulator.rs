@@ -99,11 +99,13 @@ impl Emulator {
         simulation: Option<Simulation>,
     ) -> Result<Self, Error> {
         let qemu = Qemu::choose(cache)?;
-        if simulation.is_some() && !qemu.version.loads_the_plugin() {
+        let has_counters = simulation.is_some_and(|it| it.models.is_some());
+        if has_counters && !qemu.version.loads_the_plugin() {
             return Err(Error::CannotSimulate(
                 qemu.unfit_for("lacks what simulated counters need"),
             ));
         }
+        let simulation = simulation.filter(|_| qemu.version.loads_the_plugin());
         // The simulator follows one CPU.
         let threads = if simulation.is_some() && clock == Clock::Wall {
             1
@@ -127,6 +129,10 @@ impl Emulator {
 
     pub fn qemu(&self) -> &Qemu {
         &self.hardware.qemu
+    }
+
+    pub fn has_simulator(&self) -> bool {
+        self.simulation.is_some()
     }
 
     pub fn clock(&self) -> Clock {
@@ -276,7 +282,7 @@ impl Emulator {
         let vmlinux = unsafe { Mmap::map(&vmlinux) }?;
         let patched = (modules.last_mut())
             .and_then(|kvm_amd| injection::exit_after_each(&mut kvm_amd.bytes, &vmlinux));
-        if self.simulation.is_some() {
+        if self.simulation.is_some_and(|it| it.models.is_some()) {
             (modules.last_mut())
                 .and_then(|kvm_amd| nmi::end_run_at_each(&mut kvm_amd.bytes))
                 .ok_or_else(|| Error::UnknownKvm(self.kernel.release.clone()))?;

@@ -17,7 +17,9 @@ const SPLIT_RAM_BYTES: u64 = 7 << 29;
 pub struct Simulation {
     /// The shared object.
     pub plugin: &'static [u8],
-    pub models: Models,
+    /// With `None` no counter is simulated. The plugin is then loaded only if QEMU can, and does nothing
+    /// until the engine asks for counts by thread.
+    pub models: Option<Models>,
     pub geometry: Geometry,
 }
 

@@ -38,9 +38,9 @@ impl Control<'_> {
         for (disk, &bytes) in self.disks.iter().zip(&job.disk_bytes) {
             disk.set_size(bytes);
         }
-        self.shared.sampler.set_plan(job.sampling);
+        self.shared.sampler.set_plan(job.sampling.clone());
         self.gatherer.follow_plan();
-        self.shared.job.get_or_init(|| job.counters);
+        self.shared.job.get_or_init(|| job);
         self.shared.orders.forget();
         self.poll()
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use protocol::{CHUNK_BYTES, Link, calls};
@@ -10,6 +10,7 @@ use vmm::virtio::{ChannelPeer, Disk, FuseServer};
 
 use crate::guest::Clock;
 use crate::orders::StandingOrders;
+use crate::threads::ThreadCounter;
 
 /// Gathers the console's output, which comes a byte at a time.
 #[derive(Clone)]
@@ -115,12 +116,15 @@ pub struct AgentPort {
     pub link: Link,
     pub clock: Clock,
     pub orders: Arc<StandingOrders>,
+    pub threads: Arc<OnceLock<Option<Mutex<ThreadCounter>>>>,
     pub for_agent: Vec<u8>,
 }
 
 impl ChannelPeer for AgentPort {
     fn receive(&mut self, bytes: &[u8]) {
+        let threads = self.threads.get().and_then(Option::as_ref);
         let call = calls::Agent {
+            work: threads.map(|it| it.lock().take()),
             time_ns: self.clock.now_ns(),
             wants_input: self.for_agent.is_empty(),
             bytes,

@@ -5,6 +5,7 @@
 
 mod adaptations;
 mod blob;
+mod call_trap;
 mod code;
 mod control;
 mod counters;
@@ -13,11 +14,15 @@ mod gate;
 mod guest;
 mod observer;
 mod orders;
+mod probes;
+mod randomness;
 mod run;
 mod shared;
 mod stopped;
+mod threads;
 mod turns;
 
 pub use adaptations::{Adaptations, PortHook};
+pub use call_trap::CallTrap;
 pub use run::run;
 pub use stopped::{Ram, cpu_state};

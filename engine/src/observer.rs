@@ -1,6 +1,6 @@
 //! Follows one vCPU: tells its sampler and its counters of each run, and keeps its timer set.
 
-use sampler::VcpuSampler;
+use sampler::{VcpuSampler, Work};
 use vmm::{
     BoxedError, ExitReason, GeneralProtection, KickTimer, MonotonicTime, StoppedVcpu, VcpuObserver,
 };
@@ -8,14 +8,16 @@ use vmm::{
 use crate::PortHook;
 use crate::counters::VcpuCounters;
 use crate::guest::Guest;
+use crate::probes::Probes;
 use crate::shared::Shared;
-use crate::stopped::Stopped;
+use crate::stopped::Sampled;
 use crate::turns::Turns;
 
 pub struct Observer<'a> {
     shared: &'a Shared,
     sampler: VcpuSampler<'a, Guest>,
     counters: VcpuCounters<'a>,
+    probes: Probes<'a>,
     turns: Option<Turns>,
     port_hook: Option<&'a dyn PortHook>,
     last_exit: Option<ExitReason>,
@@ -30,6 +32,7 @@ impl<'a> Observer<'a> {
         cpu: u8,
         shared: &'a Shared,
         counters: VcpuCounters<'a>,
+        probes: Probes<'a>,
         turns: Option<Turns>,
         port_hook: Option<&'a dyn PortHook>,
     ) -> vmm::Result<Self> {
@@ -37,6 +40,7 @@ impl<'a> Observer<'a> {
             shared,
             sampler: VcpuSampler::new(&shared.sampler, cpu),
             counters,
+            probes,
             turns,
             port_hook,
             last_exit: None,
@@ -50,11 +54,11 @@ impl<'a> Observer<'a> {
     /// Takes up the job once there is one, and starts or stops measuring.
     fn obey_orders(&mut self) -> Result<(), BoxedError> {
         if !self.has_job
-            && let Some(counters) = self.shared.job.get()
+            && let Some(job) = self.shared.job.get()
         {
             self.has_job = true;
             self.sampler.follow_plan()?;
-            self.counters.open(counters)?;
+            self.counters.open(&job.counters)?;
         }
         self.counters
             .set_measuring(self.has_job && self.sampler.obey());
@@ -64,14 +68,13 @@ impl<'a> Observer<'a> {
 
 impl VcpuObserver for Observer<'_> {
     fn entering(&mut self, vcpu: &mut StoppedVcpu) -> Result<(), BoxedError> {
-        if let Some(hook) = self
-            .port_hook
-            .filter(|_| self.last_exit == Some(ExitReason::Port))
-        {
-            hook.after_port_access(vcpu);
+        if self.last_exit == Some(ExitReason::Port) {
+            (self.port_hook.into_iter()).for_each(|hook| hook.after_port_access(vcpu));
+            self.probes.after_port_access(vcpu);
         }
         self.shared.gate.pass();
         self.obey_orders()?;
+        self.probes.entering(vcpu);
         self.sampler.end_pause();
         if let Some(turns) = &mut self.turns
             && self.last_exit == Some(ExitReason::Kick)
@@ -102,7 +105,8 @@ impl VcpuObserver for Observer<'_> {
         self.obey_orders()?;
         self.counters.kicked(vcpu)?;
         let overflows = std::iter::from_fn(|| self.counters.next_overflow());
-        Ok(self.sampler.kicked(&mut Stopped(vcpu), overflows)?)
+        let work = self.probes.work(vcpu);
+        Ok(self.sampler.kicked(&mut Sampled(vcpu, work), overflows)?)
     }
 
     fn read_msr(&mut self, vcpu: &mut StoppedVcpu, index: u32) -> Result<u64, GeneralProtection> {
@@ -120,6 +124,6 @@ impl VcpuObserver for Observer<'_> {
 
     fn finished(&mut self, vcpu: &mut StoppedVcpu) {
         self.counters.finished(vcpu);
-        self.sampler.finished(&mut Stopped(vcpu));
+        self.sampler.finished(&mut Sampled(vcpu, Work::Guests));
     }
 }

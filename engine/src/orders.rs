@@ -32,6 +32,10 @@ impl StandingOrders {
         *newest
     }
 
+    pub fn counts_threads(&self) -> bool {
+        self.newest.lock().counts_threads
+    }
+
     /// The front end that hands over the job may not be the one that saw the boot.
     pub fn forget(&self) {
         *self.newest.lock() = Orders::default();

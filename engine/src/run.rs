@@ -19,6 +19,7 @@ use crate::gate::Gate;
 use crate::guest::{Clock, Guest};
 use crate::observer::Observer;
 use crate::orders::StandingOrders;
+use crate::probes::Probes;
 use crate::shared::Shared;
 use crate::turns::Turns;
 use crate::{Adaptations, Ram};
@@ -50,9 +51,13 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
         running: machine.running(),
         code: KnownCode::new(link.clone()),
     };
-    let sampler = Arc::new(Sampler::new(guest, kernel));
+    let sampler = Arc::new(Sampler::new(guest, kernel.clone()));
     let shared = Shared {
         job: OnceLock::new(),
+        kernel,
+        board: adaptations.board,
+        threads: Arc::default(),
+        randomness: OnceLock::new(),
         clock,
         orders: Arc::new(StandingOrders::new(sampler.clone())),
         sampler,
@@ -86,12 +91,14 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
         info!("starting the vCPUs");
         let ending = machine.run(
             |cpu, vcpu| {
+                let probes = Probes::new(cpu, &shared, &counters);
                 let counters = VcpuCounters::new(&counters, cpu, vcpu, adaptations.board)?;
                 let turns = adaptations.turn_ns.map(Turns::new).transpose()?;
                 Ok(Observer::new(
                     cpu,
                     &shared,
                     counters,
+                    probes,
                     turns,
                     port_hook.as_deref(),
                 )?)
@@ -116,6 +123,9 @@ fn load(link: &Link, spec: &Spec, console: ConsoleOutput) -> vmm::Result<Machine
         "loading the kernel into a new machine"
     );
     let mut machine = Machine::new(spec.vcpus, spec.memory_bytes, Box::new(console))?;
+    if !spec.has_random_instructions {
+        machine.cpuid_mut().hide_random_instructions();
+    }
     machine.load_linux(BootImage {
         format: if spec.self_unpacking_kernel {
             KernelFormat::BzImage
@@ -174,6 +184,7 @@ fn attach_input(
         link,
         clock,
         orders,
+        threads: shared.threads.clone(),
         for_agent: Vec::new(),
     };
     Ok(Input::Agent(machine.attach(Channel::new(port))?))

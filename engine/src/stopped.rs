@@ -3,7 +3,7 @@
 use std::io;
 
 use guest_walker::{PhysAddr, PhysicalMemory, Registers};
-use sampler::CpuState;
+use sampler::{CpuState, Work};
 use vmm::{GuestRam, StoppedVcpu};
 
 const RFLAGS_IF: u64 = 1 << 9;
@@ -76,7 +76,9 @@ impl pmu::Vcpu for Stopped<'_> {
     }
 }
 
-impl sampler::StoppedVcpu for Stopped<'_> {
+pub struct Sampled<'a>(pub &'a mut StoppedVcpu, pub Work);
+
+impl sampler::StoppedVcpu for Sampled<'_> {
     type Error = vmm::Error;
 
     fn state(&mut self) -> CpuState {
@@ -85,5 +87,9 @@ impl sampler::StoppedVcpu for Stopped<'_> {
 
     fn is_halted(&mut self) -> vmm::Result<bool> {
         self.0.is_halted()
+    }
+
+    fn work(&self) -> Work {
+        self.1
     }
 }

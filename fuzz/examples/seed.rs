@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use agent::protocol::{
-    ByteBuf, CpuCounts, FromAgent, JitSymbol, Mark, Stream, TaskChange, TaskEvent, encode,
+    ByteBuf, CpuCounts, FromAgent, JitSymbol, Mark, Marking, Scope, Stream, TaskChange, TaskEvent,
+    encode,
 };
 
 fn main() -> std::io::Result<()> {
@@ -60,10 +61,12 @@ fn agent_streams() -> Vec<Vec<u8>> {
             tid: pid,
             change,
         }]),
-        FromAgent::Mark {
+        FromAgent::Mark(Marking {
             time_ns,
             mark: Mark::Begin("region".into()),
-        },
+            scope: Scope::Process(7),
+            is_prompt: true,
+        }),
         FromAgent::JitSymbols {
             time_ns,
             pid,

@@ -28,7 +28,7 @@ pub use image::{
     ImageError, Int3Handler, KernelSymbols, KernelTables, Missing, RdpmcUnknown,
     module_member_offsets,
 };
-pub use linux::{GuestKernel, KernelFunction, Sleeper, Task, TaskState};
+pub use linux::{GuestKernel, KernelFunction, Sleeper, SystemCall, Task, TaskState};
 pub use memory::{PAGE_SIZE, PhysAddr, PhysicalMemory, VirtAddr};
 pub use modules::{FileKey, Modules, NewCode, PageSource, Symbol};
 pub use process::{Mapping, Process};

@@ -9,7 +9,7 @@ use crate::registers::Context;
 use crate::unwind::{Arrival, KernelRules, KernelWalk, SavedRegisters, UserEntry, code, push};
 use crate::{
     End, Frame, GuestKernel, KernelFunction, Modules, PhysAddr, PhysicalMemory, Registers, Sleeper,
-    Task, UserUnwinder, VirtAddr,
+    SystemCall, Task, UserUnwinder, VirtAddr,
 };
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
@@ -68,6 +68,36 @@ impl Walker {
     ) -> Option<Task> {
         let view = self.kernel.view(memory, registers)?;
         TaskRef::current(&view, self.cpu.base(&view, registers)?, registers)?.describe()
+    }
+
+    /// The task whose `task_struct` is at `address`.
+    pub fn task_at<M: PhysicalMemory + ?Sized>(
+        &self,
+        memory: &M,
+        address: VirtAddr,
+    ) -> Option<Task> {
+        TaskRef::at(&self.kernel.booted_view(memory)?, address)?.describe()
+    }
+
+    /// The system call by which `task` last entered the kernel, unless it did so in another way.
+    pub fn system_call<M: PhysicalMemory + ?Sized>(
+        &self,
+        memory: &M,
+        task: &Task,
+    ) -> Option<SystemCall> {
+        TaskRef::at(&self.kernel.booted_view(memory)?, task.address)?.system_call()
+    }
+
+    /// The addresses of `__switch_to`, whose arguments are the outgoing and the incoming task, and of the
+    /// code with which a new task starts.
+    pub fn scheduler_entries<M: PhysicalMemory + ?Sized>(
+        &self,
+        memory: &M,
+    ) -> Option<(VirtAddr, VirtAddr)> {
+        let view = self.kernel.booted_view(memory)?;
+        let landmarks = &view.tables.facts.landmarks;
+        let birth = landmarks.ret_from_fork.clone().next()?;
+        Some((view.slid(landmarks.switch_to?), view.slid(birth)))
     }
 
     /// Whether `task` belongs to a descendant of process 1, and not to that process itself.

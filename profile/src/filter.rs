@@ -53,7 +53,7 @@ pub fn filter(file: &[u8], selectors: &Selectors, out: impl Write) -> Result<(),
     let dropped = whole
         .samples
         .iter()
-        .filter(|sample| !selection.keeps(sample))
+        .filter(|sample| !selection.keeps(&whole, sample))
         .count();
     whole.accounting.filtered = whole.accounting.filtered.saturating_add(dropped as u64);
 
@@ -91,6 +91,12 @@ fn copy_records(
         let record = envelope.decode().ok()?;
         let (stored_sample, verbatim) = match record {
             Record::Sample(sample) => (Some(sample), false),
+            Record::MarkCounts(ref more) => {
+                let mut more = more.clone();
+                selection.narrow(&mut more.counts);
+                out.put(&Record::MarkCounts(more));
+                (None, false)
+            }
             Record::Stacks(_) | Record::Start(_) | Record::Accounting(_) | Record::Outcome(_) => {
                 (None, false)
             }
@@ -103,7 +109,7 @@ fn copy_records(
         {
             let time_ns = sample.time_ns;
             sample.time_ns = time_ns.saturating_sub(whole.origin_ns);
-            if selection.keeps(&sample) {
+            if selection.keeps(whole, &sample) {
                 let stack = stacks.define(whole, sample.stack, out);
                 let time_step = time_ns.wrapping_sub(last_time_ns).cast_signed();
                 out.put(&Record::Sample(record::Sample {

@@ -13,7 +13,7 @@ use crate::format::simulation::Simulation;
 use crate::live::Tally;
 use crate::notes::Notes;
 use crate::read::Recording;
-use crate::select::regions;
+use crate::regions::regions;
 use crate::text::{command_line, counted, duration, grouped, hex, listing, printable};
 
 #[derive(Serialize)]
@@ -85,6 +85,7 @@ pub struct Info<'a> {
     marks: usize,
     regions: Vec<RegionInfo<'a>>,
     provenance: &'a crate::Provenance,
+    seed: Option<u64>,
     inputs_digest: Option<&'a str>,
     samples_digest: String,
     #[serde(flatten)]
@@ -178,10 +179,9 @@ impl<'a> Info<'a> {
             }
         };
         let duration_ns = recording.duration_ns();
-        let region_info = |(name, region): (&'a str, crate::select::Region)| {
+        let region_info = |(name, region): (&'a str, crate::regions::Region)| {
             let lengths = region
-                .spans
-                .iter()
+                .all_spans()
                 .map(|span| span.end.min(duration_ns).saturating_sub(span.start));
             RegionInfo {
                 name,
@@ -253,6 +253,7 @@ impl<'a> Info<'a> {
             marks: recording.marks.len(),
             regions: regions(recording).into_iter().map(region_info).collect(),
             provenance: &header.provenance,
+            seed: recording.seed,
             inputs_digest: recording
                 .outcome
                 .as_ref()
@@ -388,6 +389,10 @@ impl<'a> Info<'a> {
             (
                 "Kernel build",
                 made_by.kernel_build_id.clone().unwrap_or_default(),
+            ),
+            (
+                "Seed",
+                self.seed.map(|it| it.to_string()).unwrap_or_default(),
             ),
             (
                 "Inputs digest",

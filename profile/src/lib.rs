@@ -12,10 +12,12 @@ mod compare;
 mod export;
 mod filter;
 mod format;
+mod gate;
 mod info;
 mod live;
 mod notes;
 mod read;
+mod regions;
 mod report;
 mod select;
 mod symbols;
@@ -26,21 +28,21 @@ mod write;
 
 pub use analysis::lookup::LookupError;
 pub use annotate::{AnnotateError, Annotation};
-pub use compare::{
-    Aspect, Budget, Check, CheckError, CompareError, CompareOptions, Comparison, Limits,
-};
+pub use compare::{Aspect, CompareError, CompareOptions, Comparison};
 pub use export::Format;
 pub use filter::filter;
 pub use format::chunk::{Fault, OpenError};
+pub use format::counts::{ExactCount, Scope};
 pub use format::facts::{Accounting, Clock, Event, Header, Histogram, Host, Mark, MarkKind, Mode};
 pub use format::facts::{Outcome, Provenance, Switch, TaskChange, TaskEvent, TaskId, Unit};
 pub use format::simulation::{MissCosts, Simulation};
 pub use format::{FORMAT_VERSION, MAGIC, MAX_DEPTH};
+pub use gate::{Budget, Check, CheckError, Gate, GateError, Judgement, Limit, Limits, Rules};
 pub use info::Info;
 pub use live::{Live, Recent, Tally};
 pub use notes::Notes;
 pub use read::{Damage, Recording};
-pub use report::{Grouping, Report, Row, Subject, View};
+pub use report::{Grouping, RegionReport, Report, Row, Subject, View};
 pub use select::{Selectors, Unmatched};
 pub use symbols::{DebugRoots, Image, Inlined, ModuleId, ModuleSource, Resolved, SourceLine};
 pub use symbols::{SymbolTable, Symbolizer};

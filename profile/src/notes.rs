@@ -144,7 +144,9 @@ impl Recording {
         let mut unpaired = UnpairedMarks::default();
         // Until the run has ended, a region's end may be yet to come.
         if self.outcome.is_some() {
-            self.marks.iter().for_each(|mark| unpaired.add(&mark.kind));
+            self.marks
+                .iter()
+                .for_each(|mark| unpaired.add_in(mark.scope, &mark.kind));
         }
         missed.into_iter().chain(unpaired.warning(run)).collect()
     }

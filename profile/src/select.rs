@@ -1,11 +1,13 @@
 //! Selectors: choosing samples by process, thread, event, vCPU, mode, time and region.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 
-use crate::format::facts::{MarkKind, Mode};
+use crate::format::counts::ExactCount;
+use crate::format::facts::Mode;
 use crate::format::record::Thread;
 use crate::read::{Recording, Sample};
+use crate::regions::{Region, regions};
 use crate::text::{duration, listing};
 
 /// Which samples to keep. Any value of a selector may match, and an empty selector is not used.
@@ -39,63 +41,6 @@ pub struct Unmatched {
     present: String,
 }
 
-/// The spans of time between the `begin` and `end` marks of one name.
-#[derive(Default)]
-pub(crate) struct Region {
-    /// In order and apart. One that never ended lasts forever.
-    pub spans: Vec<Range<u64>>,
-    /// The sum of the counts of its ends, if every one had a count.
-    pub iterations: Option<u64>,
-}
-
-pub(crate) fn regions(recording: &Recording) -> BTreeMap<&str, Region> {
-    let mut regions = BTreeMap::<&str, (Region, usize)>::new();
-    for mark in &recording.marks {
-        match &mark.kind {
-            MarkKind::Begin { name } => {
-                let fresh = || {
-                    (
-                        Region {
-                            spans: Vec::new(),
-                            iterations: Some(0),
-                        },
-                        0,
-                    )
-                };
-                let (region, open) = regions.entry(name).or_insert_with(fresh);
-                if *open == 0 {
-                    region.spans.push(mark.time_ns..u64::MAX);
-                }
-                *open += 1;
-            }
-            MarkKind::End { name, count } => {
-                let Some((region, open @ 1..)) = regions.get_mut(name.as_str()) else {
-                    continue;
-                };
-                *open -= 1;
-                region.iterations = region
-                    .iterations
-                    .zip(*count)
-                    .map(|(sum, count)| sum.saturating_add(count));
-                if let (0, Some(span)) = (*open, region.spans.last_mut()) {
-                    span.end = mark.time_ns;
-                }
-            }
-            MarkKind::Note { .. } | MarkKind::Pause | MarkKind::Resume => {}
-        }
-    }
-    let close = |(name, (region, open)): (_, (Region, usize))| {
-        (
-            name,
-            Region {
-                iterations: region.iterations.filter(|_| open == 0),
-                ..region
-            },
-        )
-    };
-    regions.into_iter().map(close).collect()
-}
-
 /// A whole name beats a part, so that `load` need not select `preload` too.
 pub(crate) fn whole_or_part<'a>(
     wanted: &'a str,
@@ -117,24 +62,40 @@ enum Test {
     Event(Vec<bool>),
     Cpu(RangeInclusive<u32>),
     Mode(Mode),
-    /// Any of several lists of spans, each in order.
-    Time(Vec<Vec<Range<u64>>>),
+    Time(Range<u64>),
+    AnyRegion(Vec<Region>),
 }
 
 impl Test {
-    fn passes(&self, sample: &Sample) -> bool {
+    fn passes(&self, recording: &Recording, sample: &Sample) -> bool {
         match self {
             Self::Thread(threads) => threads[sample.thread as usize],
             Self::Event(events) => events[usize::from(sample.event)],
             Self::Cpu(cpus) => cpus.contains(&sample.cpu.into()),
             Self::Mode(mode) => sample.mode == *mode,
-            Self::Time(lists) => lists.iter().any(|spans| {
-                let next = spans.partition_point(|span| span.end <= sample.time_ns);
-                spans
-                    .get(next)
-                    .is_some_and(|span| span.start <= sample.time_ns)
-            }),
+            Self::Time(span) => span.contains(&sample.time_ns),
+            Self::AnyRegion(regions) => regions.iter().any(|it| it.holds(recording, sample)),
         }
+    }
+
+    /// What was counted exactly needs no sample.
+    fn finds_any(&self, recording: &Recording) -> bool {
+        let mut events = (0..=u16::MAX).take(recording.header.events.len());
+        let mut counts = recording.marks.iter().flat_map(|mark| &mark.counts);
+        let is_counted = match self {
+            Self::AnyRegion(regions) => {
+                events.any(|event| regions.iter().any(|it| it.count(event).is_some()))
+            }
+            Self::Event(events) => {
+                counts.any(|it| events.get(usize::from(it.event)) == Some(&true))
+            }
+            _ => false,
+        };
+        is_counted
+            || recording
+                .samples
+                .iter()
+                .any(|it| self.passes(recording, it))
     }
 }
 
@@ -249,13 +210,13 @@ impl Selection {
                 duration(span.end as f64)
             };
             let shown = format!("{}..{end}", duration(span.start as f64));
-            values.push((Kind::Time, shown, Test::Time(vec![vec![span.clone()]])));
+            values.push((Kind::Time, shown, Test::Time(span.clone())));
         }
-        let regions = regions(recording);
         for name in &selectors.regions {
+            let regions = regions(recording);
             let matches = whole_or_part(name, regions.keys().copied());
-            let chosen = regions.iter().filter(|(name, _)| matches(name));
-            let test = Test::Time(chosen.map(|(_, region)| region.spans.clone()).collect());
+            let chosen = regions.into_iter().filter(|(name, _)| matches(name));
+            let test = Test::AnyRegion(chosen.map(|(_, region)| region).collect());
             values.push((Kind::Region, quoted(name), test));
         }
         Self {
@@ -265,9 +226,12 @@ impl Selection {
         }
     }
 
-    pub fn keeps(&self, sample: &Sample) -> bool {
-        let mut selectors = (self.values.chunk_by(|a, b| a.0 == b.0))
-            .map(|values| values.iter().any(|(_, _, test)| test.passes(sample)));
+    pub fn keeps(&self, recording: &Recording, sample: &Sample) -> bool {
+        let mut selectors = (self.values.chunk_by(|a, b| a.0 == b.0)).map(|values| {
+            values
+                .iter()
+                .any(|(_, _, test)| test.passes(recording, sample))
+        });
         let matches = if self.any && !self.values.is_empty() {
             selectors.any(|matches| matches)
         } else {
@@ -276,10 +240,41 @@ impl Selection {
         matches != self.invert
     }
 
+    /// Leaves of a mark's counts what is still true of the selection.
+    pub fn narrow(&self, counts: &mut Vec<ExactCount>) {
+        let tests = |kind| {
+            let values = self.values.iter().filter(move |it| it.0 == kind);
+            values.map(|(_, _, test)| test)
+        };
+        let is_counted = |kind| matches!(kind, Kind::Event | Kind::Mode | Kind::Region);
+        let is_plain = !self.invert && (!self.any || self.values.is_empty());
+        if !is_plain || !self.values.iter().all(|it| is_counted(it.0)) {
+            return counts.clear();
+        }
+        let allows = |kind, passes: &dyn Fn(&Test) -> bool| {
+            tests(kind).next().is_none() || tests(kind).any(passes)
+        };
+        let has_mode = |mode| {
+            allows(
+                Kind::Mode,
+                &|it| matches!(it, Test::Mode(it) if *it == mode),
+            )
+        };
+        counts.retain_mut(|count| {
+            count.user *= u64::from(has_mode(Mode::User));
+            count.kernel *= u64::from(has_mode(Mode::Kernel));
+            let event = usize::from(count.event);
+            allows(
+                Kind::Event,
+                &|it| matches!(it, Test::Event(it) if it.get(event) == Some(&true)),
+            )
+        });
+    }
+
     pub fn unmatched(&self, recording: &Recording) -> Vec<Unmatched> {
         self.values
             .iter()
-            .filter(|(_, _, test)| !recording.samples.iter().any(|sample| test.passes(sample)))
+            .filter(|(_, _, test)| !test.finds_any(recording))
             .map(|(kind, value, _)| {
                 let (selector, present) = kind.describe(recording);
                 Unmatched {
@@ -299,7 +294,10 @@ impl Recording {
         let selection = Selection::new(self, selectors);
         let unmatched = selection.unmatched(self);
         let before = self.sample_count();
-        self.samples.retain(|sample| selection.keeps(sample));
+        let mut samples = std::mem::take(&mut self.samples);
+        samples.retain(|sample| selection.keeps(self, sample));
+        self.samples = samples;
+        (self.marks.iter_mut()).for_each(|mark| selection.narrow(&mut mark.counts));
         self.accounting.filtered = self
             .accounting
             .filtered

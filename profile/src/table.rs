@@ -63,6 +63,8 @@ impl Style {
 pub(crate) enum Column {
     /// Right-aligned and never shortened.
     Number,
+    /// Left-aligned and never shortened.
+    Word,
     /// Left-aligned, and shortened to fit. Its share of the room goes by its weight.
     Text { weight: usize },
 }

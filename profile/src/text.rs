@@ -81,6 +81,15 @@ pub fn grouped(number: u64) -> String {
     out
 }
 
+/// A mean of counts, with as many digits as show a small change.
+pub(crate) fn precise(count: f64) -> String {
+    match format!("{count:.0}").parse() {
+        Ok(whole @ 1000..) => grouped(whole),
+        _ if count.fract() == 0.0 => count.to_string(),
+        _ => format!("{count:.2}"),
+    }
+}
+
 /// `1 sample`, `1,200 samples`.
 pub fn counted(number: u64, noun: &str) -> String {
     format!(

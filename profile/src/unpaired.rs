@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::format::counts::Scope;
 use crate::format::facts::MarkKind;
 
 /// A guest chooses the names, so only so many are followed at once.
@@ -10,7 +11,7 @@ const MAX_OPEN_NAMES: usize = 4096;
 /// Takes marks in order.
 #[derive(Default)]
 pub struct UnpairedMarks {
-    open: BTreeMap<String, u64>,
+    open: BTreeMap<(String, Scope), u64>,
     has_overflowed: bool,
     stray_ends: u64,
     first_stray: Option<String>,
@@ -18,17 +19,22 @@ pub struct UnpairedMarks {
 
 impl UnpairedMarks {
     pub fn add(&mut self, mark: &MarkKind) {
+        self.add_in(Scope::Guest, mark);
+    }
+
+    pub fn add_in(&mut self, scope: Scope, mark: &MarkKind) {
+        let key = |name: &str| (name.to_owned(), scope);
         match mark {
             MarkKind::Begin { name } => {
                 let is_full = self.open.len() == MAX_OPEN_NAMES;
-                match self.open.get_mut(name) {
+                match self.open.get_mut(&key(name)) {
                     Some(depth) => *depth += 1,
                     None if is_full => self.has_overflowed = true,
-                    None => drop(self.open.insert(name.clone(), 1)),
+                    None => drop(self.open.insert(key(name), 1)),
                 }
             }
-            MarkKind::End { name, .. } => match self.open.get_mut(name) {
-                Some(1) => drop(self.open.remove(name)),
+            MarkKind::End { name, .. } => match self.open.get_mut(&key(name)) {
+                Some(1) => drop(self.open.remove(&key(name))),
                 Some(depth) => *depth -= 1,
                 // Its begin may be one that was not followed.
                 None if self.has_overflowed => {}
@@ -43,7 +49,12 @@ impl UnpairedMarks {
 
     /// The name of one of them, in the guest's own words.
     pub fn example(&self) -> Option<&str> {
-        let name = self.open.keys().next().or(self.first_stray.as_ref());
+        let name = self
+            .open
+            .keys()
+            .next()
+            .map(|(name, _)| name)
+            .or(self.first_stray.as_ref());
         name.map(String::as_str)
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Code, Ending, Identity, Job, Notice, Orders, Progress, Spec};
+use crate::{Blob, Code, Ending, Identity, Job, Notice, Orders, Progress, Spec, ThreadWork};
 
 /// The most bytes of a blob or a file that one call carries.
 pub const CHUNK_BYTES: usize = 2 << 20;
@@ -118,7 +118,10 @@ calls! {
     /// A request to one of [`Spec::shares`]. The reply is empty if FUSE has none.
     fn fuse(Fuse { share: usize, time_ns: u64 }, request: &'a [u8]) -> Bytes<'r>;
     /// What the agent has written. The reply has what waits for it, if the engine `wants_input`.
-    fn agent(Agent { time_ns: u64, wants_input: bool }, bytes: &'a [u8]) -> (Orders, Bytes<'r>);
+    /// While threads are counted, `work` is all that they have done since the last such call.
+    fn agent(
+        Agent { time_ns: u64, wants_input: bool, work: Option<Vec<ThreadWork>> }, bytes: &'a [u8]
+    ) -> (Orders, Bytes<'r>);
     fn console(Console, output: &'a [u8]) -> ();
     /// Answered by what was typed into the console.
     fn console_input(ConsoleInput) -> Bytes<'r>;

@@ -1,5 +1,6 @@
 //! What the engine is to count, and what it has counted.
 
+use pmu::event::{Counter, Rings};
 use pmu::model::Model;
 use pmu::{Request, Sources};
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,25 @@ pub struct CounterSpec {
     pub requests: Vec<(u16, Request)>,
     /// Report [`Reading`]s, at the cost of timing every exit.
     pub readings: Option<Readings>,
+    /// What to count by thread, once [`crate::Orders::counts_threads`].
+    pub exact: Vec<ExactEvent>,
+}
+
+/// One of the recording's events, as the simulator counts it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ExactEvent {
+    pub index: u16,
+    pub counter: Counter,
+    pub rings: Rings,
+}
+
+/// What a thread has done since the last report.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ThreadWork {
+    pub pid: u32,
+    pub tid: u32,
+    /// For each [`ExactEvent`], in user mode and in the kernel. A refund makes one negative.
+    pub counts: Vec<[i64; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

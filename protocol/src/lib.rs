@@ -32,7 +32,9 @@ mod spec;
 pub use calls::{Bytes, CHUNK_BYTES, Call, FrontEnd, Request};
 pub use child::TiedChild;
 pub use code::{Code, Identity};
-pub use counters::{CounterSpec, Exits, PmuOffer, PmuSpec, Reading, Readings, Totals};
+pub use counters::{
+    CounterSpec, ExactEvent, Exits, PmuOffer, PmuSpec, Reading, Readings, ThreadWork, Totals,
+};
 pub use link::{Link, Service, Transport};
 pub use news::{Ending, Failure, MachineError, Notice, Refused, Withheld};
 pub use poll::{Orders, Progress};

@@ -53,6 +53,10 @@ pub enum Notice {
     Counters(pmu::Notice),
     #[error("the guest gets no PMU: {0} (`--pmu off` silences this)")]
     NoGuestPmu(Withheld),
+    #[error(
+        "this kernel's random generator is not one that vmprof knows, so the same seed gives the same bytes only while no input changes"
+    )]
+    UnknownGenerator,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

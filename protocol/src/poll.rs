@@ -14,6 +14,8 @@ pub struct Orders {
     /// When to start sampling and counting; `None` stops both.
     pub measure_from_ns: Option<u64>,
     pub command_pid: u32,
+    /// The workload marks regions. Until then their counts would only cost time.
+    pub counts_threads: bool,
     /// Each increase asks for a [`crate::calls::Dump`].
     pub dumps: u32,
     /// There are bytes for the agent or the console.

@@ -24,6 +24,8 @@ pub struct Spec {
     pub shares: Vec<String>,
     /// Take the [`Job`] before the guest's first instruction, not once its agent waits.
     pub job_at_boot: bool,
+    /// Whether to offer RDRAND and RDSEED, which no seed can govern.
+    pub has_random_instructions: bool,
     pub poll_ns: u64,
     pub pmu: PmuSpec,
 }
@@ -34,6 +36,8 @@ pub struct Job {
     pub disk_bytes: Vec<u64>,
     pub sampling: Sampling,
     pub counters: CounterSpec,
+    /// What the command's random bytes are to depend on.
+    pub seed: Option<u64>,
 }
 
 /// Bytes that the front end holds.

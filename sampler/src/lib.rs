@@ -23,7 +23,9 @@ mod tracer;
 mod vcpu;
 
 pub use gatherer::{Gatherer, Sink};
-pub use machine::{Alarm, Clock, CodeRegister, CpuState, Identified, Machine, StoppedVcpu, Vcpus};
+pub use machine::{
+    Alarm, Clock, CodeRegister, CpuState, Identified, Machine, StoppedVcpu, Vcpus, Work,
+};
 pub use plan::{Sampling, Target, TimerSpec};
 pub use ring::RING_BYTES;
 pub use sample::{Mode, SampleFrame, SampleHeader, Samples};

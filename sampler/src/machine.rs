@@ -49,6 +49,20 @@ pub trait StoppedVcpu {
 
     /// Whether it waits for an interrupt. This may be slow.
     fn is_halted(&mut self) -> Result<bool, Self::Error>;
+
+    fn work(&self) -> Work {
+        Work::Guests
+    }
+}
+
+/// What a vCPU was stopped at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    Guests,
+    /// Its thread has asked for it to be left out.
+    Held,
+    /// The end of an exit that vmprof has put in the guest's code.
+    Hosts,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use guest_walker::GuestKernel;
+use guest_walker::{GuestKernel, Task, Walker};
 
 use crate::dump::Dump;
 use crate::ring::Ring;
-use crate::{Machine, Sampling};
+use crate::{Machine, Sampling, Target};
 
 const NEVER: u64 = u64::MAX;
 
@@ -63,6 +63,19 @@ impl<M: Machine> Sampler<M> {
         self.command_pid.store(pid, Relaxed);
     }
 
+    pub fn is_measuring(&self) -> bool {
+        (self.measure_from_ns()).is_some_and(|from_ns| from_ns <= self.machine.now_ns())
+    }
+
+    pub fn is_target(&self, walker: &Walker, task: Option<&Task>) -> bool {
+        match (self.plan().target, task) {
+            (Target::WholeGuest, _) => true,
+            (_, None) => false,
+            (Target::Workload, Some(task)) => walker.descends_from_init(&self.machine, task),
+            (Target::Command, Some(task)) => task.pid == self.command_pid(),
+        }
+    }
+
     pub(crate) fn plan(&self) -> &Sampling {
         static NOTHING: LazyLock<Sampling> = LazyLock::new(Sampling::default);
         self.plan.get().unwrap_or_else(|| &NOTHING)
@@ -72,7 +85,8 @@ impl<M: Machine> Sampler<M> {
         Some(self.measure_from_ns.load(Relaxed)).filter(|&from_ns| from_ns != NEVER)
     }
 
-    pub(crate) fn command_pid(&self) -> u32 {
+    /// 0 until the command starts.
+    pub fn command_pid(&self) -> u32 {
         self.command_pid.load(Relaxed)
     }
 }

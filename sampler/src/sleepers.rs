@@ -104,7 +104,7 @@ impl SleeperSampler {
         tracer.find_sleepers(&mut self.sleepers);
         for sleeper in &self.sleepers {
             let is_agent = shared.plan().init_is_agent && sleeper.task.pid == 1;
-            if is_agent || !tracer.is_target(Some(&sleeper.task)) {
+            if is_agent || !tracer.shared.is_target(&tracer.walker, Some(&sleeper.task)) {
                 continue;
             }
             let stamp = |header| SampleHeader {

@@ -7,7 +7,7 @@ use crate::rewind::{SPARE_FRAMES, rewind};
 use crate::ring::Batch;
 use crate::{
     CodeRegister, CpuState, Firing, Identified, Machine, Mode, SampleHeader, Sampler, StoppedVcpu,
-    Target,
+    Work,
 };
 
 const KERNEL_CS: u16 = 0x10;
@@ -55,17 +55,6 @@ impl<'a, M: Machine> Tracer<'a, M> {
         }
     }
 
-    pub fn is_target(&mut self, task: Option<&Task>) -> bool {
-        match (self.shared.plan().target, task) {
-            (Target::WholeGuest, _) => true,
-            (_, None) => false,
-            (Target::Workload, Some(task)) => {
-                self.walker.descends_from_init(&self.shared.machine, task)
-            }
-            (Target::Command, Some(task)) => task.pid == self.shared.command_pid(),
-        }
-    }
-
     /// Takes one sample for each of `firings`. Returns whether the vCPU is idle.
     pub fn sample<V: StoppedVcpu>(
         &mut self,
@@ -74,7 +63,7 @@ impl<'a, M: Machine> Tracer<'a, M> {
         time_ns: u64,
         firings: &[Firing],
     ) -> Result<bool, V::Error> {
-        let state = vcpu.state();
+        let (state, is_held) = (vcpu.state(), vcpu.work() == Work::Held);
         let task = self.walker.task(&self.shared.machine, &state.registers);
         // Only the idle task halts for want of work, so the others are spared an ioctl.
         let may_be_idle =
@@ -83,7 +72,7 @@ impl<'a, M: Machine> Tracer<'a, M> {
         let wanted = if halted {
             self.shared.plan().keep_idle
         } else {
-            self.is_target(task.as_ref())
+            !is_held && self.shared.is_target(&self.walker, task.as_ref())
         };
         // An idle vCPU is idle however long it takes to tell.
         let is_the_guests = |firing: &Firing| halted || !firing.found_the_host;

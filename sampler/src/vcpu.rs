@@ -7,7 +7,7 @@ use crate::host_time::HostTime;
 use crate::ring::Ring;
 use crate::ticker::Ticker;
 use crate::tracer::Tracer;
-use crate::{Firing, Machine, Sampler, StoppedVcpu};
+use crate::{Firing, Machine, Sampler, StoppedVcpu, Work};
 
 /// Each run of the vCPU takes these calls, in order:
 ///
@@ -143,7 +143,7 @@ impl<'a, M: Machine> VcpuSampler<'a, M> {
         self.firings.clear();
         self.firings.extend(overflows);
         if self.measuring {
-            self.fire_tickers(now_ns);
+            self.fire_tickers(now_ns, vcpu.work());
         }
         let Some(tracer) = &mut self.tracer else {
             return Ok(());
@@ -167,12 +167,15 @@ impl<'a, M: Machine> VcpuSampler<'a, M> {
         self.shared.dump.last_states.lock().push(last);
     }
 
-    fn fire_tickers(&mut self, now_ns: u64) {
+    fn fire_tickers(&mut self, now_ns: u64, work: Work) {
         let first = self.firings.len();
         (self.firings).extend(self.tickers.iter_mut().filter_map(|it| it.fire(now_ns)));
         if let Some(host) = &mut self.host_time {
             let armed_ns = now_ns.saturating_sub(self.undisturbed_until_ns);
             host.judge(&mut self.firings[first..], armed_ns);
+        }
+        for tick in &mut self.firings[first..] {
+            tick.found_the_host |= work == Work::Hosts;
         }
     }
 }

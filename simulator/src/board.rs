@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::event::{TALLIES, Tallies};
-use crate::{Culprit, Event, Mode, Models, Modes, Transfer};
+use crate::{Culprit, Event, Mode, Models, Modes, Timesheet, Transfer};
 
 /// For each vCPU at a time.
 const MAX_ALARMS: usize = 24;
@@ -34,6 +34,7 @@ impl Fields {
 pub struct Board {
     models: Fields,
     panels: [Panel; MAX_VCPUS],
+    pub timesheet: Timesheet,
 }
 
 impl Default for Board {
@@ -41,6 +42,7 @@ impl Default for Board {
         Self {
             models: Fields::default(),
             panels: std::array::from_fn(|_| Panel::default()),
+            timesheet: Timesheet::default(),
         }
     }
 }
@@ -50,7 +52,7 @@ impl Board {
         (self.models).set([true, models.caches, models.branches].map(u8::from));
     }
 
-    /// `None` if no simulator runs.
+    /// `None` if no simulator runs, or only one that waits for the timesheet to be opened.
     pub fn models(&self) -> Option<Models> {
         let [runs, caches, branches] = self.models.get().map(|field| field != 0);
         runs.then_some(Models { caches, branches })
@@ -90,6 +92,8 @@ struct AlarmCell {
 #[repr(C)]
 pub struct Panel {
     thread: AtomicU64,
+    guest_thread: AtomicU64,
+    is_held: Fields,
     tallies: [[AtomicU64; TALLIES]; Mode::ALL.len()],
     alarms_set: Fields,
     alarms: [AlarmCell; MAX_ALARMS],
@@ -100,6 +104,16 @@ impl Panel {
     pub fn prepare(&self, thread: u64) {
         self.thread.store(thread, Relaxed);
         self.alarms_set.set([0]);
+    }
+
+    /// Says which of the guest's threads the vCPU runs. From there on the simulator follows them.
+    pub fn seat(&self, guest_thread: u64) {
+        self.guest_thread.store(guest_thread, Relaxed);
+    }
+
+    /// Whether that thread has asked for its present work to be left out.
+    pub fn is_held(&self) -> bool {
+        self.is_held.get() != [0]
     }
 
     /// Returns its number, or `None` if there is no room.
@@ -131,6 +145,15 @@ impl Panel {
             into_block: *Transfer::ALL.get(into_block)?,
             out_of_block: *Transfer::ALL.get(out_of_block)?,
         })
+    }
+
+    /// What [`Self::seat`] has said since the last call.
+    pub(crate) fn take_seated(&self) -> Option<u64> {
+        Some(self.guest_thread.swap(0, Relaxed)).filter(|&thread| thread != 0)
+    }
+
+    pub(crate) fn set_held(&self, is_held: bool) {
+        self.is_held.set([is_held.into()]);
     }
 
     pub(crate) fn alarms(&self) -> impl Iterator<Item = Alarm> {

@@ -168,11 +168,12 @@ impl Event {
     }
 
     pub(crate) fn count(self, modes: Modes, tally_of: impl Fn(Mode, Tally) -> u64) -> u64 {
-        let in_mode = |mode| -> u64 {
-            let terms = self.terms().iter();
-            terms.map(|&(it, weight)| weight * tally_of(mode, it)).sum()
+        // A refund is a tally that has wrapped.
+        let in_mode = |mode| {
+            let (terms, tally_of) = (self.terms().iter(), &tally_of);
+            terms.map(move |&(it, weight)| weight.wrapping_mul(tally_of(mode, it)))
         };
-        modes.iter().map(in_mode).sum()
+        modes.iter().flat_map(in_mode).fold(0, u64::wrapping_add)
     }
 
     /// Those that it needs.

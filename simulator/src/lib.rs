@@ -16,6 +16,8 @@ mod meter;
 mod predictor;
 mod setup;
 mod simulation;
+mod threads;
+mod timesheet;
 mod vcpu;
 
 pub use block::{Block, Ending, Instruction};
@@ -26,3 +28,5 @@ pub use event::{COSTS, Costs, Event, Mode, Models, Modes};
 pub use geometry::{BadShape, Geometry, LINE_BYTES, Shape};
 pub use setup::Setup;
 pub use simulation::Simulator;
+pub use threads::{Request, Step};
+pub use timesheet::{Entry, Scheduler, Timesheet};

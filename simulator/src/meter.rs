@@ -99,6 +99,11 @@ impl Meter {
         panel.publish(&self.tallies, culprits);
     }
 
+    pub fn tallies(&mut self) -> &Tallies {
+        self.settle();
+        &self.tallies
+    }
+
     fn settle(&mut self) {
         for mode in Mode::ALL.map(|mode| mode as usize) {
             let done = Work(self.allowed[mode].wrapping_sub(self.left[mode]));

@@ -4,7 +4,8 @@ use crate::{Geometry, Models, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Setup {
-    pub models: Models,
+    /// With `None`, nothing is counted until the [`crate::Timesheet`] is opened.
+    pub models: Option<Models>,
     pub geometry: Geometry,
     /// The descriptor of the file that holds the [`crate::Board`], and where in it that is.
     pub board_fd: i32,
@@ -25,8 +26,9 @@ impl Setup {
         } = self.geometry;
         let shapes = [instructions, data, last_level].map(|it| [it.bytes(), it.ways().into()]);
         let others = [
-            self.models.caches.into(),
-            self.models.branches.into(),
+            self.models.is_some().into(),
+            self.models.is_some_and(|it| it.caches).into(),
+            self.models.is_some_and(|it| it.branches).into(),
             self.board_fd.unsigned_abs().into(),
             self.board_offset,
             self.monitor_fd.unsigned_abs().into(),
@@ -48,10 +50,10 @@ impl Setup {
                 data: Shape::first_level(next()?, next()?.try_into().ok()?).ok()?,
                 last_level: Shape::last_level(next()?, next()?.try_into().ok()?).ok()?,
             },
-            models: Models {
+            models: (next()? != 0).then_some(Models {
                 caches: next()? != 0,
                 branches: next()? != 0,
-            },
+            }),
             board_fd: next()?.try_into().ok()?,
             board_offset: next()?,
             monitor_fd: next()?.try_into().ok()?,

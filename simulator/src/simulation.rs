@@ -6,8 +6,9 @@ use crate::block::{CALLS, IS_CONDITIONAL, IS_INDIRECT, RETURNS};
 use crate::cache::{LastLevel, low_bits};
 use crate::event::Tally;
 use crate::predictor::Predictor;
+use crate::threads::Threads;
 use crate::vcpu::{Core, DATA_HINTS};
-use crate::{Access, Block, Board, Emulator, Geometry, LINE_BYTES, Transfer};
+use crate::{Access, Block, Board, Emulator, Geometry, LINE_BYTES, Step, Transfer};
 
 /// Where a line was found.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +27,7 @@ pub struct Simulator<'a> {
     last_level: LastLevel,
     geometry: Geometry,
     board: &'a Board,
+    threads: Threads,
 }
 
 impl<'a> Simulator<'a> {
@@ -37,6 +39,7 @@ impl<'a> Simulator<'a> {
             last_level: LastLevel::new(geometry.last_level),
             geometry,
             board,
+            threads: Threads::default(),
         }
     }
 
@@ -46,6 +49,10 @@ impl<'a> Simulator<'a> {
             let core = core.unwrap_or_else(|| Core::new(self.geometry));
             self.parked[usize::from(self.vcpu)] = Some(std::mem::replace(&mut self.core, core));
             self.vcpu = vcpu;
+        }
+        if let Some(thread) = self.board.panel(vcpu).take_seated() {
+            self.settle();
+            self.core.seat.thread = thread;
         }
         self.core.is_stopping = false;
         self.core.meter.arm(self.board.panel(vcpu));
@@ -63,6 +70,21 @@ impl<'a> Simulator<'a> {
             }
         };
         (self.core.meter).publish(self.board.panel(self.vcpu), out_of_block);
+        if self.core.seat.thread != 0 {
+            self.board.panel(self.vcpu).set_held(self.settle());
+        }
+    }
+
+    /// The block that runs counts as coming before the step.
+    pub fn follow(&mut self, step: Step) {
+        self.settle();
+        (self.threads).follow(step, &mut self.core.seat, &self.board.timesheet);
+    }
+
+    /// Brings the timesheet up to date. Returns whether the vCPU's thread is held.
+    fn settle(&mut self) -> bool {
+        let Core { meter, seat, .. } = &mut *self.core;
+        (self.threads).settle(seat, meter.tallies(), &self.board.timesheet)
     }
 
     /// The last so many instructions of the block did not run.

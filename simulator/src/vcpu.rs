@@ -4,6 +4,7 @@ use crate::block::{IS_INDIRECT, RETURNS, Work};
 use crate::cache::{FirstLevel, Hint};
 use crate::meter::Meter;
 use crate::predictor::Predictor;
+use crate::threads::Seat;
 use crate::{Block, Culprit, Emulator, Ending, Event, Geometry, Mode, Transfer};
 
 pub(crate) const DATA_HINTS: usize = 4096;
@@ -22,6 +23,7 @@ pub(crate) struct Core<'a> {
     /// By the low bits of a virtual line.
     pub data_hints: [Hint; DATA_HINTS],
     pub predictor: Predictor,
+    pub seat: Seat,
 }
 
 impl Core<'_> {
@@ -36,6 +38,7 @@ impl Core<'_> {
             code: FirstLevel::new(geometry.instructions),
             data: FirstLevel::new(geometry.data),
             predictor: Predictor::new(),
+            seat: Seat::default(),
         })
     }
 

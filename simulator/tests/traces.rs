@@ -393,7 +393,7 @@ fn a_misprediction_is_blamed_on_the_branch_and_not_on_where_it_led() {
 #[test]
 fn a_setup_survives_its_argument() {
     let setup = Setup {
-        models: Event::CacheMisses.models(),
+        models: Some(Event::CacheMisses.models()),
         geometry: Geometry {
             data: Shape::first_level(48 << 10, 12).unwrap(),
             ..Geometry::default()

@@ -26,7 +26,7 @@ pub enum Why {
 pub struct Emulated {
     capabilities: Capabilities,
     clock: Clock,
-    simulation: Option<Simulation>,
+    models: Option<Models>,
     /// `None` if the user asked for it.
     why: Option<Why>,
 }
@@ -38,12 +38,7 @@ impl Emulated {
             profile::Clock::Wall => (Host::Emulated, Clock::Wall),
             profile::Clock::Instructions => (Host::Emulated, Clock::Instructions),
         };
-        let simulation = models.map(|models| Simulation {
-            plugin: embedded::PLUGIN,
-            models,
-            geometry: config.cache.unwrap_or_default(),
-        });
-        let sources = simulation.map_or_else(Sources::emulated, |_| Sources::simulated());
+        let sources = models.map_or_else(Sources::emulated, |_| Sources::simulated());
         let capabilities = Capabilities {
             host,
             clock: config.clock,
@@ -57,7 +52,7 @@ impl Emulated {
         Self {
             capabilities,
             clock,
-            simulation,
+            models,
             why,
         }
     }
@@ -81,9 +76,7 @@ impl Emulated {
 
     /// The guest's own perf cannot tell, so the user is told.
     fn simulation_notice(&self, config: &RunConfig) -> Option<String> {
-        let Simulation {
-            models, geometry, ..
-        } = self.simulation?;
+        let (models, geometry) = (self.models?, config.cache.unwrap_or_default());
         (models == Models::ALL && (config.simulate || config.cache.is_some()) && config.offers_pmu()).then(|| {
             format!("the guest's PMU is simulated, with caches {geometry}; its cycle counter counts estimated-cycles")
         })
@@ -97,13 +90,19 @@ impl Backend for Emulated {
 
     fn prepare(&self, config: &RunConfig, cache: &Cache) -> Result<Prepared> {
         let snapshots = start::snapshots(cache)?;
+        let is_needed = self.models.is_some() || !config.measurement.counters.exact.is_empty();
+        let simulation = is_needed.then(|| Simulation {
+            plugin: embedded::PLUGIN,
+            models: self.models,
+            geometry: config.cache.unwrap_or_default(),
+        });
         let emulator = Emulator::prepare(
             cache,
             embedded::ENGINE,
             self.clock,
             config.vcpus,
             config.memory,
-            self.simulation,
+            simulation,
         )?;
         let qemu = emulator.qemu();
         tracing::info!(version = qemu.version(), path = ?qemu.path(), "found QEMU");
@@ -117,6 +116,7 @@ impl Backend for Emulated {
             kernel_arguments: emulator.guest_kernel_arguments(),
             qemu: Some(qemu.version().into()),
             host_kernel: Some(emulator.kernel().release.clone()),
+            counts_threads: emulator.has_simulator(),
             launch: Box::new(move |guest: Bootable, attendant: &dyn Attendant| {
                 let tell = |news: News| match news {
                     News::Booting { .. } => attendant.show_step(&news.to_string()),

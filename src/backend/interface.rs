@@ -48,6 +48,8 @@ pub struct Prepared {
     /// These two are for a recording to state.
     pub qemu: Option<String>,
     pub host_kernel: Option<String>,
+    /// Whether it can count [`protocol::CounterSpec::exact`].
+    pub counts_threads: bool,
     pub launch: Launch,
 }
 

@@ -45,6 +45,7 @@ impl Backend for Kvm {
             kernel_arguments: None,
             qemu: None,
             host_kernel: None,
+            counts_threads: false,
             launch: Box::new(launch),
         })
     }

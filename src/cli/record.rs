@@ -41,6 +41,7 @@ impl Record {
         } = self;
         let (mut config, backend) = vm.configure(&sampling.events)?;
         config.measurement = sampling.measurement(&config, &backend.capabilities().sources)?;
+        sampling.count_regions_exactly(&mut config, backend.capabilities());
         let output = OutputPath::check(&output, config.command.first().map(OsString::as_os_str))?;
         config.measurement.outputs = vec![output.0.clone(), output.old()];
         let session = Session::prepare(&config, &*backend)?;

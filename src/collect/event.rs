@@ -2,7 +2,7 @@
 
 use agent::protocol::FromAgent;
 use anyhow::Result;
-use protocol::Progress;
+use protocol::{Progress, ThreadWork};
 
 use super::code::Module;
 
@@ -19,6 +19,8 @@ pub enum Event {
     Samples(Vec<u8>),
     /// Accounts for every sample before it.
     Progress(Progress),
+    /// All that threads have done up to the agent's next messages.
+    Work(Vec<ThreadWork>),
     /// Anything but the command's standard streams.
     Agent(FromAgent),
 }

@@ -11,4 +11,4 @@ pub use code::KernelFiles;
 pub use collector::{Collector, GuestFiles};
 pub use event::{Event, Listener};
 pub use queue::EventReceiver;
-pub use recording::{OutputPath, WriteError, Writer};
+pub use recording::{OutputPath, RunFacts, WriteError, Writer};

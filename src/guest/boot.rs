@@ -32,9 +32,11 @@ pub struct Boot {
 }
 
 /// The date and the randomness with which this run's guest starts.
-pub fn origin(deterministic: bool) -> Result<Origin> {
+pub fn origin(seed: Option<u64>) -> Result<Origin> {
     let (mut wall_clock, mut random_seed) = (DETERMINISTIC_EPOCH, [0; 32]);
-    if !deterministic {
+    if let Some(seed) = seed {
+        random_seed[..size_of::<u64>()].copy_from_slice(&seed.to_le_bytes());
+    } else {
         wall_clock = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         File::open("/dev/urandom")?.read_exact(&mut random_seed)?;
     }

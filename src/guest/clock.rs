@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use agent::protocol::FromAgent;
+use agent::protocol::{FromAgent, Marking};
 
 /// The two clocks may drift apart by one part in this many: the host's is slewed by NTP.
 const DRIFT_DIVISOR: u64 = 10_000;
@@ -52,7 +52,7 @@ impl GuestClock {
                 self.observe(*time_ns, arrival_ns);
                 self.rewrite(time_ns, arrival_ns);
             }
-            FromAgent::Mark { time_ns, .. } | FromAgent::JitSymbols { time_ns, .. } => {
+            FromAgent::Mark(Marking { time_ns, .. }) | FromAgent::JitSymbols { time_ns, .. } => {
                 self.rewrite(time_ns, arrival_ns);
             }
             FromAgent::Tasks(events) => {
@@ -103,7 +103,7 @@ impl GuestClock {
 
 #[cfg(test)]
 mod tests {
-    use agent::protocol::Mark;
+    use agent::protocol::{Mark, Scope};
 
     use super::*;
 
@@ -115,10 +115,14 @@ mod tests {
         }
 
         fn mark(&mut self, time_ns: u64, arrival_ns: u64) -> u64 {
-            let mark = Mark::Pause;
-            let mut message = FromAgent::Mark { time_ns, mark };
+            let mut message = FromAgent::Mark(Marking {
+                time_ns,
+                mark: Mark::Pause,
+                scope: Scope::Guest,
+                is_prompt: false,
+            });
             self.translate(&mut message, arrival_ns);
-            let FromAgent::Mark { time_ns, .. } = message else {
+            let FromAgent::Mark(Marking { time_ns, .. }) = message else {
                 unreachable!()
             };
             time_ns

@@ -70,7 +70,7 @@ impl Services {
         tracing::info!(release = kernel.release, path = ?kernel.image, "found the guest's kernel");
         let plan = (!config.no_agent).then(|| Plan::of(config, &kernel));
         let (job, grants) = plan.transpose()?.map(|it| (it.job, it.files)).unzip();
-        let origin = boot::origin(config.is_deterministic())?;
+        let origin = boot::origin(config.seed)?;
         let boot = Boot::new(config, &kernel, origin, !disks.is_empty(), host.slow_exits)?;
 
         let writable = grants.iter().flat_map(|grants| &grants.writable);
@@ -79,7 +79,7 @@ impl Services {
         if let Some(files) = files.as_ref().filter(|_| host.clock_lags) {
             files.follow_lagging_clock();
         }
-        let job_digest = Sha256::digest(postcard::to_stdvec(&job)?).into();
+        let job_digest = Sha256::digest(postcard::to_stdvec(&(&job, config.seed))?).into();
         let services = Self {
             kernel,
             boot,

@@ -173,6 +173,10 @@ impl FrontEnd for Dispatcher {
     }
 
     fn agent(&self, call: calls::Agent) -> Result<(Orders, Bytes<'static>)> {
+        if let Some(work) = call.work {
+            let bytes = size_of_val(&work[..]);
+            self.collector.events.send(Event::Work(work), bytes);
+        }
         let news = self.services.hear_agent(call.bytes, call.time_ns)?;
         let bytes_each = call.bytes.len() / news.len().max(1);
         for message in news {

@@ -16,7 +16,7 @@ use super::header::{header, simulation};
 use super::run::Session;
 use super::supervisor::{Schedule, Supervisor};
 use crate::backend::{Backend, Capabilities};
-use crate::collect::{Collector, GuestFiles};
+use crate::collect::{Collector, GuestFiles, RunFacts};
 use crate::config::RunConfig;
 use crate::guest::{HostTraits, Services};
 use crate::units::nanos;
@@ -54,9 +54,21 @@ impl Session {
         let header = header(config, &services.kernel, capabilities, &prepared);
         let (mut notices, schedule) = (prepared.notices, schedule(config));
         notices.extend(collector.missing.iter().map(ToString::to_string));
+        let mut job = job(config, capabilities, &services);
+        if !prepared.counts_threads {
+            job.counters.exact.clear();
+        }
+        let facts = RunFacts {
+            header,
+            clock: capabilities.clock,
+            simulation: simulation(config, &capabilities.sources),
+            seed: config.seed,
+            exact_events: job.counters.exact.iter().map(|it| it.index).collect(),
+            measures_from_boot: schedule.measures_from_boot(),
+        };
         let dispatcher = Dispatcher {
             spec: spec(config, capabilities, &services, &collector)?,
-            job: job(config, capabilities, &services),
+            job,
             services,
             collector,
             supervisor: Mutex::new(Supervisor::new(schedule)),
@@ -69,10 +81,7 @@ impl Session {
             launch: prepared.launch,
             events,
             notices,
-            header,
-            clock: capabilities.clock,
-            simulation: simulation(config, &capabilities.sources),
-            measures_from_boot: schedule.measures_from_boot(),
+            facts,
         })
     }
 }
@@ -108,6 +117,7 @@ fn spec(
         job_at_boot: config.no_agent
             || config.measurement.from_boot
             || services.reads_disks_while_booting(),
+        has_random_instructions: config.seed.is_none() || config.no_agent,
         poll_ns: if config.is_deterministic() {
             DETERMINISTIC_POLL_NS
         } else {
@@ -126,17 +136,14 @@ fn job(config: &RunConfig, capabilities: &Capabilities, services: &Services) -> 
         init_is_agent: !config.no_agent,
         min_run_ns: capabilities.min_run_ns,
         longest_stop_ns: capabilities.longest_stop_ns,
-        seed: if config.is_deterministic() {
-            0
-        } else {
-            std::process::id().into()
-        },
+        seed: config.seed.unwrap_or(std::process::id().into()),
         ..config.measurement.sampling.clone().unwrap_or_default()
     };
     Job {
         disk_bytes: services.disk_bytes(),
         sampling,
         counters: config.measurement.counters.clone(),
+        seed: config.seed,
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use images::Kernel;
-use profile::{Clock, Header, Simulation};
+use profile::Simulation;
 use protocol::Service;
 use tracing::level_filters::LevelFilter;
 
@@ -15,7 +15,7 @@ use super::dispatch::Dispatcher;
 use super::postmortem::{self, Conclusion};
 use super::signals;
 use crate::backend::{Bootable, Launch};
-use crate::collect::{Event, EventReceiver, Listener, WriteError, Writer};
+use crate::collect::{Event, EventReceiver, Listener, RunFacts, WriteError, Writer};
 
 const LOOK_AROUND: Duration = Duration::from_millis(10);
 const STATE_LOG_INTERVAL: Duration = Duration::from_secs(3);
@@ -27,10 +27,7 @@ pub struct Session {
     pub(super) events: EventReceiver,
     /// Said when the guest starts, so that a refusal until then is the only line.
     pub(super) notices: Vec<String>,
-    pub(super) header: Header,
-    pub(super) clock: Clock,
-    pub(super) simulation: Option<Simulation>,
-    pub(super) measures_from_boot: bool,
+    pub(super) facts: RunFacts,
 }
 
 impl Session {
@@ -40,21 +37,13 @@ impl Session {
 
     /// What counts the simulated ones among the measurement's events.
     pub fn simulation(&self) -> Option<&Simulation> {
-        self.simulation.as_ref()
+        self.facts.simulation.as_ref()
     }
 
     /// A listener that records this run. `name` is what to call `out` in an error.
     pub fn writer<W: Write>(&self, out: W, name: String) -> Result<Writer<W>, WriteError> {
         let debug_roots = self.dispatcher.collector.debug_roots.clone();
-        Writer::new(
-            out,
-            name,
-            &self.header,
-            self.clock,
-            self.simulation(),
-            debug_roots,
-            self.measures_from_boot,
-        )
+        Writer::new(out, name, &self.facts, debug_roots)
     }
 
     /// Boots the guest, and returns when it has ended. A failure is in the conclusion.

@@ -166,12 +166,9 @@ impl Supervisor {
     pub fn hear_agent(&mut self, message: &FromAgent) {
         match message {
             &FromAgent::Starting { time_ns, pid } => self.started(time_ns, pid),
-            FromAgent::Mark {
-                mark: Mark::Pause, ..
-            } => self.set_paused(true),
-            FromAgent::Mark {
-                mark: Mark::Resume, ..
-            } => self.set_paused(false),
+            FromAgent::Mark(it) if it.mark == Mark::Pause => self.set_paused(true),
+            FromAgent::Mark(it) if it.mark == Mark::Resume => self.set_paused(false),
+            FromAgent::RegionsAhead => self.orders.counts_threads = true,
             &FromAgent::Exited { time_ns, status } => self.exited(time_ns, status),
             FromAgent::Failed { message } => self.fail(AgentFailed(message.clone()).into()),
             FromAgent::Done => self.destroy(),

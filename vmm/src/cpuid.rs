@@ -7,6 +7,7 @@ use crate::features;
 
 const FEATURES: u32 = 0x1;
 const CACHES_INTEL: u32 = 0x4;
+const MORE_FEATURES: u32 = 0x7;
 const TOPOLOGY: u32 = 0xb;
 const TOPOLOGY_V2: u32 = 0x1f;
 const SIZES_AMD: u32 = 0x8000_0008;
@@ -15,6 +16,8 @@ const TOPOLOGY_AMD: u32 = 0x8000_001e;
 
 const TSC_DEADLINE: u32 = 1 << 24;
 const HYPERVISOR: u32 = 1 << 31;
+const RDRAND: u32 = 1 << 30;
+const RDSEED: u32 = 1 << 18;
 const HTT: u32 = 1 << 28;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +70,12 @@ impl Cpuid {
             self.leaves.len() - 1
         });
         &mut self.leaves[position]
+    }
+
+    /// Programs that look before they use RDRAND or RDSEED then ask the kernel instead.
+    pub fn hide_random_instructions(&mut self) {
+        self.leaf_mut(FEATURES, 0).ecx &= !RDRAND;
+        self.leaf_mut(MORE_FEATURES, 0).ebx &= !RDSEED;
     }
 
     pub fn vendor(&self) -> Vendor {

@@ -81,7 +81,7 @@ pub fn run(job: &Job, scratch: Option<Scratch>, port: &mut Port) -> Result<()> {
     let (streams, ends) = Streams::open(job.stdio, owner)?;
     let mut supervisor = Supervisor {
         streams,
-        marks: Marks::open()?,
+        marks: Marks::open(job.reports.prompt_marks)?,
         deaths: Deaths::watch(),
         reports: Reports::open(&job.reports, scratch.as_ref(), port)?,
         port,

@@ -212,6 +212,17 @@ pub struct Reports {
     pub switches: bool,
     /// Send [`FromAgent::Counters`](super::FromAgent::Counters).
     pub counters: Option<Counting>,
+    pub prompt_marks: PromptMarks,
+}
+
+/// The marks of regions that the host wants at once, so as to read its counts at them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PromptMarks {
+    #[default]
+    None,
+    OfWritersThatWait,
+    /// On one vCPU every writer waits, since the agent comes first.
+    All,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -44,10 +44,9 @@ pub enum FromAgent {
         switches: Vec<Switch>,
         lost: u64,
     },
-    Mark {
-        time_ns: u64,
-        mark: Mark,
-    },
+    /// Sent once, before the first [`Marking`] that is prompt.
+    RegionsAhead,
+    Mark(Marking),
     /// Lines added to the process's `/tmp/perf-PID.map`. `time_ns` lies within its life.
     JitSymbols {
         time_ns: u64,
@@ -177,12 +176,39 @@ pub struct Switch {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marking {
+    pub time_ns: u64,
+    pub mark: Mark,
+    pub scope: Scope,
+    /// Its writer does no work that counts between making it and the host's hearing of it.
+    pub is_prompt: bool,
+}
+
+/// Whose work a region holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scope {
+    #[default]
+    Guest,
+    Process(u32),
+    Thread(u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mark {
     Note(String),
     Begin(String),
-    End { name: String, count: Option<u64> },
+    End {
+        name: String,
+        count: Option<u64>,
+    },
     Pause,
     Resume,
+    /// A trial is a region only if it is then given a name, before another has ended.
+    TrialBegin,
+    TrialEnd {
+        count: u64,
+    },
+    TrialKeep(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,14 +8,11 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use engine::{PortHook, Ram, cpu_state};
+use engine::{CallTrap, PortHook, Ram, cpu_state};
 use guest_walker::{GuestKernel, Int3Handler, Registers, VirtAddr, Walker};
 use vmm::{GuestRam, StoppedVcpu, kvm_regs};
 
-const CALL: u8 = 0xe8;
 const INT3: u8 = 0xcc;
-/// `out 0x80, al; nop dword [rax]`, as long as a call.
-const EXIT: [u8; 5] = [0xe6, 0x80, 0x0f, 0x1f, 0x00];
 /// A patch may be waiting for the very CPU that keeps meeting a kprobe.
 const MAX_RETRIES: u32 = 16;
 
@@ -23,8 +20,7 @@ pub struct Int3Rescue {
     ram: Ram,
     walker: Walker,
     handler: Int3Handler,
-    /// The displacement of the call, once that has been replaced.
-    replaced_call: OnceLock<Option<i32>>,
+    trap: OnceLock<Option<CallTrap>>,
     retries: AtomicU32,
 }
 
@@ -43,7 +39,7 @@ impl Int3Rescue {
             ram: Ram(ram),
             handler: kernel.tables().int3_handler()?,
             walker: Walker::new(kernel),
-            replaced_call: OnceLock::new(),
+            trap: OnceLock::new(),
             retries: AtomicU32::new(0),
         }))
     }
@@ -51,35 +47,16 @@ impl Int3Rescue {
     /// The registers to go on with, if the exit was ours.
     fn answer_exit(&self, vcpu: &mut StoppedVcpu) -> Option<kvm_regs> {
         let cpu = cpu_state(vcpu).registers;
-        let call = self.in_image(&cpu, self.handler.unclaimed_call)?;
-        let displacement = (*self.replaced_call.get_or_init(|| self.replace_call(call)))?;
-        if self.physical(&cpu, cpu.rip)? != call {
-            return None;
-        }
+        let (ram, walker, call) = (&self.ram, &self.walker, self.handler.unclaimed_call);
+        // The first accesses come before the kernel is in its place.
+        self.in_image(&cpu, call)?;
+        let trap = (self.trap).get_or_init(|| CallTrap::set(ram, walker, &cpu, call));
+        let trap = trap.filter(|it| it.has_caught(ram, walker, &cpu))?;
         let interrupted = self.before_the_breakpoint(&cpu)?;
         if self.should_run_again(&cpu, interrupted.rip)? {
             return Some(interrupted);
         }
-        let (next_ip, rsp) = (
-            cpu.rip.wrapping_add(EXIT.len() as u64),
-            cpu.rsp.wrapping_sub(8),
-        );
-        (self.ram.0).write(self.physical(&cpu, rsp)?, &next_ip.to_le_bytes())?;
-        Some(kvm_regs {
-            rip: next_ip.wrapping_add_signed(displacement.into()),
-            rsp,
-            ..*vcpu.registers().0
-        })
-    }
-
-    fn replace_call(&self, at: u64) -> Option<i32> {
-        let mut call = [0; EXIT.len()];
-        self.ram.0.read(at, &mut call)?;
-        let [CALL, displacement @ ..] = call else {
-            return None;
-        };
-        self.ram.0.write(at, &EXIT)?;
-        Some(i32::from_le_bytes(displacement))
+        trap.make_call(ram, walker, &cpu, *vcpu.registers().0)
     }
 
     /// From the `struct pt_regs` that is the call's argument.

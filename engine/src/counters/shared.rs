@@ -58,7 +58,7 @@ impl Counters {
         self.totals.iter().map(take).collect()
     }
 
-    pub(super) fn notify(&self, notice: Notice) {
+    pub fn notify(&self, notice: Notice) {
         self.notices.lock().add(notice);
     }
 }

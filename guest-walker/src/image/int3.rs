@@ -1,10 +1,9 @@
 //! Finds where the kernel handles a breakpoint in its own code.
 
-use iced_x86::{Code, Decoder, DecoderOptions};
 use serde::{Deserialize, Serialize};
 
 use super::symbols::SymbolTable;
-use super::{Image, KernelSymbols};
+use super::{Image, KernelSymbols, calls};
 
 /// Link addresses.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -21,14 +20,9 @@ pub(super) fn find(
     table: &SymbolTable,
     functions: &KernelSymbols,
 ) -> Option<Int3Handler> {
-    let handler = functions.find(table.address("exc_int3")?)?;
-    let callee = table.address("irqentry_nmi_enter")?;
-    let code = image.bytes(handler.address..handler.address + handler.size)?;
-    let call = Decoder::with_ip(64, code, handler.address, DecoderOptions::NONE)
-        .into_iter()
-        .find(|call| call.code() == Code::Call_rel32_64 && call.near_branch_target() == callee)?;
+    let calls = calls::find(image, table, functions, ["exc_int3", "irqentry_nmi_enter"])?;
     Some(Int3Handler {
-        unclaimed_call: call.ip(),
+        unclaimed_call: *calls.first()?,
         text_mutex: table.address("text_mutex"),
     })
 }

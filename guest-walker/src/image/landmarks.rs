@@ -23,6 +23,7 @@ pub(crate) struct Landmarks {
     pub mem_section: Option<u64>,
     pub modules: Option<u64>,
     pub bpf_kallsyms: Option<u64>,
+    pub switch_to: Option<u64>,
 
     /// The size of a task's kernel stack.
     pub stack_size: u64,
@@ -82,6 +83,7 @@ impl Landmarks {
             mem_section: table.address("mem_section"),
             modules: table.address("modules"),
             bpf_kallsyms: table.address("bpf_kallsyms"),
+            switch_to: table.address("__switch_to"),
             stack_size: init_stack.map_or(16 << 10, |stack| stack.end.wrapping_sub(stack.start)),
             stack_padding: table.address("asm_fred_entrypoint_user").map_or(0, |_| 16),
             init_text: between("_sinittext", "_einittext").unwrap_or_default(),

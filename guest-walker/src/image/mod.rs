@@ -1,6 +1,7 @@
 //! What a walk needs to know about a kernel, taken once from its ELF file.
 
 mod btf;
+mod calls;
 mod elf;
 mod int3;
 mod kallsyms;
@@ -48,7 +49,11 @@ pub(crate) struct Facts {
     missing: Vec<Missing>,
     rdpmc_sites: Result<Vec<u64>, RdpmcUnknown>,
     int3_handler: Option<Int3Handler>,
+    random_key_uses: Vec<u64>,
 }
+
+/// Every random byte comes of such a call, since Linux 5.18 and its backports.
+const RANDOM_KEY_USE: [&str; 2] = ["crng_make_state", "crng_fast_key_erasure"];
 
 const MAGIC: [u8; 4] = *b"vmpK";
 const FACTS: usize = 0;
@@ -108,6 +113,8 @@ impl KernelTables {
             missing,
             rdpmc_sites: rdpmc::find(&image, &symbols),
             int3_handler: int3::find(&image, &table, &symbols),
+            random_key_uses: calls::find(&image, &table, &symbols, RANDOM_KEY_USE)
+                .unwrap_or_default(),
         };
         let mut bounds: Vec<u32> = (symbols.symbols.iter())
             .flat_map(|symbol| [symbol.address, symbol.address + symbol.size])
@@ -158,6 +165,11 @@ impl KernelTables {
 
     pub fn int3_handler(&self) -> Option<Int3Handler> {
         self.facts.int3_handler
+    }
+
+    /// The link address of each call by which the random generator turns a key into bytes.
+    pub fn random_key_uses(&self) -> &[u64] {
+        &self.facts.random_key_uses
     }
 
     pub(crate) fn is_text(&self, link_address: u64) -> bool {

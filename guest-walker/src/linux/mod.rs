@@ -18,6 +18,6 @@ pub(crate) use placement::Cpu;
 pub use placement::GuestKernel;
 pub(crate) use process::GuestProcess;
 pub use sleepers::{Sleeper, TaskState};
-pub use task::Task;
 pub(crate) use task::TaskRef;
+pub use task::{SystemCall, Task};
 pub(crate) use view::KernelView;

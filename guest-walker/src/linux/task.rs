@@ -24,6 +24,21 @@ pub struct Task {
     pub(crate) address: VirtAddr,
 }
 
+impl Task {
+    /// Where its `task_struct` is.
+    pub fn address(&self) -> VirtAddr {
+        self.address
+    }
+}
+
+/// What a thread has asked of the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SystemCall {
+    pub number: u64,
+    /// The first three.
+    pub arguments: [u64; 3],
+}
+
 /// A task in guest memory.
 pub(crate) struct TaskRef<'a, M: ?Sized> {
     pub view: &'a KernelView<'a, M>,
@@ -155,6 +170,17 @@ impl<'a, M: PhysicalMemory + ?Sized> TaskRef<'a, M> {
                 .plus(landmarks.stack_size)
                 .minus(landmarks.stack_padding),
         )
+    }
+
+    /// From the end of `struct pt_regs`: RDX, RSI, RDI, the number, and the five of an interrupt.
+    pub fn system_call(self) -> Option<SystemCall> {
+        self.address_space()?;
+        let end = self.saved_registers_end()?;
+        let word = |back: u32| self.view.u64(end.minus(8 * back));
+        Some(SystemCall {
+            number: word(6).filter(|number| number.cast_signed() >= 0)?,
+            arguments: [word(7)?, word(8)?, word(9)?],
+        })
     }
 
     pub fn descends_from_init(self) -> bool {

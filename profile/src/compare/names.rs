@@ -20,7 +20,7 @@ const SUFFIXES: [&str; 11] = [
 ];
 
 /// `name` without what changes from one build to the next.
-pub(super) fn stable_name(mut name: &str) -> &str {
+pub(crate) fn stable_name(mut name: &str) -> &str {
     let is_hex = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
     if let Some((plain, _)) = name.split_once(" [clone ") {
         name = plain;
@@ -49,7 +49,7 @@ pub(super) fn stable_name(mut name: &str) -> &str {
 
 /// Names symbols alike in two recordings. Modules are ignored, since a rebuilt program often
 /// has another path.
-pub(super) struct Matcher {
+pub(crate) struct Matcher {
     /// Paths of the modules that are the same build in both, where offsets can be compared.
     unchanged_modules: BTreeSet<String>,
 }

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::Options;
 
-use super::{Change, Comparison, FunctionChange, Z_95, z_for};
+use super::side::{Z_95, z_for};
+use super::{Change, Comparison, FunctionChange};
 use crate::analysis::measure::Measure;
 use crate::export::folded::{fold, folded_name};
 use crate::export::svg;
@@ -44,7 +45,7 @@ impl Change {
     }
 }
 
-pub(super) fn signed(measure: Measure, value: f64) -> String {
+pub(crate) fn signed(measure: Measure, value: f64) -> String {
     format!(
         "{}{}",
         if value < 0.0 { "-" } else { "+" },
@@ -53,7 +54,7 @@ pub(super) fn signed(measure: Measure, value: f64) -> String {
 }
 
 /// Inside a code span nothing is markup, but a table's `|` and the span's own delimiter.
-fn code_span(text: &str) -> String {
+pub(crate) fn code_span(text: &str) -> String {
     format!(
         "`{}`",
         fit(&printable(text), 120)
@@ -65,7 +66,7 @@ fn code_span(text: &str) -> String {
 
 impl Comparison<'_> {
     /// `Total: 1.20 s → 1.50 s, +25.00% ± 0.20%`.
-    pub(super) fn describe_total(&self) -> String {
+    fn describe_total(&self) -> String {
         let Change {
             old,
             new,
@@ -137,6 +138,13 @@ impl Comparison<'_> {
         )?;
         style.line(out, Paint::Plain, &self.describe_total())?;
         style.line(out, Paint::Bold, &self.verdict())?;
+        for it in &self.moves {
+            style.line(
+                out,
+                Paint::Plain,
+                &format!("Some {}.", it.describe(str::to_owned)),
+            )?;
+        }
         self.notes.write(out, style)?;
         let rows = self.rows(all);
         if rows.is_empty() {
@@ -183,7 +191,11 @@ impl Comparison<'_> {
 
     pub fn write_markdown(&self, out: &mut impl Write, all: bool) -> io::Result<()> {
         writeln!(out, "**{}** {}\n", self.verdict(), self.describe_total())?;
-        for note in self.notes.lines() {
+        let moves = self
+            .moves
+            .iter()
+            .map(|it| format!("Some {}.", it.describe(code_span)));
+        for note in moves.chain(self.notes.lines()) {
             writeln!(out, "{note}\n")?;
         }
         let rows = self.rows(all);

@@ -15,7 +15,7 @@ use crate::analysis::Cost;
 use crate::analysis::paths::{Paths, ROOT};
 use crate::format::facts::{MarkKind, Mode, TaskChange, TaskId, Unit};
 use crate::read::{Recording, Sample};
-use crate::select::regions;
+use crate::regions::regions;
 use crate::text::command_line;
 
 /// A mark from the workload.
@@ -182,7 +182,7 @@ impl Builder<'_> {
             profile.add_marker(track, timing, marker);
         };
         for (name, region) in regions(recording) {
-            for span in region.spans {
+            for span in region.all_spans() {
                 let end = span.end.min(recording.duration_ns()).max(span.start);
                 add(
                     MarkerTiming::Interval(at(span.start), at(end)),

@@ -4,6 +4,7 @@
 //! recording must open forever: add record kinds and trailing fields, never change existing ones.
 
 pub(crate) mod chunk;
+pub(crate) mod counts;
 pub(crate) mod facts;
 pub(crate) mod record;
 pub(crate) mod simulation;

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::chunk::Fault;
+use super::counts::MarkCounts;
 use super::facts::{Accounting, Clock, Header, Mark, Mode, Outcome, Switch, TaskEvent, TaskId};
 use super::simulation::Simulation;
 
@@ -259,6 +260,9 @@ records! {
     16 Task(TaskEvent) as packed,
     17 Switch(Switch) as packed,
     18 Mark(Mark) as packed,
+    19 MarkCounts(MarkCounts) as packed,
+    /// Of a deterministic run.
+    20 Seed(u64) as packed,
 }
 
 impl Record<'_> {

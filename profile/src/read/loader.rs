@@ -5,8 +5,11 @@ use std::io::Read;
 use rustc_hash::FxHashMap;
 
 use super::naming::Naming;
-use super::{Call, Code, Damage, Frame, Location, Recording, Sample, Stack, Symbol, SymbolName};
+use super::{
+    Call, Code, Damage, Frame, Location, Mark, Recording, Sample, Stack, Symbol, SymbolName,
+};
 use crate::format::chunk::{ChunkReader, Fault, OpenError};
+use crate::format::counts::Scope;
 use crate::format::facts::{Clock, Header};
 use crate::format::record::{self, Envelope, Function, Line, Record, TextId, Thread};
 use crate::format::simulation::Simulation;
@@ -186,7 +189,22 @@ impl Loader {
                 recording.tasks.push(event);
             }
             Record::Switch(switch) => recording.switches.push(switch),
-            Record::Mark(mark) => recording.marks.push(mark),
+            Record::Mark(mark) => recording.marks.push(Mark {
+                time_ns: mark.time_ns,
+                task: mark.task,
+                kind: mark.kind,
+                scope: Scope::Guest,
+                counts: Vec::new(),
+            }),
+            Record::MarkCounts(more) => {
+                let mark = recording.marks.last_mut()?;
+                let (events, counts) = (recording.header.events.len(), &more.counts);
+                let is_in_order = counts.is_sorted_by(|a, b| a.event < b.event);
+                (is_in_order && counts.iter().all(|it| usize::from(it.event) < events))
+                    .then_some(())?;
+                (mark.scope, mark.counts) = (more.scope, more.counts);
+            }
+            Record::Seed(seed) => recording.seed = Some(seed),
             Record::Start(time_ns) => self.start_ns = self.start_ns.or(Some(time_ns)),
             Record::Accounting(totals) => {
                 recording.accounting = totals.base;

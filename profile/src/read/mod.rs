@@ -6,7 +6,7 @@ mod recording;
 
 pub(crate) use self::loader::Loader;
 pub(crate) use self::recording::{
-    Call, Code, EMPTY_STACK, Frame, Location, NO_STACK, Sample, Stack, Symbol, SymbolName,
+    Call, Code, EMPTY_STACK, Frame, Location, Mark, NO_STACK, Sample, Stack, Symbol, SymbolName,
     file_name,
 };
 pub use self::recording::{Damage, Recording};

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::format::chunk::Fault;
-use crate::format::facts::{Accounting, Clock, Header, Mark, Mode, Outcome, Switch, TaskEvent};
+use crate::format::counts::{ExactCount, Scope};
+use crate::format::facts::{Accounting, Clock, Header, MarkKind, Mode, Outcome};
+use crate::format::facts::{Switch, TaskEvent, TaskId};
 use crate::format::record::{Function, Line, Module, TextId, Thread};
 use crate::format::simulation::Simulation;
 
@@ -90,6 +92,15 @@ pub(crate) struct Code {
     pub lines: Vec<(u32, Line)>,
 }
 
+#[derive(Debug)]
+pub(crate) struct Mark {
+    pub time_ns: u64,
+    pub task: TaskId,
+    pub kind: MarkKind,
+    pub scope: Scope,
+    pub counts: Vec<ExactCount>,
+}
+
 /// A whole recording. Times count from the start of the run, and samples are in time order.
 /// The loader has checked every id in it, and has made equal texts and threads share one.
 #[derive(Debug, Default)]
@@ -98,6 +109,7 @@ pub struct Recording {
     pub(crate) header: Header,
     pub(crate) clock: Clock,
     pub(crate) simulation: Option<Simulation>,
+    pub(crate) seed: Option<u64>,
     pub(crate) outcome: Option<Outcome>,
     pub(crate) damage: Option<Damage>,
     pub(crate) accounting: Accounting,
@@ -191,10 +203,19 @@ impl Recording {
 
     /// The events that have samples, or the first one if none has.
     pub(crate) fn sampled_events(&self) -> Vec<u16> {
+        self.distinct_events(self.samples.iter().map(|sample| sample.event))
+    }
+
+    /// The same, with those that were only counted at marks.
+    pub(crate) fn measured_events(&self) -> Vec<u16> {
+        let counted = self.marks.iter().flat_map(|mark| &mark.counts);
+        let sampled = self.samples.iter().map(|sample| sample.event);
+        self.distinct_events(sampled.chain(counted.map(|count| count.event)))
+    }
+
+    fn distinct_events(&self, found: impl Iterator<Item = u16>) -> Vec<u16> {
         let mut sampled = vec![false; self.header.events.len()];
-        for sample in &self.samples {
-            sampled[usize::from(sample.event)] = true;
-        }
+        found.for_each(|event| sampled[usize::from(event)] = true);
         let events: Vec<_> = (0..=u16::MAX)
             .zip(sampled)
             .filter_map(|(event, has)| has.then_some(event))

@@ -1,11 +1,13 @@
 //! `vmprof report`: where the cost went, as a table or a tree. Several events stand side by side in a
 //! table, and have a tree each.
 
+mod regions;
 pub(crate) mod rows;
 mod sections;
 mod side_by_side;
 mod text;
 mod tree;
 
+pub use self::regions::RegionReport;
 pub use self::rows::{Grouping, Row, Subject};
 pub use self::sections::{Report, View};

@@ -10,6 +10,7 @@ use std::io::{self, Write};
 use self::definitions::Definitions;
 use self::output::Output;
 pub use self::sample::{NewFrame, NewSample, NewThread};
+use crate::format::counts::{ExactCount, MarkCounts, Scope};
 use crate::format::facts::{Accounting, Clock, Header, Mark, MarkKind, Outcome, Switch};
 use crate::format::facts::{TaskChange, TaskEvent};
 use crate::format::record::{self, Record};
@@ -146,6 +147,20 @@ impl<W: Write> Recorder<W> {
             text.truncate(end.unwrap_or(0));
         }
         self.put(&Record::Mark(mark));
+    }
+
+    /// A mark whose region holds the work of `scope`, which had come to `counts` by then.
+    pub fn mark_with_counts(&mut self, mark: Mark, scope: Scope, counts: Vec<ExactCount>) {
+        self.mark(mark);
+        let more = MarkCounts { scope, counts };
+        if more != MarkCounts::default() {
+            self.put(&Record::MarkCounts(more));
+        }
+    }
+
+    /// Says what a deterministic run's randomness came of.
+    pub fn seed(&mut self, seed: u64) {
+        self.put(&Record::Seed(seed));
     }
 
     /// One line of a process's `perf-PID.map`. It names earlier samples there that have no name

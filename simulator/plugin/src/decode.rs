@@ -19,6 +19,13 @@ pub enum Risk {
     Exits,
 }
 
+/// An instruction's way into the kernel or out of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    SystemCall,
+    Return,
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Decoded {
     pub instruction: Instruction,
@@ -33,6 +40,7 @@ pub struct Decoded {
     /// It may change what virtual addresses mean.
     pub remaps: bool,
     pub overwrites_return_address: bool,
+    pub gate: Option<Gate>,
 }
 
 pub struct Decoding(InstructionInfoFactory);
@@ -89,6 +97,11 @@ impl Decoding {
                 && (decoded.memory_base(), decoded.memory_index())
                     == (Register::RSP, Register::None)
                 && decoded.memory_displacement64() == 0,
+            gate: match mnemonic {
+                Mnemonic::Syscall => Some(Gate::SystemCall),
+                Mnemonic::Iretq | Mnemonic::Sysret | Mnemonic::Sysretq => Some(Gate::Return),
+                _ => None,
+            },
         }
     }
 }

@@ -6,6 +6,7 @@ use simulator::{Access, Block, Emulator};
 
 use crate::qemu::{MemoryInfo, PluginId};
 use crate::state::{Hot, cold, hot};
+use crate::steps;
 
 #[derive(Clone, Copy)]
 struct Qemu;
@@ -120,6 +121,7 @@ pub extern "C" fn guest_entered(_: c_uint, _: *const c_void) {
     let (hot, cold) = unsafe { (hot(), cold()) };
     cold.is_in_guest = true;
     (hot.simulator).resume(cold.board.vcpu_of(cold.thread).unwrap_or(u8::MAX));
+    steps::guest_entered(hot, cold);
 }
 
 pub extern "C" fn guest_left(_: c_uint, _: *const c_void) {

@@ -9,6 +9,7 @@ mod monitor;
 mod qemu;
 mod ram;
 mod state;
+mod steps;
 mod translate;
 
 use std::error::Error;
@@ -45,8 +46,13 @@ unsafe extern "C" fn qemu_plugin_install(
 }
 
 fn install(id: qemu::PluginId, argument: &CStr) -> Result<(), Box<dyn Error>> {
-    state::create(Setup::from_argument(argument.to_str()?).ok_or("its setup is malformed")?)?;
+    let setup = Setup::from_argument(argument.to_str()?).ok_or("its setup is malformed")?;
+    state::create(setup, (id, register))?;
+    register(id);
+    Ok(())
+}
+
+extern "C" fn register(id: qemu::PluginId) {
     qemu::on_translation(id, translate::instrument);
     qemu::on_flush(id, hooks::blocks_flushed);
-    Ok(())
 }

@@ -59,7 +59,11 @@ unsafe extern "C" {
     pub safe fn on_translation(id: PluginId, hook: extern "C" fn(PluginId, Translation));
     #[link_name = "qemu_plugin_register_flush_cb"]
     pub safe fn on_flush(id: PluginId, hook: extern "C" fn(PluginId));
+    /// Drops all hooks and translations before the next block, and then calls `hook`.
+    #[link_name = "qemu_plugin_reset"]
+    pub safe fn reset(id: PluginId, hook: extern "C" fn(PluginId));
 
+    safe fn qemu_plugin_tb_vaddr(block: Translation) -> u64;
     safe fn qemu_plugin_tb_n_insns(block: Translation) -> usize;
     safe fn qemu_plugin_tb_get_insn(block: Translation, index: usize) -> Instruction;
     safe fn qemu_plugin_register_vcpu_tb_exec_cb(
@@ -108,6 +112,11 @@ unsafe extern "C" {
 impl Translation {
     pub fn instructions(self) -> impl Iterator<Item = Instruction> {
         (0..qemu_plugin_tb_n_insns(self)).map(move |index| qemu_plugin_tb_get_insn(self, index))
+    }
+
+    /// The virtual address at which it is about to run. Later it may run at others.
+    pub fn address(self) -> u64 {
+        qemu_plugin_tb_vaddr(self)
     }
 
     pub fn on_entry(self, hook: Hook, data: *const c_void) {

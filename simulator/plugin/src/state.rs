@@ -8,11 +8,11 @@ use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
 
 use memmap2::MmapOptions;
-use simulator::{Block, Board, Setup, Simulator};
+use simulator::{Block, Board, Scheduler, Setup, Simulator};
 
 use crate::decode::Decoding;
 use crate::monitor::Monitor;
-use crate::qemu::{Register, Score};
+use crate::qemu::{PluginId, Register, Score};
 use crate::ram::Ram;
 
 /// What the hooks of every block use.
@@ -22,8 +22,14 @@ pub struct Hot {
     pub unfinished: *mut usize,
 }
 
+/// The plugin, and what registers its hooks.
+pub type Registration = (PluginId, extern "C" fn(PluginId));
+
 pub struct Cold {
     pub setup: Setup,
+    pub registration: Registration,
+    /// Known once the timesheet has been opened.
+    pub scheduler: Option<Scheduler>,
     pub board: &'static Board,
     pub monitor: Monitor,
     pub decoding: Decoding,
@@ -44,13 +50,16 @@ pub struct Machine {
     pub rip: Register,
     pub cs: Register,
     pub fs_base: Register,
+    pub rax: Register,
+    pub rdi: Register,
+    pub rsi: Register,
 }
 
 static mut HOT: MaybeUninit<Hot> = MaybeUninit::uninit();
 static mut COLD: MaybeUninit<Cold> = MaybeUninit::uninit();
 
 /// Comes before any hook is registered.
-pub fn create(setup: Setup) -> io::Result<()> {
+pub fn create(setup: Setup, registration: Registration) -> io::Result<()> {
     // SAFETY: QEMU inherited both descriptors for the plugin, and opens the file for itself by name.
     let (file, monitor) = unsafe {
         (
@@ -66,13 +75,15 @@ pub fn create(setup: Setup) -> io::Result<()> {
     // SAFETY: the mapping is never undone, and a board is atomics, for which any bytes will do.
     let board: &Board = unsafe { &*mapping.as_ptr().cast() };
     std::mem::forget((file, mapping));
-    board.announce(setup.models);
+    setup.models.into_iter().for_each(|it| board.announce(it));
     let hot = Hot {
         simulator: Simulator::new(setup.geometry, board),
         unfinished: std::ptr::null_mut(),
     };
     let cold = Cold {
         setup,
+        registration,
+        scheduler: None,
         board,
         monitor: Monitor::new(monitor),
         decoding: Decoding::new(),

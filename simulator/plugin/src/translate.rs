@@ -7,6 +7,7 @@ use crate::hooks::{self, Site};
 use crate::qemu::{Hook, Instruction, PluginId, Register, Score, Translation};
 use crate::ram::Ram;
 use crate::state::{self, Cold, Machine};
+use crate::steps;
 
 /// So many pushes or pops in a row use no line but those of the first and the last.
 const STEPS_IN_A_LINE: usize = 8;
@@ -26,10 +27,10 @@ pub extern "C" fn instrument(_: PluginId, translation: Translation) {
     if cold.exit_points.contains(&start) {
         translation.on_entry(hooks::guest_left, std::ptr::null());
         watch_host(cold, translation);
-    } else if cold.is_in_guest {
-        simulate_guest(cold, translation, start);
-    } else {
+    } else if !cold.is_in_guest {
         watch_host(cold, translation);
+    } else if cold.setup.models.is_some() || cold.scheduler.is_some() {
+        simulate_guest(cold, translation, start);
     }
 }
 
@@ -67,12 +68,15 @@ fn explore(in_ram: usize, low_ram_bytes: u64) -> Option<Machine> {
         rip: Register::named(c"rip")?,
         cs,
         fs_base: Register::named(c"fs_base")?,
+        rax: Register::named(c"rax")?,
+        rdi: Register::named(c"rdi")?,
+        rsi: Register::named(c"rsi")?,
     })
 }
 
 fn simulate_guest(cold: &mut Cold, translation: Translation, start: usize) {
     let Some(machine) = &cold.machine else { return };
-    let models = cold.setup.models;
+    let models = cold.setup.models.unwrap_or_default();
     let decode = |it: Instruction| it.with_bytes(|bytes| cold.decoding.decode(bytes));
     let decoded: Vec<_> = translation.instructions().map(decode).collect();
     note_progress(translation, &decoded, machine.unfinished);
@@ -83,6 +87,9 @@ fn simulate_guest(cold: &mut Cold, translation: Translation, start: usize) {
         0 => Mode::Kernel,
         _ => Mode::User,
     };
+    if let Some(scheduler) = cold.scheduler {
+        steps::watch(translation, &decoded, mode, scheduler);
+    }
     let ending = match &decoded[..] {
         [.., before, last] if last.ending == Ending::Return && before.overwrites_return_address => {
             Ending::ReturnAsJump

@@ -4,13 +4,17 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use agent::protocol::PromptMarks;
 use anyhow::{Result, bail, ensure};
 use clap::{Args, value_parser};
-use pmu::event::{EventKind, EventSpec, Rings, TimerScope};
-use pmu::{Period, Request, Sources};
+use pmu::event::{Counter, EventKind, EventSpec, Rings, TimerScope};
+use pmu::{Period, Request, Source, Sources};
+use profile::Clock;
+use protocol::ExactEvent;
 use sampler::{Sampling, Target, TimerSpec};
 
 use super::source_of;
+use crate::backend::Capabilities;
 use crate::config::{Measurement, RunConfig};
 use crate::units;
 
@@ -179,6 +183,39 @@ impl SamplingOptions {
         measurement.paused = self.paused;
         measurement.symfs.clone_from(&self.symfs);
         Ok(measurement)
+    }
+
+    /// Has the events that the simulator can count read at each region's marks.
+    pub fn count_regions_exactly(&self, config: &mut RunConfig, host: &Capabilities) {
+        if host.clock != Clock::Instructions || config.no_agent || !self.cpu.is_empty() {
+            return;
+        }
+        let exact = |(index, spec): (u16, &EventSpec)| {
+            let counter = match &spec.kind {
+                EventKind::Timer(timer) => {
+                    let sees_all_work = timer.scope == TimerScope::EveryVcpu || config.vcpus == 1;
+                    (sees_all_work && !self.wall).then_some(Counter::Instructions)?
+                }
+                &EventKind::Counter(it) if host.sources.of(it) == Ok(Source::Simulated) => it,
+                _ => return None,
+            };
+            let rings = spec.rings;
+            Some(ExactEvent {
+                index,
+                counter,
+                rings,
+            })
+        };
+        let exact: Vec<_> = (0..)
+            .zip(&config.measurement.events)
+            .filter_map(exact)
+            .collect();
+        config.measurement.reports.prompt_marks = match config.vcpus {
+            _ if exact.is_empty() => PromptMarks::None,
+            1 => PromptMarks::All,
+            _ => PromptMarks::OfWritersThatWait,
+        };
+        config.measurement.counters.exact = exact;
     }
 
     fn check(&self, config: &RunConfig) -> Result<()> {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use images::KernelSpec;
 use pmu::event::EventSpec;
@@ -79,6 +79,10 @@ pub struct VmOptions {
     #[arg(long)]
     deterministic: bool,
 
+    /// The randomness of a --deterministic run [default: 1]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+
     #[command(flatten)]
     pmu: PmuOptions,
 
@@ -110,6 +114,10 @@ pub struct VmOptions {
 impl VmOptions {
     /// A run that measures nothing yet, and a backend that can count `events`.
     pub fn configure(self, events: &[EventSpec]) -> Result<(RunConfig, Box<dyn Backend>)> {
+        ensure!(
+            self.deterministic || self.seed.is_none(),
+            "--seed sets the randomness of a deterministic run; add --deterministic"
+        );
         let host = host::resolve(self.host, self.clock, self.deterministic)?;
         let (pmu, task_clock_cycles) = self.pmu.resolve(!self.no_agent)?;
         let config = RunConfig {
@@ -121,6 +129,7 @@ impl VmOptions {
             simulate: self.pmu.simulate,
             cache: self.pmu.cache,
             cold: self.cold,
+            seed: self.deterministic.then(|| self.seed.unwrap_or(1)),
             append: self.append,
             modules: self.modules,
             kaslr: self.kaslr,

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
-use profile::{Aspect, Budget, Check, CompareOptions, Comparison, Limits, Style};
+use anyhow::{Result, bail};
+use profile::{Aspect, CompareOptions, Comparison, Gate, Judgement, Style};
 
 use super::input::{Choice, ChoiceArgs};
+use super::limits::LimitArgs;
 use super::output::{self, named_file, terminal_style, warn};
 use super::selectors::percentage;
 
@@ -32,12 +33,37 @@ enum DiffFormat {
     Svg,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum GateFormat {
+    Text,
+    Json,
+    /// A comment for a pull request
+    #[value(alias = "md")]
+    Markdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum By {
+    #[value(alias = "function")]
+    Symbol,
+    /// Here either side may be a folder of recordings
+    Region,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Part {
+    Region,
+}
+
 #[derive(clap::Args, Debug)]
 pub struct DiffArgs {
     /// The recording from before the change
     old: PathBuf,
     /// The recording from after it
     new: PathBuf,
+    /// What each row is
+    #[arg(long, ignore_case = true, default_value = "symbol")]
+    by: By,
     /// What to write
     #[arg(short, long, ignore_case = true, default_value = "text")]
     format: DiffFormat,
@@ -56,17 +82,23 @@ pub struct DiffArgs {
 
 #[derive(clap::Args, Debug)]
 pub struct CheckArgs {
-    /// The recording to judge
-    new: PathBuf,
-    /// The recording to judge it against
-    #[arg(long, value_name = "OLD")]
-    baseline: PathBuf,
-    /// How much the total may grow
-    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
-    max_regression: Option<f64>,
-    /// The most that a function and its callees may take of the total; repeatable
-    #[arg(long, value_name = "SYMBOL=PERCENT", value_parser = budget)]
-    budget: Vec<Budget>,
+    /// The recording to judge; or several, each with its own --seed, or a folder of them
+    #[arg(required = true)]
+    new: Vec<PathBuf>,
+    /// The recording to judge it against, or a folder of them; repeatable
+    #[arg(long, value_name = "OLD", required = true)]
+    baseline: Vec<PathBuf>,
+    /// Judge each of these alone, not the total
+    #[arg(long, ignore_case = true)]
+    by: Option<Part>,
+    /// What to write
+    #[arg(short, long, ignore_case = true, default_value = "text")]
+    format: GateFormat,
+    /// Where to write it [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    limits: LimitArgs,
     #[command(flatten)]
     pairing: Pairing,
 }
@@ -78,79 +110,83 @@ fn aspect(text: &str) -> Result<Aspect, &'static str> {
     found.ok_or("expected host, event, vcpus, kernel or qemu")
 }
 
-fn budget(text: &str) -> Result<Budget, String> {
-    // The last `=`, since `operator=` is a name.
-    let (symbol, percent) = text
-        .rsplit_once('=')
-        .ok_or("expected SYMBOL=PERCENT, such as parse=20")?;
-    match percentage(percent)? {
-        percent @ ..=100.0 => Ok(Budget {
-            symbol: symbol.trim().to_owned(),
-            percent,
-        }),
-        _ => Err("a share of the total cannot be over 100%".to_owned()),
+impl Pairing {
+    fn resolve(self, drift_percent: f64) -> (Choice, CompareOptions) {
+        let choice = Choice::from(self.choice);
+        let options = CompareOptions {
+            allow_different: self.allow_different,
+            regions: choice.regions().to_vec(),
+            drift_percent,
+        };
+        (choice, options)
     }
 }
 
-impl Pairing {
-    fn compare<T>(
-        self,
-        [old, new]: [&Path; 2],
-        drift_percent: f64,
-        then: impl FnOnce(&Comparison<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let choice = Choice::from(self.choice);
-        let (old, new) = (choice.load(old)?, choice.load(new)?);
-        // A region's count says nothing of the samples outside it.
-        let within_regions = !choice.selectors.invert && !choice.selectors.any;
-        let regions = if within_regions {
-            choice.selectors.regions
-        } else {
-            Vec::new()
-        };
-        let options = CompareOptions {
-            allow_different: self.allow_different,
-            regions,
-            drift_percent,
-        };
-        let comparison = Comparison::new(&old, &new, &options)?;
-        comparison.caveats().into_iter().for_each(warn);
-        then(&comparison)
-    }
+fn write_gate(gate: &Gate, format: GateFormat, path: Option<&Path>) -> Result<()> {
+    output::to(path, |out| match format {
+        GateFormat::Text => gate.write_text(out, style_for(path)),
+        GateFormat::Json => gate.write_json(out),
+        GateFormat::Markdown => gate.write_markdown(out),
+    })
+}
+
+fn style_for(path: Option<&Path>) -> Style {
+    named_file(path).map_or_else(terminal_style, |_| Style::default())
 }
 
 pub fn diff(args: DiffArgs) -> Result<()> {
-    let (inputs, path) = ([args.old.as_path(), &args.new], args.output.as_deref());
-    output::protect(&inputs, path)?;
-    let style = if named_file(path).is_some() {
-        Style::default()
-    } else {
-        terminal_style()
-    };
-    args.pairing.compare(inputs, args.drift, |comparison| {
-        output::to(path, |out| match args.format {
-            DiffFormat::Text => comparison.write_text(out, style, args.all),
-            DiffFormat::Json => comparison.write_json(out),
-            DiffFormat::Markdown => comparison.write_markdown(out, args.all),
-            DiffFormat::Svg => comparison.write_svg(out),
-        })
+    let path = args.output.as_deref();
+    output::protect(&[&args.old, &args.new], path)?;
+    let (choice, options) = args.pairing.resolve(args.drift);
+    if args.by == By::Region {
+        let format = match args.format {
+            DiffFormat::Text => GateFormat::Text,
+            DiffFormat::Json => GateFormat::Json,
+            DiffFormat::Markdown => GateFormat::Markdown,
+            DiffFormat::Svg => {
+                bail!("a flame graph is of functions; use --region NAME in place of `--by region`")
+            }
+        };
+        let (old, new) = (choice.load_all(&[args.old])?, choice.load_all(&[args.new])?);
+        return write_gate(
+            &Gate::compare_regions([&old, &new], &options)?,
+            format,
+            path,
+        );
+    }
+    let (old, new) = (choice.load(&args.old)?, choice.load(&args.new)?);
+    let comparison = Comparison::new(&old, &new, &options)?;
+    comparison.caveats().into_iter().for_each(warn);
+    output::to(path, |out| match args.format {
+        DiffFormat::Text => comparison.write_text(out, style_for(path), args.all),
+        DiffFormat::Json => comparison.write_json(out),
+        DiffFormat::Markdown => comparison.write_markdown(out, args.all),
+        DiffFormat::Svg => comparison.write_svg(out),
     })
 }
 
 pub fn check(args: CheckArgs) -> Result<ExitCode> {
-    let limits = Limits {
-        max_regression_percent: args.max_regression,
-        budgets: args.budget,
-    };
-    let check = args
-        .pairing
-        .compare([&args.baseline, &args.new], 0.0, |comparison| {
-            Ok(Check::new(comparison, &limits)?)
-        })?;
-    output::to_stdout(|out| check.write_text(out, terminal_style()))?;
-    Ok(if check.passed() {
-        ExitCode::SUCCESS
-    } else {
-        REGRESSION.into()
-    })
+    let path = args.output.as_deref();
+    let inputs: Vec<_> = args
+        .baseline
+        .iter()
+        .chain(&args.new)
+        .chain(&args.limits.file)
+        .map(PathBuf::as_path)
+        .collect();
+    output::protect(&inputs, path)?;
+    let rules = args.limits.rules()?;
+    let (choice, options) = args.pairing.resolve(0.0);
+    let (old, new) = (
+        choice.load_all(&args.baseline)?,
+        choice.load_all(&args.new)?,
+    );
+    let gate = Gate::check([&old, &new], &options, args.by.is_some(), &rules)?;
+    gate.caveats().iter().for_each(warn);
+    write_gate(&gate, args.format, path)?;
+    match gate.judgement() {
+        Judgement::Pass => Ok(ExitCode::SUCCESS),
+        Judgement::Fail => Ok(REGRESSION.into()),
+        Judgement::Error => bail!("{}", gate.advice().join(" ")),
+    }
 }

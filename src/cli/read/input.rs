@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use profile::{Recording, Selectors};
 
 use super::output::warn;
@@ -22,7 +22,7 @@ pub struct Input {
     )]
     pub input: PathBuf,
     #[command(flatten)]
-    choice: ChoiceArgs,
+    pub choice: ChoiceArgs,
 }
 
 #[derive(clap::Args, Debug)]
@@ -55,6 +55,26 @@ impl Input {
 }
 
 impl Choice {
+    /// Those that every selected sample lies in. A region's count says nothing of other samples.
+    pub fn regions(&self) -> &[String] {
+        match self.selectors.invert || self.selectors.any {
+            true => &[],
+            false => &self.selectors.regions,
+        }
+    }
+
+    /// A folder stands for the `.data` files in it.
+    pub fn load_all(&self, paths: &[PathBuf]) -> Result<Vec<Recording>> {
+        let mut files = Vec::new();
+        for path in paths {
+            match path.is_dir() {
+                true => files.extend(recordings_in(path)?),
+                false => files.push(path.clone()),
+            }
+        }
+        files.iter().map(|file| self.load(file)).collect()
+    }
+
     pub fn load(&self, path: &Path) -> Result<Recording> {
         self.read(open(path)?, path)
     }
@@ -87,6 +107,22 @@ impl Choice {
         }
         Ok(recording)
     }
+}
+
+fn recordings_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listed = || -> io::Result<Vec<_>> { folder.read_dir()?.map(|it| Ok(it?.path())).collect() };
+    let mut files = listed().with_context(|| format!("cannot list {}", folder.display()))?;
+    files.retain(|it| {
+        it.extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("data"))
+    });
+    files.sort();
+    ensure!(
+        !files.is_empty(),
+        "{} has no recording; name each NAME.data",
+        folder.display()
+    );
+    Ok(files)
 }
 
 pub fn open(path: &Path) -> Result<Box<dyn Read>> {

@@ -4,6 +4,7 @@ mod annotate;
 mod compare;
 mod export;
 mod input;
+mod limits;
 mod output;
 mod report;
 mod selectors;
@@ -40,9 +41,10 @@ pub enum Command {
     #[command(after_help = "Example:\n  vmprof diff --format markdown before.data after.data")]
     Diff(compare::DiffArgs),
     /// Fail with status 3 if a recording costs more than its baseline allows
-    #[command(
-        after_help = "Example:\n  vmprof check --baseline main.data --max-regression 1 --budget parse=20 pr.data"
-    )]
+    #[command(after_help = "Examples:
+  vmprof check --baseline main.data --max-regression 1 --budget parse=20 pr.data
+  vmprof check --baseline main.data --by region --max-regression 1 --format markdown pr.data
+  vmprof check --baseline main-seeds/ --limits vmprof.toml pr-seeds/")]
     Check(compare::CheckArgs),
 }
 

@@ -1,9 +1,9 @@
 //! `vmprof report` and `vmprof info`.
 
 use anyhow::Result;
-use profile::{Grouping, Info, Report, View};
+use profile::{Grouping, Info, RegionReport, Report, View};
 
-use super::input::Input;
+use super::input::{Choice, Input};
 use super::output::{terminal_style, to_stdout};
 use super::selectors::percentage;
 
@@ -17,6 +17,8 @@ enum By {
     Thread,
     Cpu,
     Line,
+    /// Each region's cost, in all and in one iteration
+    Region,
 }
 
 #[derive(clap::Args, Debug)]
@@ -64,6 +66,7 @@ pub fn report(args: ReportArgs) -> Result<()> {
             By::Thread => Grouping::Thread,
             By::Cpu => Grouping::Cpu,
             By::Line => Grouping::Line,
+            By::Region => return report_regions(args.input, args.json),
         }),
     };
     let min_percent = args
@@ -81,6 +84,16 @@ pub fn report(args: ReportArgs) -> Result<()> {
         } else {
             report.write_text(out, terminal_style())
         }
+    })
+}
+
+fn report_regions(input: Input, json: bool) -> Result<()> {
+    let choice = Choice::from(input.choice);
+    let recording = choice.load(&input.input)?;
+    let report = RegionReport::new(&recording, choice.regions());
+    to_stdout(|out| match json {
+        true => report.write_json(out),
+        false => report.write_text(out, terminal_style()),
     })
 }
 

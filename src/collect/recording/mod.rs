@@ -1,8 +1,9 @@
 //! Turns what a run is heard to do into a recording.
 
+mod marks;
 mod output;
 mod timeline;
 mod writer;
 
 pub use output::OutputPath;
-pub use writer::{WriteError, Writer};
+pub use writer::{RunFacts, WriteError, Writer};

@@ -1,15 +1,11 @@
-//! Records the agent's news: the lives of threads, context switches, marks and JIT symbols.
+//! Records the agent's news: the lives of threads, context switches and JIT symbols.
 
 use std::io::Write;
 
 use agent::protocol::{self as wire, ByteBuf, FromAgent};
-use profile::{Mark, MarkKind, Recorder, Switch, TaskChange, TaskEvent, TaskId, UnpairedMarks};
+use profile::{Recorder, Switch, TaskChange, TaskEvent, TaskId};
 
-pub fn record(
-    message: FromAgent,
-    recorder: &mut Recorder<impl Write>,
-    unpaired: &mut UnpairedMarks,
-) {
+pub fn record(message: FromAgent, recorder: &mut Recorder<impl Write>) {
     match message {
         FromAgent::Tasks(events) => events
             .into_iter()
@@ -42,21 +38,6 @@ pub fn record(
                     preempted: switch.preempted,
                 });
             }
-        }
-        FromAgent::Mark { time_ns, mark } => {
-            let kind = match mark {
-                wire::Mark::Note(text) => MarkKind::Note { text },
-                wire::Mark::Begin(name) => MarkKind::Begin { name },
-                wire::Mark::End { name, count } => MarkKind::End { name, count },
-                wire::Mark::Pause => MarkKind::Pause,
-                wire::Mark::Resume => MarkKind::Resume,
-            };
-            unpaired.add(&kind);
-            recorder.mark(Mark {
-                time_ns,
-                task: TaskId::default(),
-                kind,
-            });
         }
         FromAgent::JitSymbols { pid, symbols, .. } => {
             for symbol in symbols {

@@ -7,11 +7,12 @@ use agent::protocol::FromAgent;
 use anyhow::Result;
 use profile::{
     Accounting, Clock, DebugRoots, Header, Host, Mode, ModuleId, NewFrame, NewSample, NewThread,
-    Outcome, Recorder, TaskId, UnpairedMarks,
+    Outcome, Recorder, TaskId,
 };
 use protocol::Progress;
 use sampler::{SampleFrame, SampleHeader, Samples};
 
+use super::marks::MarkWriter;
 use super::timeline;
 use crate::collect::{Event, Listener};
 use crate::messages::printable;
@@ -33,6 +34,18 @@ fn saved<T>(result: io::Result<T>, name: &str) -> Result<T, WriteError> {
 /// About as much as a crash may lose.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 
+/// What is known of a run before it starts.
+pub struct RunFacts {
+    pub header: Header,
+    pub clock: Clock,
+    pub simulation: Option<profile::Simulation>,
+    pub seed: Option<u64>,
+    /// The index of each event that is counted by thread.
+    pub exact_events: Vec<u16>,
+    /// Otherwise the recording starts with the command.
+    pub measures_from_boot: bool,
+}
+
 pub struct Writer<W> {
     recorder: Recorder<W>,
     /// What to call the output in an error.
@@ -44,26 +57,30 @@ pub struct Writer<W> {
     frames: Vec<NewFrame>,
     accounting: Accounting,
     host_ticks: u64,
-    unpaired: UnpairedMarks,
+    marks: MarkWriter,
     started: bool,
     flushed: Instant,
 }
 
 impl<W: Write> Writer<W> {
-    /// Unless it has `started` with the boot, the recording starts with the command.
     pub fn new(
         out: W,
         name: String,
-        header: &Header,
-        clock: Clock,
-        simulation: Option<&profile::Simulation>,
+        run: &RunFacts,
         debug_roots: DebugRoots,
-        started: bool,
     ) -> Result<Self, WriteError> {
+        let (header, clock, started) = (&run.header, run.clock, run.measures_from_boot);
         let mut recorder = saved(
-            Recorder::create_with_simulation(out, header, clock, simulation, debug_roots),
+            Recorder::create_with_simulation(
+                out,
+                header,
+                clock,
+                run.simulation.as_ref(),
+                debug_roots,
+            ),
             &name,
         )?;
+        run.seed.into_iter().for_each(|seed| recorder.seed(seed));
         if started {
             recorder.start(0);
         }
@@ -77,7 +94,7 @@ impl<W: Write> Writer<W> {
             frames,
             accounting,
             host_ticks: 0,
-            unpaired: UnpairedMarks::default(),
+            marks: MarkWriter::new(run.exact_events.clone()),
             started,
             flushed: Instant::now(),
         })
@@ -86,10 +103,8 @@ impl<W: Write> Writer<W> {
     /// What to say at the end of a run that missed many of its ticks, or left marks unpaired.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let missed = (self.accounting).missed_ticks_warning("the run", self.host, self.clock);
-        let unpaired = self
-            .unpaired
-            .warning("the run")
-            .zip(self.unpaired.example());
+        let unpaired = &self.marks.unpaired;
+        let unpaired = unpaired.warning("the run").zip(unpaired.example());
         let unpaired =
             unpaired.map(|(it, name)| format!("{it}, starting with \"{}\"", printable(name)));
         (missed.into_iter().chain(unpaired)).map(|warning| format!("warning: {warning}"))
@@ -202,9 +217,11 @@ impl<W: Write> Listener for Writer<W> {
                 self.started = true;
                 self.recorder.start(time_ns);
             }
-            Event::Agent(message) => {
-                timeline::record(message, &mut self.recorder, &mut self.unpaired)
+            Event::Work(work) => self.marks.add_work(&work),
+            Event::Agent(FromAgent::Mark(marking)) => {
+                self.marks.record(marking, &mut self.recorder)
             }
+            Event::Agent(message) => timeline::record(message, &mut self.recorder),
         }
         Ok(())
     }

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::syntax::{FIFO, MAX_LINE, SYNTAX, is_urgent, parse};
+use super::requests::Request;
+use super::syntax::{FIFO, MAX_LINE, SYNTAX, bounds_region, is_urgent, parse_line};
 use crate::clock;
 
 pub const COMMAND: &str = "vmprof-mark";
+const WAITS: &str = "--waits ";
 const RELAY_PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn command(arguments: &[String]) -> Result<ExitCode> {
@@ -20,20 +22,30 @@ pub fn command(arguments: &[String]) -> Result<ExitCode> {
         println!("usage: {COMMAND} {SYNTAX}");
         return Ok(ExitCode::SUCCESS);
     }
-    let Some(mark) = parse(&text) else {
+    let Some(mark) = parse_line(&text)
+        .filter(|it| it.stamp.is_none())
+        .and_then(|it| it.mark)
+    else {
         eprintln!("usage: {COMMAND} {SYNTAX}");
         return Ok(ExitCode::from(2));
     };
     let mut fifo = OpenOptions::new().write(true).open(FIFO).context(FIFO)?;
-    let line = format!("@{} {text}\n", clock::now());
+    let mut line = format!("@{} {text}\n", clock::now());
     anyhow::ensure!(
         line.len() <= MAX_LINE,
         "a mark, with its time, is at most {MAX_LINE} bytes"
     );
+    let waits = is_urgent(&mark) || bounds_region(&mark);
+    if waits && line.len() + WAITS.len() <= MAX_LINE {
+        line.insert_str(line.len() - text.len() - 1, WAITS);
+    }
+    Request::Disown.make();
     fifo.write_all(line.as_bytes()).context(FIFO)?;
-    if is_urgent(&mark) {
+    if waits {
         wait_until_relayed(&mut fifo)?;
     }
+    // Counting may have begun with this very mark.
+    Request::Disown.make();
     Ok(ExitCode::SUCCESS)
 }
 

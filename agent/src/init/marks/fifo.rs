@@ -6,12 +6,13 @@ use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 
-use agent::protocol::{FromAgent, Mark};
+use agent::protocol::{FromAgent, Mark, Marking, PromptMarks};
 use anyhow::{Context, Result};
 use nix::sys::stat::Mode;
 
 use super::lines::{Line, Lines};
-use super::syntax::{FIFO, SYNTAX, is_urgent, parse_line};
+use super::requests::Request;
+use super::syntax::{FIFO, SYNTAX, Written, bounds_region, is_urgent, parse_line};
 use crate::clock;
 use crate::port::Port;
 
@@ -25,10 +26,12 @@ pub struct Marks {
     /// The regions whose last mark had no stamp, and the time that it was given.
     last_unstamped: HashMap<String, u64>,
     has_warned: bool,
+    prompt: PromptMarks,
+    has_announced: bool,
 }
 
 impl Marks {
-    pub fn open() -> Result<Self> {
+    pub fn open(prompt: PromptMarks) -> Result<Self> {
         nix::unistd::mkfifo(FIFO, Mode::empty()).context(FIFO)?;
         fs::set_permissions(FIFO, Permissions::from_mode(0o622))?;
         // As a writer too, or the FIFO would report its end each time a writer left.
@@ -43,6 +46,8 @@ impl Marks {
             lines: Lines::default(),
             last_unstamped: HashMap::new(),
             has_warned: false,
+            prompt,
+            has_announced: false,
         })
     }
 
@@ -51,6 +56,9 @@ impl Marks {
         let Ok(length @ 1..) = self.fifo.read(&mut self.buffer) else {
             return Ok(());
         };
+        if self.prompt == PromptMarks::All {
+            Request::ExcuseDisplaced.make();
+        }
         let lines = self.lines.split(&self.buffer[..length], clock::now());
         (lines.iter()).try_for_each(|line| self.relay_line(line, port))
     }
@@ -78,21 +86,37 @@ impl Marks {
         time_ns
     }
 
+    fn relay_mark(&mut self, written: Written, read_at: u64, port: &mut Port) -> Result<()> {
+        let is_prompt = written.mark.as_ref().is_none_or(bounds_region)
+            && match self.prompt {
+                PromptMarks::None => false,
+                PromptMarks::OfWritersThatWait => written.waits,
+                PromptMarks::All => true,
+            };
+        if is_prompt && !std::mem::replace(&mut self.has_announced, true) {
+            port.send(&FromAgent::RegionsAhead)?;
+        }
+        let Some(mark) = written.mark else {
+            return Ok(());
+        };
+        let can_wait = !is_prompt && !is_urgent(&mark);
+        let message = FromAgent::Mark(Marking {
+            time_ns: self.time_of(&mark, written.stamp, read_at),
+            mark,
+            scope: written.scope,
+            is_prompt,
+        });
+        if can_wait {
+            port.queue(&message)
+        } else {
+            port.send(&message)
+        }
+    }
+
     fn relay_line(&mut self, line: &Line, port: &mut Port) -> Result<()> {
         let text = String::from_utf8_lossy(&line.bytes);
         match parse_line(&text) {
-            Some((stamp, mark)) => {
-                let urgent = is_urgent(&mark);
-                let message = FromAgent::Mark {
-                    time_ns: self.time_of(&mark, stamp, line.read_at),
-                    mark,
-                };
-                if urgent {
-                    port.send(&message)
-                } else {
-                    port.queue(&message)
-                }
-            }
+            Some(written) => self.relay_mark(written, line.read_at, port),
             None if text.trim().is_empty() || self.has_warned => Ok(()),
             None => {
                 self.has_warned = true;

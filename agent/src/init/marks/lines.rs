@@ -22,7 +22,7 @@ pub struct Lines {
 impl Lines {
     /// The lines that one read completes.
     pub fn split(&mut self, read: &[u8], read_at: u64) -> Vec<Line> {
-        let mark_in = |bytes: &[u8]| Some(parse_line(&String::from_utf8_lossy(bytes))?.1);
+        let mark_in = |bytes: &[u8]| parse_line(&String::from_utf8_lossy(bytes))?.mark;
         let mut lines = Vec::new();
         for piece in read.split_inclusive(|&byte| byte == b'\n') {
             if std::mem::take(&mut self.may_be_whole) && mark_in(piece).is_some() {

@@ -3,6 +3,7 @@
 mod command;
 mod fifo;
 mod lines;
+mod requests;
 mod syntax;
 
 pub use command::{COMMAND, command};

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::analysis::paths::Paths;
 use crate::format::facts::MarkKind;
 use crate::read::{Recording, file_name};
-use crate::select::regions;
+use crate::regions::regions;
 use crate::text::{command_line, printable};
 
 const BODY: &str = include_str!("body.html");
@@ -33,7 +33,7 @@ fn column<const N: usize>(values: impl Iterator<Item = [u8; N]>) -> io::Result<S
 
 fn marks(recording: &Recording) -> Vec<Value> {
     let regions = regions(recording).into_iter().flat_map(|(name, region)| {
-        region.spans.into_iter().map(move |span| {
+        region.spans.into_values().flatten().map(move |span| {
             (
                 printable(name),
                 span.start,

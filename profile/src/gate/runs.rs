@@ -1,0 +1,146 @@
+//! The recordings of both sides, and the events and regions that they have in common.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::error::{CheckError, GateError};
+use crate::compare::CompareOptions;
+use crate::compare::comparable::require_comparable;
+use crate::compare::side::Side;
+use crate::read::Recording;
+use crate::regions::{Region, regions};
+use crate::select::whole_or_part;
+
+pub(super) const SIDES: [&str; 2] = ["baseline", "new"];
+
+pub(super) struct Run<'a> {
+    pub recording: &'a Recording,
+    regions: BTreeMap<&'a str, Region>,
+    /// Its own index of each of [`Runs::events`].
+    events: Vec<u16>,
+}
+
+pub(super) struct Runs<'a> {
+    /// Neither is empty.
+    pub sides: [Vec<Run<'a>>; 2],
+    /// The first is the one that `diff` compares. All recordings have the others.
+    pub events: Vec<&'a str>,
+    options: &'a CompareOptions,
+}
+
+pub(super) fn require_sound(recording: &Recording, which: &'static str) -> Result<(), CheckError> {
+    match &recording.outcome {
+        _ if !recording.is_finished() => Err(CheckError::Unfinished(which)),
+        Some(outcome) if outcome.exit_status != 0 => {
+            Err(CheckError::Failed(which, outcome.exit_status))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl<'a> Runs<'a> {
+    pub fn new(
+        recordings: [&'a [Recording]; 2],
+        options: &'a CompareOptions,
+    ) -> Result<Self, GateError> {
+        let (Some(first), Some(_)) = (recordings[0].first(), recordings[1].first()) else {
+            return Err(GateError::NoRecording);
+        };
+        for (side, recordings) in SIDES.into_iter().zip(recordings) {
+            let mut seen = BTreeSet::new();
+            let mut seeds = recordings.iter().filter_map(|it| it.seed);
+            if let Some(seed) = seeds.find(|&seed| !seen.insert(seed)) {
+                return Err(GateError::SameSeed { side, seed });
+            }
+        }
+        let index_in = |recording: &Recording, name: &str| {
+            let names = recording.header.events.iter().map(|it| &it.name);
+            (0..=u16::MAX)
+                .zip(names)
+                .find_map(|(index, it)| (it == name).then_some(index))
+        };
+        let names = first
+            .measured_events()
+            .into_iter()
+            .map(|it| first.event(it).name.as_str());
+        let is_shared = |name| {
+            recordings
+                .into_iter()
+                .flatten()
+                .all(|it| index_in(it, name).is_some())
+        };
+        let events: Vec<_> = (names.enumerate())
+            .filter_map(|(at, name)| (at == 0 || is_shared(name)).then_some(name))
+            .collect();
+        let run = |recording: &'a Recording| Run {
+            recording,
+            regions: regions(recording),
+            events: (events.iter())
+                .map(|name| {
+                    index_in(recording, name).unwrap_or_else(|| recording.measured_events()[0])
+                })
+                .collect(),
+        };
+        let sides = recordings.map(|side| side.iter().map(run).collect::<Vec<_>>());
+        for other in sides.iter().flatten() {
+            for (&ours, &theirs) in sides[0][0].events.iter().zip(&other.events) {
+                require_comparable(
+                    [(first, ours), (other.recording, theirs)],
+                    &options.allow_different,
+                )?;
+            }
+        }
+        Ok(Self {
+            sides,
+            events,
+            options,
+        })
+    }
+
+    /// Those that were asked for, or else all, in the order in which they first began.
+    pub fn regions(&self) -> Vec<&'a str> {
+        let runs = || self.sides.iter().rev().flatten();
+        let tests: Vec<_> = (self.options.regions.iter())
+            .map(|it| whole_or_part(it, runs().flat_map(|run| run.regions.keys().copied())))
+            .collect();
+        let (mut names, mut seen) = (Vec::new(), BTreeSet::new());
+        for run in runs() {
+            let mut regions: Vec<_> = run.regions.iter().collect();
+            regions.sort_by_cached_key(|(_, region)| (region.start_ns(), region.depth));
+            names.extend(
+                regions
+                    .into_iter()
+                    .map(|(&name, _)| name)
+                    .filter(|it| seen.insert(*it)),
+            );
+        }
+        names.retain(|name| tests.is_empty() || tests.iter().any(|test| test(name)));
+        names
+    }
+
+    /// For one of [`Self::events`]. A region that any new run lacks has gone.
+    pub fn measure(&self, region: Option<&str>, event: usize) -> [Vec<Side<'a>>; 2] {
+        let measure = |Run {
+                           recording,
+                           regions,
+                           events,
+                       }: &Run<'a>| match region {
+            Some(name) => Some(Side::of_region(
+                recording,
+                events[event],
+                regions.get(name)?,
+            )),
+            None => Some(Side::of_selection(
+                recording,
+                events[event],
+                &self.options.regions,
+            )),
+        };
+        let mut sides: [Vec<_>; 2] =
+            (self.sides.each_ref()).map(|runs| runs.iter().filter_map(measure).collect());
+        if !sides[0].is_empty() && sides[1].len() < self.sides[1].len() {
+            sides[1].clear();
+        }
+        Side::make_alike(sides.iter_mut().flatten());
+        sides
+    }
+}
