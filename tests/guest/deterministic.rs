@@ -88,11 +88,10 @@ fn check_passes_a_rebuild_and_names_what_got_slower_in_either_mode() {
 #[test]
 fn the_example_benchmark_runs_under_vmprof_as_cargos_runner() {
     let scratch = Scratch::new();
-    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/runner");
+    scratch.copy_example("runner");
     let vmprof_dir = Path::new(VMPROF).parent().unwrap().display();
     scratch.sh(&format!(
-        "cp -r '{example}/.cargo' '{example}/Cargo.toml' '{example}/count.rs' .
-        PATH='{vmprof_dir}':$PATH '{}' bench --quiet",
+        "cd examples/runner; PATH='{vmprof_dir}':$PATH '{}' bench --quiet; mv vmprof.data ../..",
         env!("CARGO")
     ));
     let gate = [

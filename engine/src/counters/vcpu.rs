@@ -53,7 +53,7 @@ impl<'a> VcpuCounters<'a> {
         };
         let model = shared.offer.as_ref().map(|offer| offer.model);
         let mut pmu = VcpuPmu::new(platform, model, &[])?;
-        if let Some(board) = board.filter(|_| spec.sources.simulates()) {
+        if let Some(board) = board {
             pmu.use_simulator(board, cpu);
         }
         Ok(Self {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use profile::{
-    Accounting, Clock, DebugRoots, Event, Header, Host, Mark, MarkKind, Mode, ModuleId,
-    ModuleSource, NewFrame, NewSample, NewThread, Outcome, Provenance, Recorder, Recording, TaskId,
-    Unit,
+    Accounting, Clock, DebugRoots, Event, ExactCount, Header, Host, Mark, MarkKind, Mode, ModuleId,
+    ModuleSource, NewFrame, NewSample, NewThread, Outcome, Provenance, Recorder, Recording, Scope,
+    TaskId, Unit,
 };
 
 pub const MS: u64 = 1_000_000;
@@ -179,6 +179,41 @@ impl Builder {
             task: TaskId::default(),
             kind,
         });
+        self
+    }
+
+    /// A region of `iterations` around what `work` adds, which was counted as `count` in user mode.
+    pub fn counted_region(
+        &mut self,
+        (scope, name): (Scope, &str),
+        iterations: u64,
+        count: u64,
+        work: impl FnOnce(&mut Self),
+    ) -> &mut Self {
+        let mark = |builder: &mut Self, kind, user| {
+            let (time_ns, task) = (builder.next.time_ns, TaskId::default());
+            let counts = vec![ExactCount {
+                user,
+                ..ExactCount::zero(0)
+            }];
+            (builder.recorder).mark_with_counts(
+                Mark {
+                    time_ns,
+                    task,
+                    kind,
+                },
+                scope,
+                counts,
+            );
+        };
+        let (name, origin) = (name.to_owned(), u64::MAX - 5);
+        mark(self, MarkKind::Begin { name: name.clone() }, origin);
+        work(self);
+        let end = MarkKind::End {
+            name,
+            count: Some(iterations),
+        };
+        mark(self, end, origin.wrapping_add(count));
         self
     }
 

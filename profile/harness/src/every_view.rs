@@ -3,8 +3,8 @@
 use std::io::sink;
 
 use profile::{
-    Annotation, Budget, Check, CompareOptions, Comparison, Format, Grouping, Image, Info, Limits,
-    ModuleSource, Recording, Report, Selectors, Style, Symbolizer, View,
+    Annotation, Budget, Check, CompareOptions, Comparison, Format, Gate, Grouping, Image, Info,
+    Limits, ModuleSource, Recording, RegionReport, Report, Selectors, Style, Symbolizer, View,
 };
 
 pub const FORMATS: [Format; 8] = [
@@ -75,6 +75,20 @@ pub fn of_recording(file: &[u8], baseline: &Recording) {
                 budgets,
             },
         ));
+    }
+    let by_region = RegionReport::new(&recording, &[]);
+    by_region.write_text(&mut sink(), style).unwrap();
+    for sides in [
+        [baseline, &recording],
+        [&recording, baseline],
+        [&recording; 2],
+    ] {
+        let sides = sides.map(std::slice::from_ref);
+        if let Ok(gate) = Gate::compare_regions(sides, &CompareOptions::default()) {
+            gate.write_text(&mut sink(), style).unwrap();
+            gate.write_markdown(&mut sink()).unwrap();
+            gate.write_json(&mut sink()).unwrap();
+        }
     }
     let halves = [false, true].map(|invert| {
         let mut half = Vec::new();

@@ -100,11 +100,7 @@ impl Comparison<'_> {
     }
 
     fn verdict(&self) -> String {
-        let changed = self
-            .functions
-            .iter()
-            .filter(|function| function.changed)
-            .count() as u64;
+        let changed = self.rows(false).len() as u64;
         // Otherwise a total far outside its error would be called noise with no reason given.
         let noise = if self.total.change.abs() > z_for(1) / Z_95 * self.total.error {
             "the machine's drift (see --drift)"
@@ -123,9 +119,13 @@ impl Comparison<'_> {
     }
 
     fn rows(&self, all: bool) -> Vec<&FunctionChange> {
+        // A caller such as `main` only repeats the total.
+        let holds_everything = |it: &FunctionChange| {
+            !it.own.significant && it.total.old_share.min(it.total.new_share) > 99.0
+        };
         self.functions
             .iter()
-            .filter(|function| all || function.changed)
+            .filter(|function| all || function.changed && !holds_everything(function))
             .collect()
     }
 

@@ -40,9 +40,14 @@ pub enum GateError {
     #[error("each side needs a recording")]
     NoRecording,
     #[error(
-        "two {side} recordings have the seed {seed}; record each with its own --seed, and give --baseline before each old one, or a folder for each side"
+        "two {side} recordings have the seed {seed}{}; record each with its own --seed, and give --baseline before each old one, or a folder for each side",
+        region.as_ref().map_or_else(String::new, |it| format!(" and the region {it:?}"))
     )]
-    SameSeed { side: &'static str, seed: u64 },
+    SameSeed {
+        side: &'static str,
+        seed: u64,
+        region: Option<String>,
+    },
     #[error(
         "neither side has such a region; mark each benchmark with `vmprof-mark begin NAME` and `end NAME`, or a library for marks"
     )]

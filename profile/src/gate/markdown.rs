@@ -66,7 +66,7 @@ impl Gate {
         let explain = |row: &&Row| {
             let lines = row.explanation(code_span).into_iter();
             let lines: String = lines.map(|line| format!("- {line}\n")).collect();
-            format!("{}, {}:\n\n{lines}", name(row), code_span(&row.event))
+            format!("{}, {}:\n\n{lines}", name(row), code_span(&row.label()))
         };
         let blame: Vec<_> = rows
             .iter()
@@ -91,7 +91,7 @@ impl Gate {
         writeln!(out, "|---|---|---|{}", "--:|".repeat(figures))?;
         let line = |row: &&Row| {
             let figures = without_markup(&row.figures()[..figures].join(" | "));
-            let (verdict, event) = (bold_if_bad(row.verdict), code_span(&row.event));
+            let (verdict, event) = (bold_if_bad(row.verdict), code_span(&row.label()));
             format!("| {verdict} | {} | {event} | {figures} |", name(row))
         };
         write_within(

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::error::{CheckError, GateError};
-use crate::compare::CompareOptions;
 use crate::compare::comparable::require_comparable;
 use crate::compare::side::Side;
+use crate::compare::{CompareError, CompareOptions};
 use crate::read::Recording;
 use crate::regions::{Region, regions};
 use crate::select::whole_or_part;
@@ -45,23 +45,20 @@ impl<'a> Runs<'a> {
         let (Some(first), Some(_)) = (recordings[0].first(), recordings[1].first()) else {
             return Err(GateError::NoRecording);
         };
-        for (side, recordings) in SIDES.into_iter().zip(recordings) {
-            let mut seen = BTreeSet::new();
-            let mut seeds = recordings.iter().filter_map(|it| it.seed);
-            if let Some(seed) = seeds.find(|&seed| !seen.insert(seed)) {
-                return Err(GateError::SameSeed { side, seed });
-            }
-        }
         let index_in = |recording: &Recording, name: &str| {
             let names = recording.header.events.iter().map(|it| &it.name);
             (0..=u16::MAX)
                 .zip(names)
                 .find_map(|(index, it)| (it == name).then_some(index))
         };
-        let names = first
-            .measured_events()
-            .into_iter()
-            .map(|it| first.event(it).name.as_str());
+        let mut names = Vec::new();
+        for recording in recordings[0] {
+            let measured = recording.measured_events().into_iter();
+            names.extend(measured.map(|event| (event, recording.event(event).name.as_str())));
+        }
+        names.sort_unstable();
+        names.dedup();
+        let names = names.into_iter().map(|(_, name)| name);
         let is_shared = |name| {
             recordings
                 .into_iter()
@@ -117,8 +114,13 @@ impl<'a> Runs<'a> {
         names
     }
 
-    /// For one of [`Self::events`]. A region that any new run lacks has gone.
-    pub fn measure(&self, region: Option<&str>, event: usize) -> [Vec<Side<'a>>; 2] {
+    /// For one of [`Self::events`]. A suite may be several programs, each with some of the regions.
+    /// A region has gone if any seed of the new side lacks it.
+    pub fn measure(
+        &self,
+        region: Option<&str>,
+        event: usize,
+    ) -> Result<[Vec<Side<'a>>; 2], GateError> {
         let measure = |Run {
                            recording,
                            regions,
@@ -137,10 +139,31 @@ impl<'a> Runs<'a> {
         };
         let mut sides: [Vec<_>; 2] =
             (self.sides.each_ref()).map(|runs| runs.iter().filter_map(measure).collect());
-        if !sides[0].is_empty() && sides[1].len() < self.sides[1].len() {
+        let region = || region.map(str::to_owned);
+        for (side, runs) in SIDES.into_iter().zip(&sides) {
+            let mut seen = BTreeSet::new();
+            let mut seeds = runs.iter().filter_map(|it| it.recording.seed);
+            if let Some(seed) = seeds.find(|&seed| !seen.insert(seed)) {
+                return Err(GateError::SameSeed {
+                    side,
+                    seed,
+                    region: region(),
+                });
+            }
+        }
+        let kinds: BTreeSet<_> = sides
+            .iter()
+            .flatten()
+            .map(|it| it.iterations.is_some())
+            .collect();
+        if kinds.len() > 1 {
+            return Err(region().map_or(CompareError::Iterations.into(), GateError::Iterations));
+        }
+        let has_seed = |seed| sides[1].iter().any(|it| it.recording.seed == seed);
+        if !sides[0].is_empty() && !self.sides[1].iter().all(|it| has_seed(it.recording.seed)) {
             sides[1].clear();
         }
         Side::make_alike(sides.iter_mut().flatten());
-        sides
+        Ok(sides)
     }
 }

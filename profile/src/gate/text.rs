@@ -64,7 +64,12 @@ impl Gate {
         for row in &rows {
             let mut cells = vec![Cell::new(row.verdict.word(), row.verdict.paint())];
             cells.extend(row.figures().iter().take(figures).map(Cell::plain));
-            cells.extend([&row.event].into_iter().chain(&row.region).map(Cell::plain));
+            cells.extend(
+                [&row.label()]
+                    .into_iter()
+                    .chain(&row.region)
+                    .map(Cell::plain),
+            );
             table.push(cells);
         }
         style.line(out, Paint::Bold, &self.headline())?;
@@ -73,7 +78,7 @@ impl Gate {
         for row in rows.into_iter().filter(|row| row.has_grown()) {
             writeln!(out)?;
             let region = row.region.as_deref().unwrap_or_default();
-            style.line(out, Paint::Bold, &format!("{region}, {}:", row.event))?;
+            style.line(out, Paint::Bold, &format!("{region}, {}:", row.label()))?;
             explain(row, out, style)?;
         }
         writeln!(out)

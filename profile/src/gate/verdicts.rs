@@ -13,7 +13,7 @@ use super::runs::{Runs, SIDES, require_sound};
 use crate::compare::blame::Blame;
 use crate::compare::names::Matcher;
 use crate::compare::side::{Side, z_for};
-use crate::compare::{CompareError, CompareOptions, Comparison, comparable};
+use crate::compare::{CompareOptions, Comparison, comparable};
 use crate::notes::Notes;
 use crate::read::Recording;
 use crate::text::listing;
@@ -81,8 +81,7 @@ impl Gate {
             }
         } else {
             for event in (0..runs.events.len()).filter(|&it| it == 0 || limit(None, it).is_some()) {
-                let measured = runs.measure(None, event);
-                require_like_iterations(&measured).ok_or(CompareError::Iterations)?;
+                let measured = runs.measure(None, event)?;
                 let sides = measured.each_ref().map(Vec::as_slice);
                 rows.extend(judge_whole(sides, limit(None, event), event > 0)?);
             }
@@ -185,15 +184,6 @@ fn require_events(runs: &Runs<'_>, rules: &Rules) -> Result<(), GateError> {
     }
 }
 
-fn require_like_iterations(sides: &[Vec<Side<'_>>; 2]) -> Option<()> {
-    let kinds: BTreeSet<_> = sides
-        .iter()
-        .flatten()
-        .map(|it| it.iterations.is_some())
-        .collect();
-    (kinds.len() < 2).then_some(())
-}
-
 fn judge(
     region: Option<&str>,
     sides: [&[Side<'_>]; 2],
@@ -239,9 +229,7 @@ fn judge_regions(
     let mut rows = Vec::new();
     for &region in regions {
         for event in 0..runs.events.len() {
-            let measured = runs.measure(Some(region), event);
-            require_like_iterations(&measured)
-                .ok_or_else(|| GateError::Iterations(region.into()))?;
+            let measured = runs.measure(Some(region), event)?;
             let sides = measured.each_ref().map(Vec::as_slice);
             rows.extend(judge(
                 Some(region),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::budget::Spending;
 use super::row::{Reading, Row, Verdict};
 use super::verdicts::{Gate, Judgement};
+use crate::analysis::measure::Measure;
 use crate::compare::blame::{Cause, Place};
 use crate::compare::render::signed;
 use crate::read::file_name;
@@ -68,7 +69,7 @@ impl Gate {
         self.rows.iter().any(|row| row.event != self.rows[0].event)
     }
 
-    /// `FAIL: of 10 regions, 1 over the limit and 9 within the limit`.
+    /// `FAIL: 1 region over the limit, 9 within the limit`.
     pub(super) fn headline(&self) -> String {
         let mut worst = BTreeMap::<_, Verdict>::new();
         for row in self.rows.iter().filter(|row| row.region.is_some()) {
@@ -79,17 +80,12 @@ impl Gate {
         worst
             .values()
             .for_each(|&it| *counts.entry(it).or_default() += 1);
-        let parts: Vec<_> = (counts
-            .iter()
-            .map(|(it, count)| format!("{count} {}", it.after_count())))
-        .collect();
-        let regions = (!parts.is_empty()).then(|| {
-            format!(
-                "{}: {}",
-                counted(worst.len() as u64, "region"),
-                parts.join(", ")
-            )
-        });
+        let part = |(at, (verdict, &count)): (usize, (&Verdict, &u64))| match at {
+            0 => format!("{} {}", counted(count, "region"), verdict.after_count()),
+            _ => format!("{count} {}", verdict.after_count()),
+        };
+        let parts: Vec<_> = counts.iter().enumerate().map(part).collect();
+        let regions = (!parts.is_empty()).then(|| parts.join(", "));
         let word = self.verdict.map(|verdict| match verdict {
             Judgement::Pass => "PASS".to_owned(),
             Judgement::Fail => "FAIL".to_owned(),
@@ -98,7 +94,7 @@ impl Gate {
         word.into_iter()
             .chain(regions)
             .collect::<Vec<_>>()
-            .join(" ")
+            .join(": ")
     }
 
     /// What to do about each kind of verdict that is no answer.
@@ -137,6 +133,16 @@ impl Gate {
 }
 
 impl Row {
+    /// A timer's name says nothing of what it measures.
+    pub fn label(&self) -> String {
+        let modes = self.event.find(':').map_or("", |at| &self.event[at..]);
+        match self.measure {
+            Measure::Count => self.event.clone(),
+            Measure::Instructions => format!("instructions{modes}"),
+            Measure::Time | Measure::Mixed => format!("time{modes}"),
+        }
+    }
+
     /// The old cost, the new, the change and the limit.
     pub fn figures(&self) -> [String; 4] {
         let cost = |reading: Option<Reading>| match reading {
@@ -154,7 +160,9 @@ impl Row {
     }
 
     fn change(&self) -> String {
-        match (self.change_percent, self.error_percent) {
+        // Too small a fall would show as -0.00%.
+        let change = (self.change_percent).map(|it| if it.abs() < 0.005 { 0.0 } else { it });
+        match (change, self.error_percent) {
             (Some(change), Some(error)) if error >= 0.005 => format!("{change:+.2}% ± {error:.2}%"),
             (Some(change), _) => format!("{change:+.2}%"),
             (None, _) if self.estimate.is_some() => "from none".to_owned(),
@@ -215,14 +223,17 @@ impl Row {
             .map(|it| format!(", under {}", place(it)))
             .collect();
         format!(
-            "{}{} ± {} {} {}{callers}",
+            "{}{}{} {} {}{callers}",
             if cause.significant {
                 ""
             } else {
                 "most likely "
             },
             signed(self.measure, cause.change),
-            self.measure.amount(cause.error),
+            match cause.error > cause.change / 1000.0 {
+                true => format!(" ± {}", self.measure.figure(cause.error)),
+                false => String::new(),
+            },
             if cause.in_callees {
                 "spread under"
             } else {

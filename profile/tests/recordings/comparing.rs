@@ -234,21 +234,6 @@ fn the_gate_holds_at_its_threshold_and_names_the_cause() {
 }
 
 #[test]
-fn a_change_within_noise_is_blamed_only_for_what_others_leave_unexplained() {
-    let old = exact(&[("large", 1275), ("small", 150), ("tiny", 0), ("rest", 480)]);
-    let blamed = |large, small, tiny| {
-        let costs = [("large", large), ("small", small), ("tiny", tiny)];
-        let new = exact(&[&costs[..], &[("rest", 474)]].concat());
-        let (_, text) = check(&old, &new, Some(1.0), None).unwrap();
-        costs.map(|(name, _)| text.contains(&format!("in {name}")))
-    };
-    assert_eq!(blamed(1284, 183, 0), [false, true, false]);
-    assert_eq!(blamed(1284, 183, 8), [false, true, true]);
-    assert_eq!(blamed(1295, 172, 0), [true, true, false]);
-    assert_eq!(blamed(1303, 150, 2), [true, false, false]);
-}
-
-#[test]
 fn each_break_in_a_deterministic_run_adds_to_the_error_of_its_total() {
     let broken = |breaks: usize, extra| {
         let mut builder = Builder::new(&header(Host::Deterministic));

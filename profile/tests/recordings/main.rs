@@ -1,9 +1,11 @@
 //! Recordings with known contents, through every view and into other people's tools.
 
+mod blaming;
 mod clocks;
 mod comparing;
 mod exports;
 mod format;
+mod gating;
 mod missed_ticks;
 mod needs_browser;
 mod reports;

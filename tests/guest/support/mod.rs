@@ -3,6 +3,7 @@
 pub mod cachegrind;
 pub mod callgrind;
 pub mod files;
+pub mod gate;
 mod load;
 pub mod nested;
 pub mod posing;

@@ -85,6 +85,7 @@ struct Reach {
     /// The new runs' costs, each times the function's distance from the leaf.
     moment: f64,
     is_own: bool,
+    has_name: bool,
 }
 
 /// By function.
@@ -98,6 +99,7 @@ fn reach(paths: &Paths<'_>, is_wanted: impl Fn(&Path<'_>) -> bool) -> Vec<Reach>
                 reach.costs[path.side] += path.cost;
                 reach.moment += path.cost * (distance * path.side) as f64;
                 reach.is_own |= step.is_own;
+                reach.has_name |= step.has_name;
             }
         }
     }
@@ -160,7 +162,7 @@ impl Inquiry<'_, '_> {
             && growth(costs) > self.z * self.paths.error(costs)
     }
 
-    /// Those that explain a growth of `amount` and do not hold everything, the deepest first.
+    /// Those that explain a growth of `amount`, have a name and do not hold everything, the deepest first.
     fn explaining(&self, reaches: &[Reach], amount: f64) -> Vec<FunctionId> {
         let holds_everything = |function: FunctionId| {
             let holds = |side: usize| {
@@ -170,7 +172,8 @@ impl Inquiry<'_, '_> {
                 || ROOTS.contains(&self.paths.functions[function].name.as_str())
         };
         let mut found: Vec<_> = (0..reaches.len())
-            .filter(|&it| growth(reaches[it].costs) >= amount * MOST && !holds_everything(it))
+            .filter(|&it| reaches[it].has_name && growth(reaches[it].costs) >= amount * MOST)
+            .filter(|&it| !holds_everything(it))
             .collect();
         let distance = |it: FunctionId| reaches[it].moment / reaches[it].costs[NEW];
         found.sort_by(|&a, &b| distance(a).total_cmp(&distance(b)));

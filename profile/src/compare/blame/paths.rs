@@ -38,6 +38,7 @@ pub(super) struct Step<'a> {
     /// It is in the program's own code, not in the kernel or a system library.
     pub is_own: bool,
     pub is_inlined: bool,
+    pub has_name: bool,
 }
 
 pub(super) struct Path<'a> {
@@ -182,6 +183,7 @@ fn steps<'a>(
             line,
             is_own,
             is_inlined: depth > 0,
+            has_name: recording.known_name(symbol).is_some(),
         })
     };
     let frames = recording.frames_of(stack);
