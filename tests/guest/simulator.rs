@@ -282,7 +282,7 @@ fn a_gate_on_estimated_cycles_repeats_and_sees_the_order_of_a_matrix() {
     let verdict = check(&columns).with_status(3).text();
     let blamed = verdict.lines().nth(1).unwrap();
     assert!(
-        blamed.ends_with(" in sum") && verdict.contains(GEOMETRY),
+        blamed.ends_with(" in sum at matrix.c:10") && verdict.contains(GEOMETRY),
         "{verdict}"
     );
 

@@ -1,4 +1,4 @@
-//! Compares two recordings, telling change from noise. `docs/reading.md` gives the rules.
+//! Compares two recordings, telling change from noise. `docs/comparing.md` gives the rules.
 
 pub(crate) mod blame;
 mod breaks;

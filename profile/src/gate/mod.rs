@@ -1,4 +1,4 @@
-//! `vmprof check`, and `diff --by region`: a verdict on each cost. `docs/reading.md` gives the rules.
+//! `vmprof check`, and `diff --by region`: a verdict on each cost. `docs/comparing.md` gives the rules.
 
 mod budget;
 mod error;

@@ -1,4 +1,4 @@
-//! Says which code a growth in cost comes from. `docs/reading.md` gives the rules.
+//! Says which code a growth in cost comes from. `docs/comparing.md` gives the rules.
 
 mod moves;
 mod paths;
@@ -40,7 +40,7 @@ pub(crate) struct Cause {
     pub in_callees: bool,
     /// Otherwise nothing is, and this is the likeliest.
     pub significant: bool,
-    /// The deepest that explains the change, and then the deepest of the program's own.
+    /// The deepest that explains the change, and for other code the deepest of the program's own.
     pub callers: Vec<Place>,
 }
 
@@ -86,6 +86,12 @@ struct Reach {
     moment: f64,
     is_own: bool,
     has_name: bool,
+}
+
+impl Reach {
+    fn distance(self) -> f64 {
+        self.moment / self.costs[NEW]
+    }
 }
 
 /// By function.
@@ -136,6 +142,7 @@ impl Inquiry<'_, '_> {
             let mut explaining = self.explaining(&reaches, rest).into_iter();
             let is_clear = |&it: &FunctionId| {
                 self.is_significant(reaches[it].costs)
+                    && !self.holds_everything(it)
                     && growth(own[it]) < growth(reaches[it].costs) * MOST
             };
             causes.extend(explaining.find(is_clear).map(|function| {
@@ -162,21 +169,22 @@ impl Inquiry<'_, '_> {
             && growth(costs) > self.z * self.paths.error(costs)
     }
 
-    /// Those that explain a growth of `amount`, have a name and do not hold everything, the deepest first.
+    fn holds_everything(&self, function: FunctionId) -> bool {
+        let costs = self.overall[function].costs;
+        [OLD, NEW]
+            .iter()
+            .all(|&side| costs[side] >= self.paths.totals[side] * EVERYTHING)
+    }
+
+    /// Those with a name that explain a growth of `amount`, the deepest first.
     fn explaining(&self, reaches: &[Reach], amount: f64) -> Vec<FunctionId> {
-        let holds_everything = |function: FunctionId| {
-            let holds = |side: usize| {
-                self.overall[function].costs[side] >= self.paths.totals[side] * EVERYTHING
-            };
-            holds(OLD) && holds(NEW)
-                || ROOTS.contains(&self.paths.functions[function].name.as_str())
-        };
+        let is_root = |it: FunctionId| ROOTS.contains(&self.paths.functions[it].name.as_str());
         let mut found: Vec<_> = (0..reaches.len())
-            .filter(|&it| reaches[it].has_name && growth(reaches[it].costs) >= amount * MOST)
-            .filter(|&it| !holds_everything(it))
+            .filter(|&it| {
+                reaches[it].has_name && growth(reaches[it].costs) >= amount * MOST && !is_root(it)
+            })
             .collect();
-        let distance = |it: FunctionId| reaches[it].moment / reaches[it].costs[NEW];
-        found.sort_by(|&a, &b| distance(a).total_cmp(&distance(b)));
+        found.sort_by(|&a, &b| reaches[a].distance().total_cmp(&reaches[b].distance()));
         found
     }
 
@@ -199,19 +207,24 @@ impl Inquiry<'_, '_> {
             self.paths.place(wanted, innermost)
         };
         let reaches = reach(self.paths, &is_its);
-        let distance = |it: FunctionId| reaches[it].moment / reaches[it].costs[NEW];
         let mut explaining = self.explaining(&reaches, growth(costs));
-        explaining.retain(|&it| distance(it) > distance(function));
-        let deepest = explaining.first().copied();
+        explaining.retain(|&it| reaches[it].distance() > reaches[function].distance());
+        let deepest = explaining
+            .iter()
+            .copied()
+            .find(|&it| !self.holds_everything(it));
+        // The line at which the program calls other code is worth knowing, whatever it holds.
         let of_program = (explaining.into_iter().find(|&it| reaches[it].is_own))
             .filter(|&it| Some(it) != deepest && !reaches[function].is_own);
+        let mut callers: Vec<_> = deepest.into_iter().chain(of_program).collect();
+        callers.sort_by(|&a, &b| reaches[a].distance().total_cmp(&reaches[b].distance()));
         Cause {
             place: place(function),
             change: growth(costs),
             error: Z_95 * self.paths.error(costs),
             in_callees,
             significant: self.is_significant(costs),
-            callers: deepest.into_iter().chain(of_program).map(place).collect(),
+            callers: callers.into_iter().map(place).collect(),
         }
     }
 }
