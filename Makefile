@@ -1,6 +1,7 @@
 # Each target first installs the Debian packages that it needs and this machine lacks.
 
 CARGO ?= cargo
+PYTEST := /usr/bin/python3 -m pytest -q -p no:cacheprovider
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 VMPROF := $(TARGET_DIR)/release/vmprof
 PACKAGES := $(wildcard tests/packages/*.txt)
@@ -33,11 +34,14 @@ test-quick:
 test:
 	scripts/install-packages $(PACKAGES)
 	$(CARGO) test --locked --workspace
+	$(PYTEST) marks/tests --ignore marks/tests/test_criterion.py
 
 test-full: test
 	scripts/install-packages $(FULL_PACKAGES)
 	$(CARGO) test --locked --workspace --test full -- --test-threads 1
 	$(CARGO) test --locked --workspace --test guest --test kernel_steps -- --ignored
+	$(CARGO) test --locked --manifest-path marks/Cargo.toml --no-default-features --features async
+	$(PYTEST) marks/tests/test_criterion.py
 
 bench:
 	scripts/install-packages $(FULL_PACKAGES)

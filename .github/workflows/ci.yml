@@ -33,3 +33,15 @@ jobs:
               sh -c 'seq 100 | xargs -I N ./gated >/dev/null'
           done
           target/release/vmprof check --baseline old.data --max-regression 25 new.data
+
+  action:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./
+        with:
+          run: cargo bench
+          working-directory: examples/criterion
+          max-regression: 5

@@ -3,6 +3,7 @@
 #[path = "../../tests/guest/support/mod.rs"]
 pub mod support;
 
+mod noise;
 mod simulator;
 mod timing;
 
@@ -15,7 +16,7 @@ use timing::{median, timed};
 
 type Section = (&'static str, fn(&Scratch));
 
-const SECTIONS: [Section; 9] = [
+const SECTIONS: [Section; 10] = [
     ("start", start_up),
     ("callgrind", beside_callgrind),
     ("agreement", simulator::agreement),
@@ -24,7 +25,8 @@ const SECTIONS: [Section; 9] = [
     ("slowdown", slowdown),
     ("size", recording_size),
     ("memory", memory),
-    ("noise", diff_noise),
+    ("noise", noise::false_alarms),
+    ("marks", noise::marks_and_draws),
 ];
 
 fn main() {
@@ -200,30 +202,5 @@ fn memory(scratch: &Scratch) {
     println!(
         "MB beside the guest's RAM, by minute: {}",
         megabytes.join(" ")
-    );
-}
-
-fn diff_noise(scratch: &Scratch) {
-    const PAIRS: usize = 20;
-    let record = |run: usize| {
-        scratch
-            .vmprof(&["record", "-o", &format!("{run}.data"), "./gated"])
-            .ok()
-    };
-    record(0);
-    let changed = (1..=PAIRS).filter(|&run| {
-        record(run);
-        let (old, new) = (format!("{}.data", run - 1), format!("{run}.data"));
-        let diff = scratch
-            .vmprof(&["diff", "--format", "json", &old, &new])
-            .ok()
-            .stdout;
-        serde_json::from_slice::<serde_json::Value>(&diff).unwrap()["changed"]
-            .as_bool()
-            .unwrap()
-    });
-    println!(
-        "diff called {} of {PAIRS} pairs of one workload changed",
-        changed.count()
     );
 }
