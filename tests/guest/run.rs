@@ -279,23 +279,27 @@ fn a_full_disk_ends_the_run_and_what_was_written_opens() {
 }
 
 /// Left to QEMU, the first of these kernels hangs and the second dies.
-#[test]
-fn a_kernel_survives_patching_code_that_another_vcpu_runs_and_kprobes_still_fire() {
+fn survives_patching(kernel: &[&str]) {
     let scratch = Scratch::new();
     std::fs::copy(workload("patching.sh"), scratch.path("script")).unwrap();
-    for kernel in [&["--kernel", "6.1"][..], &["--kernel", "6.12", "--kaslr"]] {
-        let machine = [
-            "run",
-            "--host",
-            "emulated",
-            "--clock",
-            "wall",
-            "--vcpus",
-            "2",
-            "--timeout",
-            "5m",
-        ];
-        let ran = scratch.vmprof(&[&machine, kernel, &["sh", "script", "100"]].concat());
-        assert_eq!(ran.ok().text(), "1\n3\n");
-    }
+    let machine = [
+        "run",
+        "--host=emulated",
+        "--clock=wall",
+        "--vcpus=2",
+        "--timeout=5m",
+    ];
+    let ran = scratch.vmprof(&[&machine, kernel, &["sh", "script", "100"]].concat());
+    assert_eq!(ran.ok().text(), "1\n3\n");
+}
+
+#[test]
+fn a_kernel_survives_patching_code_that_another_vcpu_runs_and_kprobes_still_fire() {
+    survives_patching(&["--kernel", "6.12", "--kaslr"]);
+}
+
+#[test]
+#[ignore = "one kernel for each case is enough for `make test`; `make test-full` runs this"]
+fn linux_6_1_survives_patching_too() {
+    survives_patching(&["--kernel", "6.1"]);
 }

@@ -114,8 +114,19 @@ impl<'a> Runs<'a> {
         names
     }
 
-    /// For one of [`Self::events`]. A suite may be several programs, each with some of the regions.
-    /// A region has gone if any seed of the new side lacks it.
+    /// A suite may be several programs, each with some of the regions. So this asks whether any seed of
+    /// the new side lacks it.
+    pub fn has_gone(&self, region: &str) -> bool {
+        let [old, new] = self.sides.each_ref().map(|runs| {
+            let having = runs.iter().filter(|run| run.regions.contains_key(region));
+            having
+                .map(|run| run.recording.seed)
+                .collect::<BTreeSet<_>>()
+        });
+        !old.is_empty() && (self.sides[1].iter()).any(|run| !new.contains(&run.recording.seed))
+    }
+
+    /// For one of [`Self::events`]. The new side is empty for a region that has gone.
     pub fn measure(
         &self,
         region: Option<&str>,
@@ -159,8 +170,7 @@ impl<'a> Runs<'a> {
         if kinds.len() > 1 {
             return Err(region().map_or(CompareError::Iterations.into(), GateError::Iterations));
         }
-        let has_seed = |seed| sides[1].iter().any(|it| it.recording.seed == seed);
-        if !sides[0].is_empty() && !self.sides[1].iter().all(|it| has_seed(it.recording.seed)) {
+        if region().is_some_and(|it| self.has_gone(&it)) {
             sides[1].clear();
         }
         Side::make_alike(sides.iter_mut().flatten());

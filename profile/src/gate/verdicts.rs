@@ -47,7 +47,7 @@ pub struct Gate {
 
 impl Gate {
     /// `sides` are the old recordings and the new. Each region is judged alone if `by_region`, if
-    /// `options` name several, or if a limit is for some.
+    /// `options` name several or one that has gone, or if a limit is for some.
     pub fn check(
         sides: [&[Recording]; 2],
         options: &CompareOptions,
@@ -63,8 +63,9 @@ impl Gate {
         }
         require_events(&runs, rules)?;
         let regions = runs.regions();
+        let needs_rows = regions.len() > 1 || regions.iter().any(|it| runs.has_gone(it));
         let by_region = by_region
-            || !options.regions.is_empty() && regions.len() > 1
+            || !options.regions.is_empty() && needs_rows
             || rules.limits.iter().any(|it| it.region.is_some());
         let limit = |region: Option<&str>, event: usize| {
             let name = runs.events[event];

@@ -317,7 +317,7 @@ fn only_the_wall_clock_drifts() {
         &text(&counted),
         &[
             "Total: 5.00 G → 6.00 G instructions, +20.00% ± 4.11%",
-            "The total and 2 functions changed.",
+            "The total and 1 function changed.",
             "+1.00 G  ±206 M",
         ],
     );

@@ -133,6 +133,14 @@ fn a_region_that_has_gone_is_an_error_unless_allowed_and_a_new_one_is_listed() {
     let refused = gate(&old, &new, &rules).unwrap();
     assert_eq!(verdicts(&refused), ["kept pass", "added new", "old/a gone"]);
     assert_eq!(refused.judgement(), Judgement::Error);
+    let named = CompareOptions {
+        regions: vec!["old".into()],
+        ..Default::default()
+    };
+    assert_eq!(
+        verdicts(&Gate::check([&old, &new], &named, false, &rules).unwrap()),
+        ["old/a gone"]
+    );
     rules.may_go.push("old/*".into());
     assert_eq!(
         gate(&old, &new, &rules).unwrap().judgement(),

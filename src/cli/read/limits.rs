@@ -25,8 +25,8 @@ pub struct LimitArgs {
     /// A TOML file of limits, which the flags add to
     #[arg(long = "limits", value_name = "FILE")]
     pub file: Option<PathBuf>,
-    /// Let these regions be gone from the new recording, or with no name any; repeatable
-    #[arg(long, value_name = "REGION", num_args = 0..=1, require_equals = true, default_missing_value = "*")]
+    /// Let these regions be gone from the new recording, or with no name any
+    #[arg(long, value_name = "REGION", num_args = 0..=1, require_equals = true, value_delimiter = ',', default_missing_value = "*")]
     allow_missing: Vec<String>,
     /// The most that a function and its callees may take of the total; repeatable
     #[arg(long, value_name = "SYMBOL=PERCENT", value_parser = budget)]

@@ -8,7 +8,7 @@ use profile::{ExactCount, Mark, MarkKind, Recorder, Scope, TaskId, UnpairedMarks
 use protocol::ThreadWork;
 
 /// The guest chooses them. The regions of any more are estimated from samples.
-const MAX_SCOPES: usize = 1 << 18;
+const MAX_SCOPES: usize = 1 << 16;
 
 struct Moment {
     time_ns: u64,
