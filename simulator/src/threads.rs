@@ -110,7 +110,12 @@ impl Threads {
                 thread.is_excused = false;
                 seat.displaced = std::mem::replace(&mut seat.thread, to);
             }
-            Step::Birth => *thread = Thread::default(),
+            Step::Birth => {
+                *thread = Thread {
+                    row: thread.row,
+                    ..Thread::default()
+                }
+            }
         }
     }
 
