@@ -30,7 +30,10 @@ fn words(text: &str) -> Vec<&str> {
 fn c_rust_and_python_count_as_under_cachegrind() {
     let scratch = Scratch::new();
     cachegrind::compile_programs(&scratch);
+    // With Python's own allocator, the size of the environment moves this count by 1.2%.
     let python = [
+        "env",
+        "PYTHONMALLOC=malloc",
         "python3",
         "-S",
         "-c",

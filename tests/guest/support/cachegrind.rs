@@ -32,7 +32,7 @@ pub const MEASURES: [(&str, &str, &str); 8] = [
 pub fn simulate(scratch: &Scratch, tool: &str, command: &[&str]) -> HashMap<String, f64> {
     let options = format!(
         "--tool={tool} --{tool}-out-file=totals.out --cache-sim=yes --branch-sim=yes \
-         --I1=32768,8,64 --D1=32768,8,64 --LL=8388608,16,64"
+         --trace-children=yes --I1=32768,8,64 --D1=32768,8,64 --LL=8388608,16,64"
     );
     let mut valgrind = scratch.command("valgrind");
     valgrind
