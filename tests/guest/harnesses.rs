@@ -34,6 +34,7 @@ impl Suite {
             "{row}"
         );
         let blame = &row["blame"][0];
+        assert!(!row["blame"].to_string().contains("closure"), "{row}");
         assert!(
             blame["symbol"] == self.culprit && blame["significant"] == true,
             "{row}"

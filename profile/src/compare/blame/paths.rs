@@ -20,6 +20,8 @@ const SYSTEM_FOLDERS: [&str; 6] = [
     "/rustc/",
 ];
 const CRATES_FOLDER: &str = "/registry/src/";
+/// Parts of the names that Rust and C++ give them.
+const CLOSURES: [&str; 3] = ["{closure", "{lambda", "operator()"];
 
 pub(super) const OLD: usize = 0;
 pub(super) const NEW: usize = 1;
@@ -163,30 +165,38 @@ pub(super) fn heaviest<K: Ord>(costs: impl Iterator<Item = (K, f64)>) -> Option<
     most.map(|(key, _)| key)
 }
 
-/// What a function has inlined from the system's headers and libraries counts as its own.
+fn is_own(recording: &Recording, call: &Call) -> bool {
+    let is_systems = |path: &str| {
+        SYSTEM_FOLDERS.iter().any(|it| path.starts_with(it)) || path.contains(CRATES_FOLDER)
+    };
+    let symbol = recording.symbol(call.symbol);
+    !symbol.kernel
+        && !is_systems(recording.text(symbol.module))
+        && (call.line).is_none_or(|line| !is_systems(recording.text(line.file)))
+}
+
+/// What a function has inlined of the system's code, or of its own closures, counts as its own.
 fn steps<'a>(
     recording: &'a Recording,
     stack: u32,
     identify: &mut impl FnMut(u32) -> FunctionId,
 ) -> Vec<Step<'a>> {
-    let is_systems = |path: &str| {
-        SYSTEM_FOLDERS.iter().any(|it| path.starts_with(it)) || path.contains(CRATES_FOLDER)
-    };
-    let describe = |(depth, call): (usize, &Call)| {
-        let symbol = recording.symbol(call.symbol);
-        let line = call.line.map(|it| (recording.text(it.file), it.line));
-        let is_own = !symbol.kernel
-            && !is_systems(recording.text(symbol.module))
-            && line.is_none_or(|(file, _)| !is_systems(file));
-        (is_own || depth == 0).then(|| Step {
+    let describe = |(outer, call): (&[Call], &Call)| {
+        let name = recording.known_name(recording.symbol(call.symbol));
+        let (is_inlined, is_programs) = (!outer.is_empty(), is_own(recording, call));
+        let is_enclosed = name.is_some_and(|name| CLOSURES.iter().any(|it| name.contains(it)))
+            && outer.iter().any(|it| is_own(recording, it));
+        (!is_inlined || is_programs && !is_enclosed).then(|| Step {
             function: identify(call.symbol),
-            line,
-            is_own,
-            is_inlined: depth > 0,
-            has_name: recording.known_name(symbol).is_some(),
+            line: call.line.map(|it| (recording.text(it.file), it.line)),
+            is_own: is_programs,
+            is_inlined,
+            has_name: name.is_some(),
         })
     };
-    let frames = recording.frames_of(stack);
-    let calls = frames.flat_map(|frame| recording.calls_at(frame).iter().enumerate().rev());
+    let calls = recording.frames_of(stack).flat_map(|frame| {
+        let calls = recording.calls_at(frame);
+        (0..calls.len()).rev().map(|at| (&calls[..at], &calls[at]))
+    });
     calls.filter_map(describe).take(MAX_CALLS).collect()
 }
