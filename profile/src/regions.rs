@@ -8,7 +8,6 @@ use crate::format::facts::MarkKind;
 use crate::read::{Mark, Recording, Sample};
 
 /// All that lies between the `begin` and `end` marks of one name.
-#[derive(Default)]
 pub(crate) struct Region {
     /// Each scope's are in order and apart. One that never ended lasts forever.
     pub spans: BTreeMap<Scope, Vec<Range<u64>>>,
@@ -25,7 +24,7 @@ impl Region {
         self.spans.values().flatten()
     }
 
-    pub fn start_ns(&self) -> u64 {
+    fn start_ns(&self) -> u64 {
         self.all_spans().map(|it| it.start).min().unwrap_or(0)
     }
 
@@ -68,6 +67,18 @@ impl Region {
             true
         });
     }
+}
+
+/// By when each first began, and an outer one before those in it.
+pub(crate) fn in_order<'r, 'a>(
+    regions: &'r BTreeMap<&'a str, Region>,
+) -> Vec<(&'a str, &'r Region)> {
+    let mut ordered: Vec<_> = regions
+        .iter()
+        .map(|(&name, region)| (name, region))
+        .collect();
+    ordered.sort_by_cached_key(|(_, region)| (region.start_ns(), region.depth));
+    ordered
 }
 
 pub(crate) fn regions(recording: &Recording) -> BTreeMap<&str, Region> {

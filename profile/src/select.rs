@@ -42,7 +42,7 @@ pub struct Unmatched {
 }
 
 /// A whole name beats a part, so that `load` need not select `preload` too.
-pub(crate) fn whole_or_part<'a>(
+fn whole_or_part<'a>(
     wanted: &'a str,
     mut names: impl Iterator<Item = &'a str>,
 ) -> impl Fn(&str) -> bool + 'a {
@@ -54,6 +54,18 @@ pub(crate) fn whole_or_part<'a>(
             name.contains(wanted)
         }
     }
+}
+
+/// Whether any of `wanted` chooses a name, as [`whole_or_part`] would among `names`.
+pub(crate) fn any_of<'a>(
+    wanted: &'a [String],
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> impl Fn(&str) -> bool {
+    let tests: Vec<_> = wanted
+        .iter()
+        .map(|it| whole_or_part(it, names.clone()))
+        .collect();
+    move |name| tests.iter().any(|test| test(name))
 }
 
 /// One value of a selector, reduced to a quick test.

@@ -155,7 +155,7 @@ impl<'a> Comparison<'a> {
         let mut sides = [old, new];
         let events = sides.each_ref().map(|side| (side.recording, side.event));
         comparable::require_comparable(events, &options.allow_different)?;
-        if sides[0].iterations.is_some() != sides[1].iterations.is_some() {
+        if !Side::agree_on_iterations(sides.iter()) {
             return Err(CompareError::Iterations);
         }
         Side::make_alike(&mut sides);

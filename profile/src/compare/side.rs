@@ -7,7 +7,7 @@ use crate::format::counts::ExactCount;
 use crate::format::facts::{Event, Host, Mode, Unit};
 use crate::read::{Recording, Sample};
 use crate::regions::{Region, regions};
-use crate::select::whole_or_part;
+use crate::select::any_of;
 use crate::text::percent;
 
 /// Standard errors in a two-sided 95% interval.
@@ -19,7 +19,6 @@ pub(crate) fn z_for(tests: usize) -> f64 {
     (2.0 * (tests.max(1) as f64 / 0.05).ln()).sqrt()
 }
 
-#[derive(Clone)]
 pub(crate) struct Side<'a> {
     pub recording: &'a Recording,
     pub event: u16,
@@ -57,11 +56,9 @@ impl<'a> Side<'a> {
     /// All of a recording whose samples were selected by `wanted_regions`, if there are any.
     pub fn of_selection(recording: &'a Recording, event: u16, wanted_regions: &[String]) -> Self {
         let regions = regions(recording);
-        let tests: Vec<_> = (wanted_regions.iter())
-            .map(|name| whole_or_part(name, regions.keys().copied()))
-            .collect();
+        let is_wanted = any_of(wanted_regions, regions.keys().copied());
         let chosen: Vec<_> = (regions.iter())
-            .filter_map(|(name, region)| tests.iter().any(|test| test(name)).then_some(region))
+            .filter_map(|(name, region)| is_wanted(name).then_some(region))
             .collect();
         let iterations = (chosen.iter()).try_fold(0u64, |sum, it| sum.checked_add(it.iterations?));
         // Several may overlap.
@@ -107,6 +104,15 @@ impl<'a> Side<'a> {
             side.break_variance = breaks::variance(side.samples());
         }
         side
+    }
+
+    /// Whether all have iterations, or none has.
+    pub fn agree_on_iterations<'s>(sides: impl Iterator<Item = &'s Self> + Clone) -> bool
+    where
+        'a: 's,
+    {
+        let mut are_counted = sides.map(|side| side.iterations.is_some());
+        are_counted.clone().all(|it| it) || !are_counted.any(|it| it)
     }
 
     /// A count and an estimate differ by more than chance, so each is compared only with its like.

@@ -7,8 +7,8 @@ use crate::compare::comparable::require_comparable;
 use crate::compare::side::Side;
 use crate::compare::{CompareError, CompareOptions};
 use crate::read::Recording;
-use crate::regions::{Region, regions};
-use crate::select::whole_or_part;
+use crate::regions::{Region, in_order, regions};
+use crate::select::any_of;
 
 pub(super) const SIDES: [&str; 2] = ["baseline", "new"];
 
@@ -95,22 +95,14 @@ impl<'a> Runs<'a> {
 
     /// Those that were asked for, or else all, in the order in which they first began.
     pub fn regions(&self) -> Vec<&'a str> {
-        let runs = || self.sides.iter().rev().flatten();
-        let tests: Vec<_> = (self.options.regions.iter())
-            .map(|it| whole_or_part(it, runs().flat_map(|run| run.regions.keys().copied())))
+        let (wanted, runs) = (&self.options.regions, self.sides.iter().rev().flatten());
+        let ordered = runs.flat_map(|run| in_order(&run.regions));
+        let mut seen = BTreeSet::new();
+        let mut names: Vec<_> = (ordered.map(|(name, _)| name))
+            .filter(|it| seen.insert(*it))
             .collect();
-        let (mut names, mut seen) = (Vec::new(), BTreeSet::new());
-        for run in runs() {
-            let mut regions: Vec<_> = run.regions.iter().collect();
-            regions.sort_by_cached_key(|(_, region)| (region.start_ns(), region.depth));
-            names.extend(
-                regions
-                    .into_iter()
-                    .map(|(&name, _)| name)
-                    .filter(|it| seen.insert(*it)),
-            );
-        }
-        names.retain(|name| tests.is_empty() || tests.iter().any(|test| test(name)));
+        let is_wanted = any_of(wanted, seen.iter().copied());
+        names.retain(|name| wanted.is_empty() || is_wanted(name));
         names
     }
 
@@ -162,12 +154,7 @@ impl<'a> Runs<'a> {
                 });
             }
         }
-        let kinds: BTreeSet<_> = sides
-            .iter()
-            .flatten()
-            .map(|it| it.iterations.is_some())
-            .collect();
-        if kinds.len() > 1 {
+        if !Side::agree_on_iterations(sides.iter().flatten()) {
             return Err(region().map_or(CompareError::Iterations.into(), GateError::Iterations));
         }
         if region().is_some_and(|it| self.has_gone(&it)) {

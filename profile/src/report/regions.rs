@@ -9,8 +9,8 @@ use crate::compare::side::Side;
 use crate::format::facts::{Clock, Host, Unit};
 use crate::notes::Notes;
 use crate::read::Recording;
-use crate::regions::regions;
-use crate::select::whole_or_part;
+use crate::regions::{in_order, regions};
+use crate::select::any_of;
 use crate::table::{Cell, Column, Paint, Style, Table};
 use crate::text::{counted, grouped, percent, precise};
 
@@ -53,14 +53,8 @@ impl<'a> RegionReport<'a> {
     /// Of the regions that `wanted` names, as [`crate::Selectors::regions`] does, or else of all.
     pub fn new(recording: &'a Recording, wanted: &[String]) -> Self {
         let all = regions(recording);
-        let tests: Vec<_> = wanted
-            .iter()
-            .map(|it| whole_or_part(it, all.keys().copied()))
-            .collect();
-        let mut regions: Vec<_> = (all.iter())
-            .filter(|(name, _)| tests.is_empty() || tests.iter().any(|test| test(name)))
-            .collect();
-        regions.sort_by_cached_key(|(_, region)| (region.start_ns(), region.depth));
+        let (mut regions, is_wanted) = (in_order(&all), any_of(wanted, all.keys().copied()));
+        regions.retain(|(name, _)| wanted.is_empty() || is_wanted(name));
         let events = recording.measured_events();
         let rows_of = |&event: &u16| EventRows {
             event: &recording.event(event).name,
