@@ -85,8 +85,8 @@ impl Gate {
     }
 
     fn write_table(&self, rows: &[&Row], out: &mut impl Write) -> io::Result<()> {
-        let figures = if self.verdict.is_some() { 4 } else { 3 };
-        let titles = ["Old", "New", "Change", "Limit"][..figures].join(" | ");
+        let titles = self.figure_titles();
+        let (figures, titles) = (titles.len(), titles.join(" | "));
         writeln!(out, "| Verdict | Benchmark | Event | {titles} |")?;
         writeln!(out, "|---|---|---|{}", "--:|".repeat(figures))?;
         let line = |row: &&Row| {

@@ -49,13 +49,9 @@ impl Gate {
     }
 
     fn write_regions(&self, out: &mut impl Write, style: Style) -> io::Result<()> {
-        let figures = if self.verdict.is_some() { 4 } else { 3 };
+        let titles = self.figure_titles();
         let mut columns = vec![("Verdict", Column::Word)];
-        columns.extend(
-            ["Old", "New", "Change", "Limit"][..figures]
-                .iter()
-                .map(|&it| (it, Column::Number)),
-        );
+        columns.extend(titles.iter().map(|&it| (it, Column::Number)));
         columns.extend([
             ("Event", Column::Text { weight: 1 }),
             ("Region", Column::Text { weight: 2 }),
@@ -63,7 +59,7 @@ impl Gate {
         let (mut table, rows) = (Table::new(&columns), self.sorted_rows());
         for row in &rows {
             let mut cells = vec![Cell::new(row.verdict.word(), row.verdict.paint())];
-            cells.extend(row.figures().iter().take(figures).map(Cell::plain));
+            cells.extend(row.figures().iter().take(titles.len()).map(Cell::plain));
             cells.extend(
                 [&row.label()]
                     .into_iter()

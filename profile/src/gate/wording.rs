@@ -69,6 +69,14 @@ impl Gate {
         self.rows.iter().any(|row| row.event != self.rows[0].event)
     }
 
+    /// Of [`Row::figures`]. A comparison has no limits.
+    pub(super) fn figure_titles(&self) -> &'static [&'static str] {
+        match self.verdict {
+            Some(_) => &["Old", "New", "Change", "Limit"],
+            None => &["Old", "New", "Change"],
+        }
+    }
+
     /// `FAIL: 1 region over the limit, 9 within the limit`.
     pub(super) fn headline(&self) -> String {
         let mut worst = BTreeMap::<_, Verdict>::new();
