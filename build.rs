@@ -7,7 +7,7 @@ use std::process::Command;
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 const STATIC: [&str; 2] = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
-const SOURCES: [&str; 11] = [
+const SOURCES: [&str; 12] = [
     "agent",
     "emulated-host/init",
     "engine",
@@ -15,6 +15,7 @@ const SOURCES: [&str; 11] = [
     "logs",
     "pmu",
     "protocol",
+    "runtimes",
     "sampler",
     "simulator",
     "simulator/plugin",

@@ -12,6 +12,7 @@ use guest_walker::{
 };
 use object::{Object, ObjectSection, ObjectSegment};
 use walker_harness::allocations;
+use walker_harness::host_process::HostProcess;
 use walker_harness::qemu::{Guest, kernel};
 use walker_harness::register::Register;
 use walker_harness::traced::Traced;
@@ -116,7 +117,7 @@ impl Stack {
 }
 
 /// A stopped process with a copy of one of its earlier stacks.
-struct Replayed<'a>(&'a mut Traced, &'a Stack);
+struct Replayed<'a>(&'a mut HostProcess, &'a Stack);
 
 impl Process for Replayed<'_> {
     #[inline]
@@ -142,19 +143,26 @@ fn beside_framehop() {
     let stacks: Vec<Stack> = (0..40)
         .map(|_| {
             python.run_until_signal().unwrap();
-            python.read_mappings();
+            python.process.read_mappings();
             let registers = python.registers();
-            let size = python.mapping(VirtAddr(registers.rsp)).unwrap().end.0 - registers.rsp;
+            let size = python
+                .process
+                .mapping(VirtAddr(registers.rsp))
+                .unwrap()
+                .end
+                .0
+                - registers.rsp;
             let mut bytes = vec![0; usize::try_from(size).unwrap()];
             python
+                .process
                 .read_code(VirtAddr(registers.rsp), &mut bytes)
                 .unwrap();
             Stack { registers, bytes }
         })
         .collect();
-    python.mappings.retain(|mapping| mapping.executable);
+    python.process.mappings.retain(|mapping| mapping.executable);
 
-    let (peer, mut cache) = (framehop_for(&python), CacheX86_64::new());
+    let (peer, mut cache) = (framehop_for(&python.process), CacheX86_64::new());
     let mut by_framehop = |stack: &Stack, addresses: &mut Vec<u64>| {
         let Registers { rip, rsp, rbp, .. } = stack.registers;
         let mut read = |at| stack.read(at).ok_or(());
@@ -173,7 +181,7 @@ fn beside_framehop() {
     let mut by_walker = |stack: &Stack, frames: &mut Vec<_>| {
         frames.clear();
         unwinder.unwind(
-            &mut Replayed(&mut python, stack),
+            &mut Replayed(&mut python.process, stack),
             &stack.registers,
             1024,
             frames,
@@ -209,7 +217,7 @@ fn beside_framehop() {
     );
 }
 
-fn framehop_for(process: &Traced) -> UnwinderX86_64<Vec<u8>> {
+fn framehop_for(process: &HostProcess) -> UnwinderX86_64<Vec<u8>> {
     let mut unwinder = UnwinderX86_64::new();
     for (path, table) in process
         .files

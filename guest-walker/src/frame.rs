@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// Names a piece of code: a file, the vDSO, a kernel module or a BPF program.
 ///
 /// The caller of a walk chooses these, through [`Modules`](crate::Modules), from
 /// [`ModuleId::FIRST_FREE`] up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ModuleId(pub u32);
 
 impl ModuleId {
@@ -49,7 +51,7 @@ impl Frame {
 }
 
 /// Why a walk stopped. Whatever the reason, the frames before it stand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum End {
     /// The outermost frame that was asked for was reached.
     Complete,

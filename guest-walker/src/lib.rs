@@ -11,6 +11,7 @@
 
 mod flat;
 mod frame;
+mod guide;
 mod image;
 mod linux;
 mod memory;
@@ -24,6 +25,7 @@ mod walker;
 
 pub use flat::{DamagedTable, TABLE_FORMAT};
 pub use frame::{End, Frame, ModuleId};
+pub use guide::{Guide, GuidedFrame, Interest, Place, Step};
 pub use image::{
     ImageError, Int3Handler, KernelSymbols, KernelTables, Missing, RdpmcUnknown,
     module_member_offsets,
@@ -34,5 +36,5 @@ pub use modules::{FileKey, Modules, NewCode, PageSource, Symbol};
 pub use process::{Mapping, Process};
 pub use registers::Registers;
 pub use table::{TableError, UnwindTable};
-pub use unwind::UserUnwinder;
+pub use unwind::{Frameless, UserUnwinder, frameless_at};
 pub use walker::{Options, Walker};

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// The size of the smallest x86 page.
 pub const PAGE_SIZE: usize = 4096;
 pub(crate) const PAGE_MASK: u64 = PAGE_SIZE as u64 - 1;
@@ -11,7 +13,7 @@ pub(crate) const PAGE_MASK: u64 = PAGE_SIZE as u64 - 1;
 pub struct PhysAddr(pub u64);
 
 /// A guest-virtual address. Arithmetic wraps, since its operands come from the guest.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct VirtAddr(pub u64);
 
 impl PhysAddr {

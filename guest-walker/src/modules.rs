@@ -13,6 +13,12 @@ pub trait Modules {
     /// Each walker remembers the answer in a bounded cache of its own, so the same code can be
     /// asked about again, and should then get the same id.
     fn identify(&mut self, code: NewCode<'_>) -> (ModuleId, Option<Arc<UnwindTable>>);
+
+    /// Fills `into` from a file that the guest has mapped over virtio-fs, but has not read there. The
+    /// range is within one page.
+    fn read_shared(&self, _file: FileKey, _offset: u64, _into: &mut [u8]) -> Option<()> {
+        None
+    }
 }
 
 /// Code that a stack passes through. Everything in it comes from the guest, and is untrusted.
@@ -50,6 +56,16 @@ pub struct FileKey {
     pub(crate) changed_seconds: u64,
     pub(crate) changed_nanoseconds: u32,
     pub(crate) generation: u32,
+}
+
+impl FileKey {
+    pub fn inode(&self) -> u64 {
+        self.inode
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
 }
 
 /// A file's pages in the guest's page cache.

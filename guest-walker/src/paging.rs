@@ -1,6 +1,8 @@
 //! x86-64 page tables, with four or five levels.
 
-use crate::memory::PAGE_MASK;
+use std::cell::Cell;
+
+use crate::memory::{PAGE_MASK, index};
 use crate::{PAGE_SIZE, PhysAddr, PhysicalMemory, VirtAddr};
 
 const PRESENT: u64 = 1;
@@ -27,32 +29,89 @@ impl PageTables {
         memory: &M,
         at: VirtAddr,
     ) -> Option<PhysAddr> {
+        through_directory(memory, self.directory_entry(memory, at)?, at)
+    }
+
+    /// What maps the 2 MiB around `at`: a table, or a large page, which may be part of a huge one.
+    #[inline]
+    fn directory_entry<M: PhysicalMemory + ?Sized>(self, memory: &M, at: VirtAddr) -> Option<u64> {
         let unused_bits = if self.five_levels { 7 } else { 16 };
         if (at.0.cast_signed() << unused_bits >> unused_bits).cast_unsigned() != at.0 {
             return None;
         }
-        let entry = |table: u64, shift: u32| {
-            let entry = memory.read_u64(PhysAddr((table & FRAME) + (at.0 >> shift & 511) * 8))?;
-            (entry & PRESENT != 0).then_some(entry)
-        };
-        let page = |entry: u64, shift: u32| {
-            let within = (1 << shift) - 1;
-            Some(PhysAddr(entry & FRAME & !within | at.0 & within))
-        };
         let pml4 = if self.five_levels {
-            entry(self.root.0, 48)?
+            entry(memory, self.root.0, at, 48)?
         } else {
             self.root.0
         };
-        let pdpte = entry(entry(pml4, 39)?, 30)?;
+        let pdpte = entry(memory, entry(memory, pml4, at, 39)?, at, 30)?;
         if pdpte & LARGE_PAGE != 0 {
-            return page(pdpte, 30);
+            return Some(in_page(pdpte, at, 30).0 & FRAME | LARGE_PAGE | PRESENT);
         }
-        let pde = entry(pdpte, 21)?;
-        if pde & LARGE_PAGE != 0 {
-            return page(pde, 21);
+        entry(memory, pdpte, at, 21)
+    }
+}
+
+#[inline]
+fn entry<M: PhysicalMemory + ?Sized>(
+    memory: &M,
+    table: u64,
+    at: VirtAddr,
+    shift: u32,
+) -> Option<u64> {
+    let entry = memory.read_u64(PhysAddr((table & FRAME) + (at.0 >> shift & 511) * 8))?;
+    (entry & PRESENT != 0).then_some(entry)
+}
+
+#[inline]
+fn in_page(entry: u64, at: VirtAddr, shift: u32) -> PhysAddr {
+    let within = (1 << shift) - 1;
+    PhysAddr(entry & FRAME & !within | at.0 & within)
+}
+
+#[inline]
+fn through_directory<M: PhysicalMemory + ?Sized>(
+    memory: &M,
+    pde: u64,
+    at: VirtAddr,
+) -> Option<PhysAddr> {
+    if pde & LARGE_PAGE != 0 {
+        return Some(in_page(pde, at, 21));
+    }
+    Some(in_page(entry(memory, pde, at, 12)?, at, 12))
+}
+
+/// The directory entries that were last used for user addresses, which spare reads all over a heap three
+/// of four levels. It lives no longer than one walk.
+#[derive(Default)]
+pub(crate) struct LastTables([Cell<(u64, u64)>; 16]);
+
+impl LastTables {
+    #[inline]
+    pub fn translate<M: PhysicalMemory + ?Sized>(
+        &self,
+        tables: PageTables,
+        memory: &M,
+        at: VirtAddr,
+    ) -> Option<PhysAddr> {
+        // One more, so that an empty slot matches nothing.
+        let region = (at.0 >> 21) + 1;
+        let slot = &self.0[index(region % 16)];
+        if slot.get().0 != region {
+            slot.set((region, Self::fetch(tables, memory, at)?));
         }
-        page(entry(pde, 12)?, 12)
+        through_directory(memory, slot.get().1, at)
+    }
+
+    #[inline(never)]
+    fn fetch<M: PhysicalMemory + ?Sized>(
+        tables: PageTables,
+        memory: &M,
+        at: VirtAddr,
+    ) -> Option<u64> {
+        tables
+            .directory_entry(memory, at)
+            .filter(|_| !at.is_kernel())
     }
 }
 

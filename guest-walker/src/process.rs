@@ -1,5 +1,7 @@
 //! A stopped process, as a walk of its stack sees it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Frame, ModuleId, UnwindTable, VirtAddr};
 
 /// A stopped process's memory. [`Walker`](crate::Walker) supplies a guest's itself.
@@ -15,10 +17,37 @@ pub trait Process {
 
     /// The table that a [`Mapping`] names.
     fn table(&self, number: u32) -> Option<&UnwindTable>;
+
+    /// Fills `into` from anywhere in the process. This and what follows serve a [`Guide`](crate::Guide).
+    fn read_data(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
+        self.read_code(at, into)
+    }
+
+    /// As [`read_data`](Self::read_data), for one word.
+    fn read_word(&self, at: VirtAddr) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read_data(at, &mut bytes)?;
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    /// The first mapping of a file's code that starts at or after `from`.
+    fn next_file_code(&mut self, _from: VirtAddr) -> Option<Mapping> {
+        None
+    }
+
+    /// The base of FS in the thread that is walked.
+    fn thread_pointer(&self) -> Option<VirtAddr> {
+        None
+    }
+
+    /// Differs between any two address spaces, even before and after an exec.
+    fn identity(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A range of a process's addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mapping {
     pub start: VirtAddr,
     pub end: VirtAddr,

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
+use crate::guide::Unguided;
 use crate::linux::{Cpu, Files, GuestProcess, KernelView, LoadedCode, TaskRef};
 use crate::memory::index;
 use crate::registers::Context;
 use crate::unwind::{Arrival, KernelRules, KernelWalk, SavedRegisters, UserEntry, code, push};
 use crate::{
-    End, Frame, GuestKernel, KernelFunction, Modules, PhysAddr, PhysicalMemory, Registers, Sleeper,
-    SystemCall, Task, UserUnwinder, VirtAddr,
+    End, Frame, GuestKernel, Guide, KernelFunction, Modules, PhysAddr, PhysicalMemory, Registers,
+    Sleeper, SystemCall, Task, UserUnwinder, VirtAddr,
 };
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
@@ -117,6 +118,19 @@ impl Walker {
         modules: &mut dyn Modules,
         frames: &mut Vec<Frame>,
     ) -> End {
+        self.walk_guided(memory, registers, options, modules, &mut Unguided, frames)
+    }
+
+    /// The same, with `guide` taking part in the user stack.
+    pub fn walk_guided<M: PhysicalMemory + ?Sized>(
+        &mut self,
+        memory: &M,
+        registers: &Registers,
+        options: Options,
+        modules: &mut dyn Modules,
+        guide: &mut impl Guide,
+        frames: &mut Vec<Frame>,
+    ) -> End {
         frames.clear();
         let in_user_mode = registers.in_user_mode();
         let leaf = Frame::unknown(VirtAddr(registers.rip), !in_user_mode);
@@ -133,15 +147,13 @@ impl Walker {
         let mut walk = Walk::start(&view, &mut self.caches, task, options, modules, frames);
         let context = Context::from(registers);
         if !in_user_mode {
-            return walk.kernel(context, Arrival::Interrupted, per_cpu);
+            return walk.kernel(context, Arrival::Interrupted, per_cpu, guide);
         }
         let end = match task.and_then(TaskRef::address_space) {
-            Some(mm) => walk.user(
-                mm,
-                &context,
-                Arrival::Interrupted,
-                registers.cs != USER32_CS,
-            ),
+            Some(mm) => {
+                let start = (&context, Arrival::Interrupted);
+                walk.user(mm, start, registers.cs != USER32_CS, guide)
+            }
             None => End::NoTaskInfo,
         };
         if frames.is_empty() && options.depth > 0 {
@@ -175,6 +187,19 @@ impl Walker {
         modules: &mut dyn Modules,
         frames: &mut Vec<Frame>,
     ) -> Option<End> {
+        self.walk_sleeping_guided(memory, sleeper, options, modules, &mut Unguided, frames)
+    }
+
+    /// The same, with `guide` taking part in the user stack.
+    pub fn walk_sleeping_guided<M: PhysicalMemory + ?Sized>(
+        &mut self,
+        memory: &M,
+        sleeper: &Sleeper,
+        options: Options,
+        modules: &mut dyn Modules,
+        guide: &mut impl Guide,
+        frames: &mut Vec<Frame>,
+    ) -> Option<End> {
         frames.clear();
         let view = self.kernel.booted_view(memory)?;
         let task =
@@ -188,7 +213,7 @@ impl Walker {
             modules,
             frames,
         )
-        .kernel(context, Arrival::Call, None);
+        .kernel(context, Arrival::Call, None, guide);
         fence(Ordering::Acquire);
         if !task.is_still(sleeper) {
             frames.clear();
@@ -276,7 +301,13 @@ impl<'a, M: PhysicalMemory + ?Sized> Walk<'a, M> {
         }
     }
 
-    fn kernel(&mut self, context: Context, arrival: Arrival, per_cpu: Option<u64>) -> End {
+    fn kernel(
+        &mut self,
+        context: Context,
+        arrival: Arrival,
+        per_cpu: Option<u64>,
+        guide: &mut impl Guide,
+    ) -> End {
         let (rules, loaded) = (&mut self.caches.kernel_rules, &mut self.caches.loaded);
         let mut walk = KernelWalk {
             view: self.view,
@@ -311,9 +342,12 @@ impl<'a, M: PhysicalMemory + ?Sized> Walk<'a, M> {
             return End::ContextSwitch;
         }
         match task.address_space() {
-            Some(mm) if !(task.is_in_execve() && self.has_new_program(mm, &saved)) => {
-                self.user(mm, &saved.context, saved.arrival, saved.is_64_bit())
-            }
+            Some(mm) if !(task.is_in_execve() && self.has_new_program(mm, &saved)) => self.user(
+                mm,
+                (&saved.context, saved.arrival),
+                saved.is_64_bit(),
+                guide,
+            ),
             _ => End::Complete,
         }
     }
@@ -321,15 +355,21 @@ impl<'a, M: PhysicalMemory + ?Sized> Walk<'a, M> {
     /// During an exec, the saved registers outlive the program that they belong to.
     fn has_new_program(&mut self, mm: VirtAddr, saved: &SavedRegisters) -> bool {
         let mut code = [0; 2];
-        let process = GuestProcess::new(self.view, mm, &mut self.caches.files, self.modules);
+        let process = GuestProcess::new(self.task, mm, &mut self.caches.files, self.modules);
         process
             .and_then(|process| process.read_resident(saved.context.ip().minus(2u32), &mut code));
         code != SYSCALL
     }
 
-    fn user(&mut self, mm: VirtAddr, context: &Context, arrival: Arrival, is_64_bit: bool) -> End {
+    fn user(
+        &mut self,
+        mm: VirtAddr,
+        start: (&Context, Arrival),
+        is_64_bit: bool,
+        guide: &mut impl Guide,
+    ) -> End {
         let Some(mut process) =
-            GuestProcess::new(self.view, mm, &mut self.caches.files, self.modules)
+            GuestProcess::new(self.task, mm, &mut self.caches.files, self.modules)
         else {
             return End::NoTaskInfo;
         };
@@ -341,7 +381,7 @@ impl<'a, M: PhysicalMemory + ?Sized> Walk<'a, M> {
         let end = self
             .caches
             .user
-            .unwind_from(&mut process, context, arrival, depth, self.frames);
+            .unwind_from(&mut process, start, guide, depth, self.frames);
         if is_64_bit { end } else { End::Not64Bit }
     }
 }

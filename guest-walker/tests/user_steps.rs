@@ -15,16 +15,16 @@ const AWKWARD: &str = r#""$WORKLOADS/awkward.c" "$WORKLOADS/awkward.S" -pthread 
 fn check_every_instruction(build: &str) {
     let folder = tempfile::tempdir().unwrap();
     walker_harness::shell(folder.path(), build);
-    let mut process = Traced::start(Command::new(folder.path().join("program")).env_clear());
+    let mut traced = Traced::start(Command::new(folder.path().join("program")).env_clear());
     let mut unwinder = UserUnwinder::default();
     let (mut callers, mut frames, mut faults) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut steps, top_of_stack) = (0, process.registers().rsp);
+    let (mut steps, top_of_stack) = (0, traced.registers().rsp);
     loop {
-        let registers = process.registers();
+        let registers = traced.registers();
         // musl's loader drops its frames, and then jumps to the program.
         let is_dropping = registers.rsp == top_of_stack && !std::mem::take(&mut callers).is_empty();
         frames.clear();
-        let end = unwinder.unwind(&mut process, &registers, 1024, &mut frames);
+        let end = unwinder.unwind(&mut traced.process, &registers, 1024, &mut frames);
         let found: Vec<u64> = frames.iter().map(|frame| frame.address).collect();
         let expected: Vec<u64> = callers
             .iter()
@@ -36,7 +36,7 @@ fn check_every_instruction(build: &str) {
             let show = |stack: &[u64]| {
                 stack
                     .iter()
-                    .map(|&at| process.describe(at))
+                    .map(|&at| traced.process.describe(at))
                     .collect::<Vec<_>>()
                     .join(" ")
             };
@@ -49,30 +49,36 @@ fn check_every_instruction(build: &str) {
         steps += 1;
 
         let mut code = [0; 15];
-        process
+        traced
+            .process
             .read_code(VirtAddr(registers.rip), &mut code)
             .unwrap();
         let instruction = walker_harness::decode(&code, registers.rip);
-        let Some(mut signal) = process.step(None) else {
+        let Some(mut signal) = traced.step(None) else {
             break;
         };
         // A signal that is pending stops the process before the instruction runs.
-        if signal == Signal::SIGCHLD && process.registers() == registers {
-            signal = process.step(None).unwrap();
+        if signal == Signal::SIGCHLD && traced.registers() == registers {
+            signal = traced.step(None).unwrap();
         }
         if signal != Signal::SIGTRAP {
-            callers.push(process.registers().rip);
-            assert_eq!(process.step(Some(signal)), Some(Signal::SIGTRAP));
-            callers.push(process.read_u64(VirtAddr(process.registers().rsp)).unwrap());
+            callers.push(traced.registers().rip);
+            assert_eq!(traced.step(Some(signal)), Some(Signal::SIGTRAP));
+            callers.push(
+                traced
+                    .process
+                    .read_u64(VirtAddr(traced.registers().rsp))
+                    .unwrap(),
+            );
             continue;
         }
         match instruction.mnemonic() {
             Mnemonic::Call => callers.push(instruction.next_ip()),
-            Mnemonic::Ret => assert_eq!(callers.pop(), Some(process.registers().rip)),
+            Mnemonic::Ret => assert_eq!(callers.pop(), Some(traced.registers().rip)),
             Mnemonic::Syscall if registers.rax == SYS_RT_SIGRETURN => {
-                assert_eq!(callers.pop(), Some(process.registers().rip));
+                assert_eq!(callers.pop(), Some(traced.registers().rip));
             }
-            Mnemonic::Syscall => process.read_mappings(),
+            Mnemonic::Syscall => traced.process.read_mappings(),
             _ => {}
         }
     }

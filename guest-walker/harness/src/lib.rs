@@ -1,6 +1,7 @@
 //! What the tests, benchmarks and fuzz targets share: compilers, a traced process and a guest under QEMU.
 
 pub mod allocations;
+pub mod host_process;
 pub mod hostile;
 pub mod moments;
 pub mod qemu;

@@ -85,6 +85,7 @@ pub(crate) struct TaskLayout {
     pub comm: u32,
     pub signal: u32,
     pub saved_sp: u32,
+    pub fs_base: u32,
     pub signal_thread_head: u32,
 }
 
@@ -120,6 +121,7 @@ impl TaskLayout {
             comm: btf.offset("task_struct.comm")?,
             signal: btf.offset("task_struct.signal")?,
             saved_sp: btf.offset("task_struct.thread.sp")?,
+            fs_base: btf.offset("task_struct.thread.fsbase")?,
             signal_thread_head: btf.offset("signal_struct.thread_head")?,
         })
     }
@@ -129,6 +131,7 @@ impl TaskLayout {
 pub(crate) struct MappingLayout {
     pub mm_tree_root: u32,
     pub mm_pgd: u32,
+    pub mm_id: u32,
     pub mm_vdso: u32,
     pub mm_vdso_image: u32,
     pub vdso_data: u32,
@@ -172,6 +175,7 @@ impl MappingLayout {
         Ok(Self {
             mm_tree_root: btf.offset("mm_struct.mm_mt.ma_root")?,
             mm_pgd: btf.offset("mm_struct.pgd")?,
+            mm_id: btf.offset("mm_struct.context.ctx_id")?,
             mm_vdso: btf.offset("mm_struct.context.vdso")?,
             mm_vdso_image: btf.offset("mm_struct.context.vdso_image")?,
             vdso_data: btf.offset("vdso_image.data")?,

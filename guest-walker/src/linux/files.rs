@@ -27,6 +27,23 @@ enum Key {
 /// A module, and the number of its table if it has one.
 pub(super) type Known = (ModuleId, Option<u32>);
 
+#[inline]
+pub(super) fn file_key<M: PhysicalMemory + ?Sized>(
+    view: &KernelView<M>,
+    layout: &MappingLayout,
+    file: VirtAddr,
+) -> Option<FileKey> {
+    let inode = view.pointer(file.plus(layout.file_inode))?;
+    Some(FileKey {
+        super_block: view.u64(inode.plus(layout.inode_super_block))?,
+        inode: view.u64(inode.plus(layout.inode_number))?,
+        size: view.u64(inode.plus(layout.inode_size))?,
+        changed_seconds: view.u64(inode.plus(layout.inode_changed_seconds))?,
+        changed_nanoseconds: view.u32(inode.plus(layout.inode_changed_nanoseconds))? & NANOSECONDS,
+        generation: view.u32(inode.plus(layout.inode_generation))?,
+    })
+}
+
 #[derive(Default)]
 pub(crate) struct Files {
     known: FxHashMap<Key, Known>,
@@ -58,16 +75,7 @@ impl Files {
         file: VirtAddr,
         modules: &mut dyn Modules,
     ) -> Option<Known> {
-        let inode = view.pointer(file.plus(layout.file_inode))?;
-        let key = FileKey {
-            super_block: view.u64(inode.plus(layout.inode_super_block))?,
-            inode: view.u64(inode.plus(layout.inode_number))?,
-            size: view.u64(inode.plus(layout.inode_size))?,
-            changed_seconds: view.u64(inode.plus(layout.inode_changed_seconds))?,
-            changed_nanoseconds: view.u32(inode.plus(layout.inode_changed_nanoseconds))?
-                & NANOSECONDS,
-            generation: view.u32(inode.plus(layout.inode_generation))?,
-        };
+        let key = file_key(view, layout, file)?;
         match self.known.get(&Key::File(key)) {
             Some(known) => Some(*known),
             None => self.meet_file(view, file, key, modules),

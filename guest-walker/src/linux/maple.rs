@@ -11,14 +11,17 @@ const LEAF: u64 = 1;
 const RANGE: u64 = 2;
 const ALLOCATION_RANGE: u64 = 3;
 
-/// The entry for `key`. Another vCPU may be changing the tree, so the caller must check it.
+/// The entry for `key`, if it has one, and the last key with the same. Another vCPU may be changing the
+/// tree, so the caller must check them.
+#[inline]
 pub(super) fn lookup<M: PhysicalMemory + ?Sized>(
     view: &KernelView<M>,
     layout: &MappingLayout,
     mm: VirtAddr,
     key: u64,
-) -> Option<VirtAddr> {
+) -> Option<(Option<VirtAddr>, u64)> {
     let mut entry = view.u64(mm.plus(layout.mm_tree_root))?;
+    let mut range_last = u64::MAX;
     for _ in 0..MAX_HEIGHT {
         let kind = entry >> 3 & 0xf;
         let shape = match kind {
@@ -32,7 +35,11 @@ pub(super) fn lookup<M: PhysicalMemory + ?Sized>(
         while pivot < shape.slots.into() {
             // A pivot is the last key of its slot. The slot that reaches the node's end has none.
             match view.memory.read_u64(node.plus(pivot))? {
-                last if last >= key || last == 0 && pivot != shape.pivots.into() => break,
+                last if last >= key => {
+                    range_last = last;
+                    break;
+                }
+                0 if pivot != shape.pivots.into() => break,
                 _ => pivot += 8,
             }
         }
@@ -40,7 +47,7 @@ pub(super) fn lookup<M: PhysicalMemory + ?Sized>(
             .memory
             .read_u64(node.plus(u64::from(shape.slots) + pivot - u64::from(shape.pivots)))?;
         if kind == LEAF {
-            return (entry != 0).then_some(VirtAddr(entry));
+            return Some(((entry != 0).then_some(VirtAddr(entry)), range_last));
         }
     }
     None

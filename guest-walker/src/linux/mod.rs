@@ -12,6 +12,7 @@ mod task;
 mod view;
 
 pub(crate) use files::Files;
+use files::file_key;
 pub use loaded_code::KernelFunction;
 pub(crate) use loaded_code::LoadedCode;
 pub(crate) use placement::Cpu;

@@ -3,7 +3,7 @@
 use super::{KernelView, TaskRef};
 use crate::image::layout::PathLayout;
 use crate::memory::index;
-use crate::{PhysicalMemory, VirtAddr};
+use crate::{FileKey, PhysicalMemory, VirtAddr};
 
 const PATH_MAX: usize = 4096;
 const NAME_MAX: u32 = 1024;
@@ -29,11 +29,19 @@ impl<'a, M: PhysicalMemory + ?Sized> Paths<'a, M> {
     }
 
     pub fn file_system(&self, super_block: VirtAddr) -> Option<String> {
-        let kind = self
-            .view
-            .pointer(super_block.plus(self.layout.super_block_type))?;
-        self.view
-            .string(self.view.pointer(kind.plus(self.layout.type_name))?, 32)
+        self.view.string(self.type_name(super_block)?, 32)
+    }
+
+    /// Whether the file is the host's. It allocates nothing.
+    pub fn is_shared(&self, file: FileKey) -> bool {
+        let name = self.type_name(VirtAddr(file.super_block));
+        name.and_then(|at| self.view.array(at)) == Some(*b"virtiofs\0")
+    }
+
+    fn type_name(&self, super_block: VirtAddr) -> Option<VirtAddr> {
+        let (view, layout) = (self.view, self.layout);
+        let kind = view.pointer(super_block.plus(layout.super_block_type))?;
+        view.pointer(kind.plus(layout.type_name))
     }
 
     /// The path from init's root or, for a file outside that, from the root of its own mounts.

@@ -6,32 +6,44 @@
 use std::cell::Cell;
 
 use super::page_cache::CachedFile;
-use super::{Files, KernelView, maple};
+use super::path::Paths;
+use super::{Files, KernelView, TaskRef, file_key, maple};
 use crate::image::layout::MappingLayout;
-use crate::paging::{LastPage, PageTables, read_by_page, word_fits_page};
+use crate::paging::{LastPage, LastTables, PageTables, left_in_page, read_by_page, word_fits_page};
 use crate::{
     Mapping, ModuleId, Modules, PAGE_SIZE, PhysAddr, PhysicalMemory, Process, UnwindTable, VirtAddr,
 };
 
 const VM_EXEC: u64 = 4;
+/// Twice what a process may have by default, since the gaps count too.
+const MAX_RANGES: usize = 1 << 17;
+
+/// A mapping that is not yet identified, and its `struct file` if it has one.
+struct Area {
+    mapping: Mapping,
+    file: Option<VirtAddr>,
+}
 
 pub(crate) struct GuestProcess<'a, M: ?Sized> {
     view: &'a KernelView<'a, M>,
+    task: TaskRef<'a, M>,
     layout: &'a MappingLayout,
     mm: VirtAddr,
     page_tables: PageTables,
     last_page: Cell<LastPage>,
+    last_tables: LastTables,
     files: &'a mut Files,
     modules: &'a mut dyn Modules,
 }
 
 impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
     pub fn new(
-        view: &'a KernelView<'a, M>,
+        task: Option<TaskRef<'a, M>>,
         mm: VirtAddr,
         files: &'a mut Files,
         modules: &'a mut dyn Modules,
     ) -> Option<Self> {
+        let (task, view) = (task?, task?.view);
         let layout = view.tables.facts.layouts.mapping.as_ref()?;
         let root = view.translate(view.pointer(mm.plus(layout.mm_pgd))?)?;
         let page_tables = PageTables {
@@ -40,10 +52,12 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
         };
         Some(Self {
             view,
+            task,
             layout,
             mm,
             page_tables,
             last_page: Cell::new(LastPage::NONE),
+            last_tables: LastTables::default(),
             files,
             modules,
         })
@@ -75,9 +89,37 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
         self.view.memory.read_u64(physical)
     }
 
-    /// The mapping around `at`, not yet identified, and its `struct file` if it has one.
-    fn area(&self, at: VirtAddr) -> Option<(Mapping, Option<VirtAddr>)> {
-        let vma = maple::lookup(self.view, self.layout, self.mm, at.0)?;
+    #[inline]
+    fn translate_data(&self, at: VirtAddr) -> Option<PhysAddr> {
+        (self.last_tables).translate(self.page_tables, self.view.memory, at)
+    }
+
+    /// Reads within one page that the process has not touched, from the file behind it.
+    #[cold]
+    fn read_untouched(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
+        let Area { mapping, file } = self.area(at)?;
+        let (view, file, offset) = (self.view, file?, mapping.offset_of(at));
+        CachedFile { view, file }.read(offset, into).or_else(|| {
+            let key = file_key(view, self.layout, file)?;
+            Paths::new(view)?.is_shared(key).then_some(())?;
+            self.modules.read_shared(key, offset, into)
+        })
+    }
+
+    #[inline(never)]
+    fn read_data_slowly(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
+        read_by_page(at, into, |at, part| match self.translate_data(at) {
+            Some(physical) => self.view.memory.read(physical, part),
+            None => self.read_untouched(at, part),
+        })
+    }
+
+    fn area(&self, at: VirtAddr) -> Option<Area> {
+        let (vma, _) = maple::lookup(self.view, self.layout, self.mm, at.0)?;
+        self.area_of(vma?).filter(|area| area.mapping.contains(at))
+    }
+
+    fn area_of(&self, vma: VirtAddr) -> Option<Area> {
         let member = |offset: u32| self.view.u64(vma.plus(offset));
         let mapping = Mapping {
             start: VirtAddr(member(self.layout.vma_start)?),
@@ -88,7 +130,7 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
             table: None,
         };
         let file = self.view.pointer(vma.plus(self.layout.vma_file));
-        mapping.contains(at).then_some((mapping, file))
+        Some(Area { mapping, file })
     }
 }
 
@@ -106,7 +148,7 @@ impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
     fn read_code(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
         read_by_page(at, into, |at, part| {
             self.read_resident(at, part).or_else(|| {
-                let (mapping, file) = self.area(at)?;
+                let Area { mapping, file } = self.area(at)?;
                 CachedFile {
                     view: self.view,
                     file: file?,
@@ -118,7 +160,7 @@ impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
 
     fn mapping(&mut self, at: VirtAddr) -> Option<Mapping> {
         let (view, layout) = (self.view, self.layout);
-        let (mut mapping, file) = self.area(at)?;
+        let Area { mut mapping, file } = self.area(at)?;
         if !mapping.executable {
             return Some(mapping);
         }
@@ -143,5 +185,48 @@ impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
 
     fn table(&self, number: u32) -> Option<&UnwindTable> {
         self.files.table(number)
+    }
+
+    fn read_data(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
+        match self.translate_data(at) {
+            Some(physical) if into.len() <= left_in_page(at) => {
+                self.view.memory.read(physical, into)
+            }
+            _ => self.read_data_slowly(at, into),
+        }
+    }
+
+    fn read_word(&self, at: VirtAddr) -> Option<u64> {
+        match self.translate_data(at) {
+            Some(physical) if word_fits_page(at) => self.view.memory.read_u64(physical),
+            _ => {
+                let mut bytes = [0; 8];
+                self.read_data_slowly(at, &mut bytes)?;
+                Some(u64::from_le_bytes(bytes))
+            }
+        }
+    }
+
+    fn next_file_code(&mut self, mut from: VirtAddr) -> Option<Mapping> {
+        for _ in 0..MAX_RANGES {
+            let (vma, last) = maple::lookup(self.view, self.layout, self.mm, from.0)?;
+            if let Some(Area { mapping, file }) = vma.and_then(|vma| self.area_of(vma))
+                && mapping.executable
+                && mapping.start >= from
+                && file.is_some()
+            {
+                return self.mapping(mapping.start);
+            }
+            from = VirtAddr(last.checked_add(1).filter(|&next| next > from.0)?);
+        }
+        None
+    }
+
+    fn thread_pointer(&self) -> Option<VirtAddr> {
+        self.task.pointer(self.task.layout.fs_base)
+    }
+
+    fn identity(&self) -> Option<u64> {
+        self.view.u64(self.mm.plus(self.layout.mm_id))
     }
 }

@@ -12,6 +12,7 @@ mod user;
 mod user_code;
 mod user_fallback;
 
+pub use code::{Frameless, frameless_at};
 pub(crate) use entry::{SavedRegisters, UserEntry};
 pub(crate) use kernel::{KernelRules, KernelWalk};
 pub(crate) use progress::{Arrival, push};

@@ -1,6 +1,6 @@
 //! How a walk came to a frame, and whether it is getting anywhere.
 
-use crate::{End, Frame, VirtAddr};
+use crate::{End, Frame, Place, VirtAddr};
 
 /// How control came to leave a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,14 @@ pub(crate) fn push(frames: &mut Vec<Frame>, depth: usize, frame: Frame) -> Resul
 pub(super) struct Position {
     pub(super) ip: VirtAddr,
     pub(super) sp: VirtAddr,
+}
+
+impl Position {
+    #[inline]
+    pub(super) fn place(self, index: usize) -> Place {
+        let Self { ip, sp } = self;
+        Place { index, ip, sp }
+    }
 }
 
 /// Notices a walk that goes round in a circle.

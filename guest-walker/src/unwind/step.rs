@@ -1,11 +1,11 @@
 //! Applies one rule: turns a user frame's registers into its caller's.
 
-use super::Position;
 use super::expression::evaluate;
+use super::{Arrival, Position};
 use crate::registers::Context;
 use crate::registers::number::{COUNT, RBP, RIP, RSP};
 use crate::table::rule::{CALLEE_SAVED, Cfa, Recovery, Standard};
-use crate::{End, Process, VirtAddr};
+use crate::{End, GuidedFrame, Place, Process, VirtAddr};
 
 /// A frame's registers. Few saved registers are ever needed, so they are read only then.
 ///
@@ -23,6 +23,30 @@ impl UserFrame {
         Self {
             context,
             saved_at: [0; 6],
+        }
+    }
+
+    pub fn with_only(ip: VirtAddr, sp: VirtAddr, bp: u64) -> Self {
+        let mut context = Context::default();
+        context.set(RIP, ip.0);
+        context.set(RSP, sp.0);
+        context.set(RBP, bp);
+        Self::new(context)
+    }
+
+    pub fn for_guide(&self, place: Place, arrival: Arrival, process: &impl Process) -> GuidedFrame {
+        let is_interrupted = arrival == Arrival::Interrupted;
+        let has_all = is_interrupted && self.context.known == Context::ALL;
+        GuidedFrame {
+            place,
+            is_interrupted,
+            saved: CALLEE_SAVED.map(|number| self.register(number, process).ok()),
+            registers: self
+                .context
+                .values
+                .first_chunk()
+                .copied()
+                .filter(|_| has_all),
         }
     }
 

@@ -4,9 +4,12 @@ use super::cache::DirectCache;
 use super::code::Calls;
 use super::step::UserFrame;
 use super::{Arrival, Progress, code, push, user_code};
+use crate::guide::Unguided;
 use crate::registers::Context;
 use crate::table::rule::Rule;
-use crate::{End, Frame, Mapping, Process, Registers, VirtAddr};
+use crate::{
+    End, Frame, Guide, Interest, Mapping, ModuleId, Place, Process, Registers, Step, VirtAddr,
+};
 
 /// The user half of a [`Walker`](crate::Walker), for stacks that are not in a guest.
 pub struct UserUnwinder {
@@ -31,20 +34,27 @@ impl UserUnwinder {
         depth: usize,
         frames: &mut Vec<Frame>,
     ) -> End {
-        self.unwind_from(
-            process,
-            &registers.into(),
-            Arrival::Interrupted,
-            depth,
-            frames,
-        )
+        self.unwind_guided(process, registers, &mut Unguided, depth, frames)
+    }
+
+    /// The same, with `guide` taking part.
+    pub fn unwind_guided(
+        &mut self,
+        process: &mut impl Process,
+        registers: &Registers,
+        guide: &mut impl Guide,
+        depth: usize,
+        frames: &mut Vec<Frame>,
+    ) -> End {
+        let start = (&registers.into(), Arrival::Interrupted);
+        self.unwind_from(process, start, guide, depth, frames)
     }
 
     pub(crate) fn unwind_from(
         &mut self,
         process: &mut impl Process,
-        context: &Context,
-        arrival: Arrival,
+        (context, arrival): (&Context, Arrival),
+        guide: &mut impl Guide,
         depth: usize,
         frames: &mut Vec<Frame>,
     ) -> End {
@@ -55,7 +65,8 @@ impl UserUnwinder {
             earlier: [Mapping::NONE; 4],
             evicted: 0,
         };
-        let Err(end) = walk.run(UserFrame::new(*context), arrival, depth, frames);
+        let Err(end) = walk.run(UserFrame::new(*context), arrival, guide, depth, frames);
+        guide.finish(process, frames.len(), end);
         end
     }
 }
@@ -74,16 +85,40 @@ impl<P: Process> UserWalk<'_, P> {
         &mut self,
         mut frame: UserFrame,
         mut arrival: Arrival,
+        guide: &mut impl Guide,
         depth: usize,
         frames: &mut Vec<Frame>,
     ) -> Result<std::convert::Infallible, End> {
         let (mut progress, first) = (Progress::default(), frames.len());
+        // The start of the mapping that the guide last entered, and what it wants there.
+        let (mut entered, mut interest) = (Mapping::NONE.start, Interest::None);
+        let mut is_guides_word = false;
         loop {
-            if arrival == Arrival::Call {
-                self.follow_known_calls(&mut frame, &mut progress, depth, frames)?;
+            if arrival == Arrival::Call && self.mapping.start == entered {
+                let (frame, progress) = (&mut frame, &mut progress);
+                match interest {
+                    Interest::None => {
+                        self.follow_known_calls(frame, progress, |_| true, depth, frames)
+                    }
+                    Interest::Places => {
+                        let note = |place| {
+                            guide.note(place);
+                            true
+                        };
+                        self.follow_known_calls(frame, progress, note, depth, frames)
+                    }
+                    Interest::Steps { start, end } => {
+                        let is_other = |place: Place| !(start..end).contains(&place.ip);
+                        self.follow_known_calls(frame, progress, is_other, depth, frames)
+                    }
+                }?;
             }
             let callee = frame.position();
-            let resolved = self.resolve(callee.ip, arrival);
+            let resolved = if is_guides_word && self.is_generated(callee.ip) {
+                Ok(Rule::Unknown)
+            } else {
+                self.resolve(callee.ip, arrival)
+            };
             // The first address is a fact, even where there is no code.
             if resolved.is_err() && frames.len() == first {
                 push(frames, depth, Frame::unknown(callee.ip, false))?;
@@ -102,12 +137,42 @@ impl<P: Process> UserWalk<'_, P> {
                 self.mapping.frame(callee.ip, is_return_address),
             )?;
 
-            arrival = match &rule {
-                Rule::Standard(rule) => frame.apply(rule, self.process).map(|()| Arrival::Call)?,
-                _ => self.step_unusually(&mut frame, rule, arrival)?,
+            if self.mapping.start != entered {
+                entered = self.mapping.start;
+                interest = guide.enter(self.process, &self.mapping);
+            }
+            let place = callee.place(frames.len() - 1);
+            let step = match interest {
+                Interest::Places => {
+                    guide.note(place);
+                    Step::Native
+                }
+                Interest::Steps { start, end } if (start..end).contains(&place.ip) => {
+                    guide.step(self.process, &frame.for_guide(place, arrival, self.process))
+                }
+                _ => Step::Native,
+            };
+            is_guides_word = step != Step::Native;
+            arrival = match (step, &rule) {
+                (Step::Stop(end), _) => return Err(end),
+                (Step::Caller { ip, sp, bp }, _) => {
+                    frame = UserFrame::with_only(ip, sp, bp);
+                    Arrival::Call
+                }
+                (Step::Native, Rule::Standard(rule)) => {
+                    frame.apply(rule, self.process).map(|()| Arrival::Call)?
+                }
+                (Step::Native, _) => self.step_unusually(&mut frame, rule, arrival)?,
             };
             progress.check(callee, frame.position())?;
         }
+    }
+
+    /// Whether a return address is in code with no file behind it, whose mapping is then the current one.
+    fn is_generated(&mut self, address: VirtAddr) -> bool {
+        let site = Arrival::Call.site(address);
+        (self.mapping.contains(site) || self.change_mapping(site).is_some())
+            && self.mapping.module == ModuleId::ANONYMOUS
     }
 
     /// Nearly all of a warm walk: return addresses in one mapping, whose standard rules are cached.
@@ -116,6 +181,7 @@ impl<P: Process> UserWalk<'_, P> {
         &self,
         frame: &mut UserFrame,
         progress: &mut Progress,
+        mut may_follow: impl FnMut(Place) -> bool,
         depth: usize,
         frames: &mut Vec<Frame>,
     ) -> Result<(), End> {
@@ -129,6 +195,9 @@ impl<P: Process> UserWalk<'_, P> {
             let Some(Rule::Standard(rule)) = key.and_then(|key| self.rules.get(key)) else {
                 return Ok(());
             };
+            if frames.len() < depth && !may_follow(callee.place(frames.len())) {
+                return Ok(());
+            }
             push(frames, depth, mapping.frame(callee.ip, true))?;
             let caller = frame.apply_from(callee.sp, rule, self.process)?;
             progress.check(callee, caller)?;

@@ -1,0 +1,1 @@
+//! The known script in javascript.

@@ -1,0 +1,32 @@
+//! HotSpot.
+
+use serde::{Deserialize, Serialize};
+
+use crate::elf::Elf;
+use crate::reader::{NativeStack, Reader, Recognised};
+use crate::walk::Walk;
+
+pub(crate) const SIGN: &str = "gHotSpotVMStructs";
+pub(crate) const VERSIONS: &str = "HotSpot 17 and later";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Description {}
+
+pub(crate) fn recognise(_elf: &Elf) -> Recognised<Description> {
+    Recognised {
+        name: "HotSpot".into(),
+        description: None,
+    }
+}
+
+pub(crate) struct Vm {}
+
+impl Vm {
+    pub fn new(_description: &Description, _bias: u64) -> Self {
+        Self {}
+    }
+}
+
+impl Reader for Vm {
+    fn finish(&mut self, _walk: &mut Walk, _native: &NativeStack) {}
+}

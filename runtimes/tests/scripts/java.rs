@@ -1,0 +1,1 @@
+//! The reader against real runtimes, and against captures of them.
