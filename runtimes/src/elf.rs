@@ -29,8 +29,9 @@ pub(crate) struct CodeSegment {
 }
 
 impl<'a> Elf<'a> {
-    /// `None` unless the file defines one of `signs`, which spares all other files an index of their symbols.
-    pub fn parse_if_it_has(bytes: &'a [u8], signs: &[&str]) -> Option<Self> {
+    /// `None` unless the file defines one of `signs` or has `section`, which spares all other files an index
+    /// of their symbols.
+    pub fn parse_if_it_has(bytes: &'a [u8], signs: &[&str], section: &str) -> Option<Self> {
         let file = ElfFile64::<Le>::parse(bytes).ok()?;
         let defined = || {
             (file.dynamic_symbols().chain(file.symbols()))
@@ -40,7 +41,9 @@ impl<'a> Elf<'a> {
                     Some((symbol.name_bytes().ok()?, Symbol { address, size }))
                 })
         };
-        defined().find(|(name, _)| signs.iter().any(|sign| sign.as_bytes() == *name))?;
+        if file.section_by_name(section).is_none() {
+            defined().find(|(name, _)| signs.iter().any(|sign| sign.as_bytes() == *name))?;
+        }
         let symbols = defined().collect();
         Some(Self { file, symbols })
     }

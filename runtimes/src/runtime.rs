@@ -1,6 +1,7 @@
 //! Tells which runtime an ELF file holds, if any.
 
 use guest_walker::{Mapping, PAGE_SIZE};
+use object::Object;
 use serde::{Deserialize, Serialize};
 
 use crate::elf::{CodeSegment, Elf};
@@ -55,21 +56,22 @@ impl Runtime {
     pub fn recognise(elf: &[u8]) -> Option<Self> {
         let read = [python::SIGN, hotspot::SIGN, v8::SIGN, ruby::SIGN];
         let signs = [&read[..], &OTHERS.map(|(sign, ..)| sign)].concat();
-        let elf = Elf::parse_if_it_has(elf, &signs)?;
+        let elf = Elf::parse_if_it_has(elf, &signs, python::SECTION)?;
         let has = |sign| elf.symbol(sign).is_some();
-        let (name, kind) = if has(python::SIGN) {
-            kind(python::recognise(&elf), Kind::Python, python::VERSIONS)
-        } else if has(hotspot::SIGN) {
-            kind(hotspot::recognise(&elf), Kind::HotSpot, hotspot::VERSIONS)
-        } else if has(v8::SIGN) {
-            kind(v8::recognise(&elf), Kind::V8, v8::VERSIONS)
-        } else if has(ruby::SIGN) {
-            kind(ruby::recognise(&elf), Kind::Ruby, ruby::VERSIONS)
-        } else {
-            let (_, name, advice) = OTHERS.into_iter().find(|(sign, ..)| has(sign))?;
-            let advice = advice.into();
-            (name.into(), Kind::Unread { advice })
-        };
+        let (name, kind) =
+            if has(python::SIGN) || elf.file.section_by_name(python::SECTION).is_some() {
+                kind(python::recognise(&elf), Kind::Python, python::VERSIONS)
+            } else if has(hotspot::SIGN) {
+                kind(hotspot::recognise(&elf), Kind::HotSpot, hotspot::VERSIONS)
+            } else if has(v8::SIGN) {
+                kind(v8::recognise(&elf), Kind::V8, v8::VERSIONS)
+            } else if has(ruby::SIGN) {
+                kind(ruby::recognise(&elf), Kind::Ruby, ruby::VERSIONS)
+            } else {
+                let (_, name, advice) = OTHERS.into_iter().find(|(sign, ..)| has(sign))?;
+                let advice = advice.into();
+                (name.into(), Kind::Unread { advice })
+            };
         let segments = elf.code_segments();
         Some(Self {
             name,

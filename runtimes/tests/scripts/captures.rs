@@ -26,7 +26,9 @@ pub fn give_known_stacks_without_allocating(known: &Known, prefix: &str, count: 
                     .unwrap_or_else(|| panic!("{name}: {stack}")),
             );
 
-            let warm = allocations::during(|| drop(capture.replay(walk, &mut namer.runtimes)));
+            let warm = allocations::during(|| {
+                capture.replay(walk, &mut namer.runtimes);
+            });
             assert_eq!((warm, namer.stack(true)), (0, stack), "{name}");
         }
         assert_eq!(cases.len(), known.cases.len(), "{name}");
