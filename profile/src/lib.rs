@@ -35,6 +35,7 @@ pub use format::chunk::{Fault, OpenError};
 pub use format::counts::{ExactCount, Scope};
 pub use format::facts::{Accounting, Clock, Event, Header, Histogram, Host, Mark, MarkKind, Mode};
 pub use format::facts::{Outcome, Provenance, Switch, TaskChange, TaskEvent, TaskId, Unit};
+pub use format::language::Language;
 pub use format::simulation::{MissCosts, Simulation};
 pub use format::{FORMAT_VERSION, MAGIC, MAX_DEPTH};
 pub use gate::{Budget, Check, CheckError, Gate, GateError, Judgement, Limit, Limits, Rules};
@@ -48,7 +49,7 @@ pub use symbols::{DebugRoots, Image, Inlined, ModuleId, ModuleSource, Resolved, 
 pub use symbols::{SymbolTable, Symbolizer};
 pub use table::Style;
 pub use unpaired::UnpairedMarks;
-pub use write::{NewFrame, NewSample, NewThread, Recorder};
+pub use write::{NewFrame, NewSample, NewThread, Recorder, ScriptLine};
 
 /// The index that the next item of `table` will have.
 fn next_id<T>(table: &[T]) -> u32 {

@@ -6,6 +6,7 @@
 pub(crate) mod chunk;
 pub(crate) mod counts;
 pub(crate) mod facts;
+pub(crate) mod language;
 pub(crate) mod record;
 pub(crate) mod simulation;
 

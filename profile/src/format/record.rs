@@ -85,6 +85,15 @@ pub(crate) struct JitSymbol<'a> {
     pub name: &'a [u8],
 }
 
+/// A language's runtime, and the native file that holds it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Runtime<'a> {
+    pub module: u32,
+    /// By name, so that a reader can pass over one that it does not know.
+    pub language: &'a str,
+    pub name: &'a str,
+}
+
 /// An id, written as 0 if it is the newest of its kind and otherwise as one more than itself.
 /// Most definitions are used at once, and zeros compress where a rising number does not.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -263,6 +272,14 @@ records! {
     19 MarkCounts(MarkCounts) as packed,
     /// Of a deterministic run.
     20 Seed(u64) as packed,
+    /// The newest module is a script's file, in the language of this name.
+    21 ScriptModule(&'a str) as packed,
+    /// The newest module holds a runtime's own generated code.
+    22 StubModule(()) as packed,
+    /// The newest location is a script's, and was inlined into the next script frame outwards.
+    23 InlinedScript(()) as packed,
+    24 Runtime(Runtime<'a>) as packed,
+    25 RuntimeNote(&'a str) as packed,
 }
 
 impl Record<'_> {

@@ -212,7 +212,12 @@ impl Loader {
             }
             Record::Outcome(outcome) => recording.outcome = Some(outcome),
             Record::Header(_) => return None,
-            Record::Unknown => {}
+            Record::ScriptModule(_)
+            | Record::StubModule(())
+            | Record::InlinedScript(())
+            | Record::Runtime(_)
+            | Record::RuntimeNote(_)
+            | Record::Unknown => {}
         }
         Some(())
     }

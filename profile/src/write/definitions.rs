@@ -6,17 +6,12 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashSet;
 
-use super::interner::Interner;
+use super::interner::{Interner, filling};
 use super::output::Output;
 use super::{NewFrame, NewThread};
 use crate::format::record::{self, Recent, Record, TextId};
 use crate::format::{MAX_CODE, MAX_TEXT};
-use crate::symbols::{ModuleId, SourceLine, Symbolizer};
-
-/// A hash table of 2^n slots holds 7/8 as many keys before it doubles.
-const fn filling(slots: usize) -> usize {
-    slots / 8 * 7
-}
+use crate::symbols::{ModuleId, ModuleSource, SourceLine, Symbolizer};
 
 const MAX_JIT_LOCATIONS: usize = 1 << 16;
 
@@ -26,6 +21,8 @@ pub(super) struct Definitions<W> {
     /// Each module's id in the file, once a sample has used it.
     module_ids: Vec<Option<u32>>,
     defined_modules: u32,
+    /// The module of frames whose `offset` is the id of a location that is already defined.
+    predefined: Option<ModuleId>,
     texts: Interner<Box<[u8]>>,
     threads: Interner<record::Thread>,
     functions: Interner<(ModuleId, u64, bool)>,
@@ -48,6 +45,7 @@ impl<W: Write> Definitions<W> {
             symbolizer,
             module_ids: Vec::new(),
             defined_modules: 0,
+            predefined: None,
             texts: Interner::new(filling(1 << 14), 0),
             threads: Interner::new(filling(1 << 13), 0),
             functions: Interner::new(filling(1 << 15), 0),
@@ -121,12 +119,16 @@ impl<W: Write> Definitions<W> {
             kernel,
             is_return_address,
         } = frame;
-        let is_jit = self.symbolizer.is_jit(module);
-        let offset = if is_jit { address } else { offset }.saturating_sub(is_return_address.into());
-        let location = if is_jit {
-            self.jit_location(module, pid, offset)
+        let inside = |offset: u64| offset.saturating_sub(is_return_address.into());
+        let (location, offset) = if Some(module) == self.predefined {
+            (u32::try_from(offset).unwrap_or(u32::MAX), 0)
+        } else if self.symbolizer.is_jit(module) {
+            (
+                self.jit_location(module, pid, inside(address)),
+                inside(address),
+            )
         } else {
-            self.location(module, offset)
+            (self.location(module, inside(offset)), inside(offset))
         };
         let key = (location, address, kernel, is_return_address);
         self.frames.get(&key).unwrap_or_else(|| {
@@ -141,7 +143,7 @@ impl<W: Write> Definitions<W> {
         })
     }
 
-    fn module(&mut self, module: ModuleId) -> u32 {
+    pub fn module(&mut self, module: ModuleId) -> u32 {
         let index = module.0 as usize;
         if self.module_ids.len() <= index {
             self.module_ids.resize(index + 1, None);
@@ -152,11 +154,44 @@ impl<W: Write> Definitions<W> {
         let name = self.symbolizer.module_name(module).to_vec();
         let name = self.text(&name);
         let build_id = self.symbolizer.module(module).build_id().to_vec();
+        let id = self.new_module(name, build_id);
+        self.module_ids[index] = Some(id);
+        id
+    }
+
+    pub fn new_module(&mut self, name: TextId, build_id: Vec<u8>) -> u32 {
         self.out
             .put(&Record::Module(record::Module { name, build_id }));
-        self.module_ids[index] = Some(self.defined_modules);
         self.defined_modules += 1;
         self.defined_modules - 1
+    }
+
+    /// A function that has a name and no place in its module.
+    pub fn new_function(&mut self, module: u32, name: TextId) -> u32 {
+        self.out.put(&Record::Function(record::Function {
+            module,
+            start: 0,
+            name: Some(name),
+        }));
+        self.functions.skip()
+    }
+
+    /// A frame at a new location in such a function.
+    pub fn new_frame(&mut self, function: u32, line: Option<record::Line>) -> NewFrame {
+        self.out.put(&Record::Location(record::Location {
+            function,
+            displacement: 0,
+            line,
+            inlined: Vec::new(),
+        }));
+        let add_module = || self.symbolizer.add_module(b"[jit]", ModuleSource::Jit);
+        NewFrame {
+            module: *self.predefined.get_or_insert_with(add_module),
+            address: 0,
+            offset: self.locations.skip().into(),
+            kernel: false,
+            is_return_address: false,
+        }
     }
 
     fn line(&mut self, line: &SourceLine) -> record::Line {

@@ -5,6 +5,11 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
+/// A hash table of 2^n slots holds 7/8 as many keys before it doubles.
+pub(super) const fn filling(slots: usize) -> usize {
+    slots / 8 * 7
+}
+
 /// Remembers the ids of recently used keys. A key that it has forgotten is defined again under
 /// a new id, which costs a few bytes of the recording and nothing else.
 pub(super) struct Interner<K> {
@@ -57,7 +62,8 @@ impl<K: Hash + Eq> Interner<K> {
         self.next
     }
 
-    fn remember(&mut self, key: K, id: u32) {
+    /// Gives `key` an id that was taken elsewhere.
+    pub fn remember(&mut self, key: K, id: u32) {
         if self.recent.len() >= self.capacity {
             std::mem::swap(&mut self.recent, &mut self.older);
             self.recent.clear();

@@ -4,15 +4,18 @@ mod definitions;
 mod interner;
 pub(crate) mod output;
 mod sample;
+mod scripts;
 
 use std::io::{self, Write};
 
 use self::definitions::Definitions;
 use self::output::Output;
-pub use self::sample::{NewFrame, NewSample, NewThread};
+pub use self::sample::{NewFrame, NewSample, NewThread, ScriptLine};
+use self::scripts::Scripts;
 use crate::format::counts::{ExactCount, MarkCounts, Scope};
 use crate::format::facts::{Accounting, Clock, Header, Mark, MarkKind, Outcome, Switch};
 use crate::format::facts::{TaskChange, TaskEvent};
+use crate::format::language::Language;
 use crate::format::record::{self, Record};
 use crate::format::simulation::Simulation;
 use crate::format::{MAX_DEPTH, MAX_TEXT};
@@ -24,6 +27,7 @@ use crate::symbols::{DebugRoots, ModuleId, ModuleSource, Symbolizer};
 /// [`flush`](Self::flush) or by [`finish`](Self::finish).
 pub struct Recorder<W> {
     definitions: Definitions<W>,
+    scripts: Scripts,
     last_time_ns: u64,
     written: u64,
 }
@@ -59,6 +63,7 @@ impl<W: Write> Recorder<W> {
         let definitions = Definitions::new(out, Symbolizer::new(debug_roots));
         Ok(Self {
             definitions,
+            scripts: Scripts::new(),
             last_time_ns: 0,
             written: 0,
         })
@@ -77,6 +82,35 @@ impl<W: Write> Recorder<W> {
     /// Code from ELF modules is kept without being asked for.
     pub fn add_code(&mut self, module: ModuleId, offset: u64, bytes: &[u8]) {
         self.definitions.code(module, offset, bytes);
+    }
+
+    /// A frame of a script's function, for [`NewSample::frames`]. Each call adds to the file, so
+    /// keep the frame, which stays valid. `inlined` says that a JIT compiler inlined it into the
+    /// next script frame outwards.
+    pub fn script_frame(&mut self, line: &ScriptLine<'_>, inlined: bool) -> NewFrame {
+        self.scripts
+            .script_frame(&mut self.definitions, line, inlined)
+    }
+
+    /// A native frame in a runtime's own generated code, such as HotSpot's `Interpreter`. Keep it
+    /// as a [`script_frame`](Self::script_frame), and set its `address` for each use.
+    pub fn stub_frame(&mut self, name: &str) -> NewFrame {
+        self.scripts.stub_frame(&mut self.definitions, name)
+    }
+
+    /// Says that the native file `module` holds a runtime, with a `name` like `CPython 3.11.2`.
+    pub fn runtime(&mut self, module: ModuleId, language: Language, name: &str) {
+        let runtime = record::Runtime {
+            module: self.definitions.module(module),
+            language: language.name(),
+            name: shortened(name),
+        };
+        self.put(&Record::Runtime(runtime));
+    }
+
+    /// A line about a runtime for `report` and `info`, such as why its frames are missing.
+    pub fn runtime_note(&mut self, text: &str) {
+        self.put(&Record::RuntimeNote(shortened(text)));
     }
 
     /// Says when the run began. Readers count time from here.
@@ -143,8 +177,7 @@ impl<W: Write> Recorder<W> {
         | MarkKind::Begin { name: text }
         | MarkKind::End { name: text, .. } = &mut mark.kind
         {
-            let end = (0..=MAX_TEXT.min(text.len())).rfind(|&end| text.is_char_boundary(end));
-            text.truncate(end.unwrap_or(0));
+            text.truncate(shortened(text).len());
         }
         self.put(&Record::Mark(mark));
     }
@@ -210,6 +243,11 @@ impl<W: Write> Recorder<W> {
     fn put(&mut self, record: &Record<'_>) {
         self.definitions.out.put(record);
     }
+}
+
+fn shortened(text: &str) -> &str {
+    let end = (0..=MAX_TEXT.min(text.len())).rfind(|&end| text.is_char_boundary(end));
+    &text[..end.unwrap_or(0)]
 }
 
 fn shorten_command_line(argv: &mut Vec<Vec<u8>>) {

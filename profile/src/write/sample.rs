@@ -1,6 +1,7 @@
 //! A sample as a recorder is given it.
 
 use crate::format::facts::{Mode, TaskId};
+use crate::format::language::Language;
 use crate::symbols::ModuleId;
 
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +13,16 @@ pub struct NewFrame {
     pub offset: u64,
     pub kernel: bool,
     pub is_return_address: bool,
+}
+
+/// A place in a script.
+#[derive(Clone, Copy, Debug)]
+pub struct ScriptLine<'a> {
+    pub language: Language,
+    /// Qualified as the language does it, and with no signature.
+    pub function: &'a str,
+    pub file: &'a str,
+    pub line: Option<u32>,
 }
 
 /// The sampled thread, with the names that it had then. A name ends at its first NUL.
@@ -38,6 +49,7 @@ pub struct NewSample<'a> {
     /// `complete`, or why the walk stopped.
     pub end: &'a str,
     pub thread: NewThread<'a>,
-    /// Leaf first.
+    /// Leaf first. Each native frame is followed by the script frames that it executes,
+    /// innermost first, so the first frame is native.
     pub frames: &'a [NewFrame],
 }
