@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use crate::analysis::Cost;
 use crate::analysis::quality::{Incomplete, Quality, incomplete};
 use crate::format::facts::{Clock, Host, TaskChange, Unit};
+use crate::format::language::Language;
 use crate::format::simulation::Simulation;
 use crate::live::Tally;
 use crate::notes::Notes;
 use crate::read::Recording;
 use crate::regions::regions;
-use crate::text::{command_line, counted, duration, grouped, hex, listing, printable};
+use crate::text::{command_line, counted, duration, grouped, listing, printable};
 
 #[derive(Serialize)]
 struct Samples {
@@ -53,6 +53,13 @@ struct RegionInfo<'a> {
 }
 
 #[derive(Serialize)]
+struct RuntimeInfo<'a> {
+    name: &'a str,
+    language: Language,
+    module: &'a str,
+}
+
+#[derive(Serialize)]
 pub struct Info<'a> {
     #[serde(skip)]
     tally: Tally,
@@ -84,6 +91,7 @@ pub struct Info<'a> {
     switches: usize,
     marks: usize,
     regions: Vec<RegionInfo<'a>>,
+    runtimes: Vec<RuntimeInfo<'a>>,
     provenance: &'a crate::Provenance,
     seed: Option<u64>,
     inputs_digest: Option<&'a str>,
@@ -105,58 +113,6 @@ impl Recording {
         }
         let [idle, filtered, lost] = [idle, filtered, lost].map(grouped);
         format!("No samples: {idle} were idle, {filtered} filtered and {lost} lost.")
-    }
-
-    /// Covers all that `export --format jsonl` shows, but for files and lines, and nothing of
-    /// how the file happens to store it.
-    fn samples_digest(&self) -> String {
-        let texts: Vec<_> = self
-            .texts
-            .iter()
-            .map(|text| Sha256::digest(text.as_bytes()))
-            .collect();
-        let frames: Vec<_> = (self.frames.iter())
-            .map(|frame| {
-                let mut hasher = Sha256::new_with_prefix(frame.address.to_le_bytes());
-                for symbol in self
-                    .calls_at(frame)
-                    .iter()
-                    .map(|call| self.symbol(call.symbol))
-                {
-                    hasher.update(texts[symbol.module as usize]);
-                    hasher.update(Sha256::digest(self.label(symbol).as_bytes()));
-                }
-                hasher.finalize()
-            })
-            .collect();
-        let mut stacks = vec![[0; 16]];
-        for stack in &self.stacks[1..] {
-            let hasher = Sha256::new_with_prefix(stacks[stack.parent as usize]);
-            let digest = hasher.chain_update(frames[stack.frame as usize]).finalize();
-            stacks.push(std::array::from_fn(|index| digest[index]));
-        }
-        let mut hasher = Sha256::new();
-        for sample in &self.samples {
-            let thread = self.thread_of(sample);
-            hasher.update(stacks[sample.stack as usize]);
-            for text in [thread.process_name, thread.name, sample.end] {
-                hasher.update(&texts[text as usize][..16]);
-            }
-            for number in [sample.time_ns, sample.weight] {
-                hasher.update(number.to_le_bytes());
-            }
-            for number in [
-                thread.task.pid,
-                thread.task.tid,
-                sample.late_ns,
-                sample.cpu.into(),
-                sample.event.into(),
-            ] {
-                hasher.update(number.to_le_bytes());
-            }
-            hasher.update([sample.mode as u8, sample.irqs_off.into()]);
-        }
-        hex(&hasher.finalize())
     }
 }
 
@@ -252,6 +208,13 @@ impl<'a> Info<'a> {
             switches: recording.switches.len(),
             marks: recording.marks.len(),
             regions: regions(recording).into_iter().map(region_info).collect(),
+            runtimes: (recording.runtimes.iter())
+                .map(|runtime| RuntimeInfo {
+                    name: recording.text(runtime.name),
+                    language: runtime.language,
+                    module: recording.text(runtime.module),
+                })
+                .collect(),
             provenance: &header.provenance,
             seed: recording.seed,
             inputs_digest: recording
@@ -259,7 +222,7 @@ impl<'a> Info<'a> {
                 .as_ref()
                 .and_then(|outcome| outcome.inputs_digest.as_deref()),
             samples_digest: recording.samples_digest(),
-            notes: recording.notes(&recording.sampled_events()),
+            notes: recording.notes_with_runtimes(&recording.sampled_events()),
         }
     }
 
@@ -271,6 +234,7 @@ impl<'a> Info<'a> {
         for (label, value) in self
             .run_lines()
             .into_iter()
+            .chain(self.runtime_lines())
             .chain(self.sample_lines())
             .chain(self.provenance_lines())
         {
@@ -308,6 +272,13 @@ impl<'a> Info<'a> {
                 ),
             ),
         ]
+    }
+
+    fn runtime_lines(&self) -> Vec<(&'static str, String)> {
+        let runtimes = (self.runtimes.iter()).map(|it| format!("{} ({})", it.name, it.module));
+        let named = (!self.runtimes.is_empty()).then(|| ("Runtimes", listing(runtimes, 20)));
+        let notes = (self.notes.runtime_notes.iter()).map(|note| ("Note", note.clone()));
+        named.into_iter().chain(notes).collect()
     }
 
     fn sample_lines(&self) -> Vec<(&'static str, String)> {

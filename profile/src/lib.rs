@@ -12,6 +12,7 @@ mod compare;
 mod export;
 mod filter;
 mod format;
+mod frames;
 mod gate;
 mod info;
 mod live;
@@ -27,7 +28,7 @@ mod unpaired;
 mod write;
 
 pub use analysis::lookup::LookupError;
-pub use annotate::{AnnotateError, Annotation};
+pub use annotate::{AnnotateError, Annotation, ScriptAnnotation};
 pub use compare::{Aspect, CompareError, CompareOptions, Comparison};
 pub use export::Format;
 pub use filter::filter;
@@ -42,7 +43,7 @@ pub use gate::{Budget, Check, CheckError, Gate, GateError, Judgement, Limit, Lim
 pub use info::Info;
 pub use live::{Live, Recent, Tally};
 pub use notes::Notes;
-pub use read::{Damage, Recording};
+pub use read::{Damage, Frames, Recording};
 pub use report::{Grouping, RegionReport, Report, Row, Subject, View};
 pub use select::{Selectors, Unmatched};
 pub use symbols::{DebugRoots, Image, Inlined, ModuleId, ModuleSource, Resolved, SourceLine};

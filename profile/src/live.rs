@@ -7,7 +7,7 @@ use crate::format::chunk::{ChunkReader, OpenError};
 use crate::format::facts::{Accounting, Clock, Header};
 use crate::format::record::{Envelope, Record};
 use crate::notes::Notes;
-use crate::read::Loader;
+use crate::read::{Frames, Loader};
 use crate::report::{Grouping, Row, rows};
 use crate::text::grouped;
 
@@ -134,9 +134,10 @@ impl<R: Read> Live<R> {
         (0..=u16::MAX).take(self.header().events.len())
     }
 
-    /// One for each of the header's events.
+    /// One for each of the header's events, with [`Frames::Mixed`].
     pub fn recent(&self) -> Vec<Recent> {
-        let flat = |event, grouping| rows::flat(&self.loader.recording, event, grouping);
+        let recording = self.loader.recording.with_frames(Frames::Mixed);
+        let flat = |event, grouping| rows::flat(&recording, event, grouping);
         let recent = |event| Recent {
             functions: flat(event, Grouping::Symbol),
             threads: flat(event, Grouping::Thread),

@@ -7,7 +7,7 @@ use crate::format::facts::{Accounting, Clock, Host};
 use crate::format::simulation::Simulation;
 use crate::read::Recording;
 use crate::table::{Paint, Style};
-use crate::text::percent;
+use crate::text::{percent, printable};
 use crate::unpaired::UnpairedMarks;
 
 impl Host {
@@ -77,7 +77,7 @@ impl Accounting {
     }
 }
 
-/// What one view has to say besides its figures. None of it comes from the guest.
+/// What one view has to say besides its figures. Only `runtime_notes` may quote the guest.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Notes {
     /// What the costs are, where they are not plain time or counts.
@@ -85,6 +85,9 @@ pub struct Notes {
     pub(crate) unit: Option<&'static str>,
     pub(crate) simulation: Option<Simulation>,
     pub(crate) warnings: Vec<String>,
+    /// Only for views that are plain text or JSON.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) runtime_notes: Vec<String>,
 }
 
 impl Notes {
@@ -114,7 +117,9 @@ impl Notes {
     fn painted(&self) -> impl Iterator<Item = (Paint, String)> {
         let explanations = self.explanations().into_iter();
         let warnings = self.warnings.iter();
+        let runtimes = self.runtime_notes.iter();
         explanations
+            .chain(runtimes.map(|note| format!("{}.", printable(note.trim_end_matches('.')))))
             .map(|line| (Paint::Plain, line))
             .chain(warnings.map(|warning| (Paint::Warm, format!("Warning: {warning}."))))
     }
@@ -165,6 +170,17 @@ impl Recording {
                 .and_then(Measure::note),
             simulation,
             warnings: self.warnings("the run"),
+            runtime_notes: Vec::new(),
+        }
+    }
+
+    /// The same, with what the recorder had to say of languages' runtimes.
+    pub(crate) fn notes_with_runtimes(&self, events: &[u16]) -> Notes {
+        const MOST_NOTES: usize = 16;
+        let notes = self.runtime_notes.iter().take(MOST_NOTES);
+        Notes {
+            runtime_notes: notes.map(|&note| self.text(note).to_owned()).collect(),
+            ..self.notes(events)
         }
     }
 }

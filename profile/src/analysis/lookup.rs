@@ -1,8 +1,9 @@
 //! Finds the function that a user named.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
-use super::flat::shares;
+use super::flat::{Share, shares};
 use crate::read::Recording;
 use crate::text::listing;
 
@@ -17,16 +18,34 @@ pub enum LookupError {
 }
 
 /// The sampled symbols with the name `wanted`, or else with the only name that contains it in
-/// any case. The hottest comes first.
+/// any case. `NAME (FILE)` is a script's function. The hottest comes first.
 pub(crate) fn find_symbols(recording: &Recording, wanted: &str) -> Result<Vec<u32>, LookupError> {
+    let found = find_shares(recording, wanted)?;
+    Ok(found.into_iter().map(|(id, _)| id).collect())
+}
+
+/// The same, with what each costs over all events.
+pub(crate) fn find_shares(
+    recording: &Recording,
+    wanted: &str,
+) -> Result<Vec<(u32, Share)>, LookupError> {
     let mut sampled = shares(recording, &recording.samples, |call| call.symbol);
     sampled.sort_by_key(|(_, share)| std::cmp::Reverse((share.own.samples, share.total.samples)));
     let named: Vec<_> = sampled
         .iter()
-        .map(|&(id, _)| (id, recording.label(recording.symbol(id))))
+        .map(|&found| (found, recording.label(recording.symbol(found.0))))
         .collect();
 
-    let mut found: Vec<_> = named.iter().filter(|(_, name)| name == wanted).collect();
+    let is_in_file = |id: u32, name: &str| {
+        let symbol = recording.symbol(id);
+        let file =
+            (wanted.strip_prefix(name)).and_then(|rest| rest.strip_prefix(" (")?.strip_suffix(')'));
+        symbol.language().is_some()
+            && file.is_some_and(|file| Path::new(recording.text(symbol.module)).ends_with(file))
+    };
+    let mut found: Vec<_> = (named.iter())
+        .filter(|((id, _), name)| name == wanted || is_in_file(*id, name))
+        .collect();
     if found.is_empty() {
         let part = wanted.to_lowercase();
         found = named
@@ -41,7 +60,7 @@ pub(crate) fn find_symbols(recording: &Recording, wanted: &str) -> Result<Vec<u3
         .filter(|&name| seen.insert(name))
         .collect();
     match names.len() {
-        1 => Ok(found.iter().map(|&&(id, _)| id).collect()),
+        1 => Ok(found.iter().map(|&&(found, _)| found).collect()),
         0 => Err(LookupError::Unknown {
             wanted: wanted.to_owned(),
             candidates: nearest(wanted, named.iter().map(|(_, name)| name.as_ref())),

@@ -1,5 +1,6 @@
 //! Sums over samples that several views share.
 
+mod digest;
 pub(crate) mod flat;
 pub(crate) mod lookup;
 pub(crate) mod measure;

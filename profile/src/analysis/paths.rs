@@ -43,6 +43,16 @@ impl Paths {
 
     /// The path from a stack's outermost function to its leaf.
     pub fn of(&mut self, recording: &Recording, stack: u32) -> u32 {
+        self.of_steps(recording, stack, |call| recording.calls[call].symbol)
+    }
+
+    /// The same, where `step` says what stands for the symbol of the call with each index.
+    pub fn of_steps(
+        &mut self,
+        recording: &Recording,
+        stack: u32,
+        step: impl Fn(usize) -> u32,
+    ) -> u32 {
         if stack == EMPTY_STACK {
             return self.child(ROOT, NO_STACK);
         }
@@ -55,8 +65,8 @@ impl Paths {
         }
         let mut path = self.of_stack[known as usize];
         for &stack in missing.iter().rev() {
-            for call in &recording.calls[recording.leaf_calls(stack)] {
-                path = self.child(path, call.symbol);
+            for call in recording.leaf_calls(stack) {
+                path = self.child(path, step(call));
             }
             self.of_stack[stack as usize] = path;
         }

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::format::facts::Mode;
-use crate::read::{EMPTY_STACK, NO_STACK, Recording, Sample, file_name};
+use crate::read::{NO_STACK, Recording, Sample, file_name};
 use crate::text::{nonzero_percent, percent, printable};
+
+/// The end of a stack whose native walk was whole, and so stopped in no module.
+const SCRIPT_UNREADABLE: &str = "script-unreadable";
 
 /// Walks that stopped for one reason in one module.
 #[derive(Serialize)]
@@ -68,7 +71,11 @@ impl<'a> Quality<'a> {
 impl std::fmt::Display for Incomplete<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (reason, module) = (printable(self.reason), printable(file_name(self.module)));
-        write!(f, "{} {reason} in {module}", nonzero_percent(self.percent))
+        write!(f, "{} {reason}", nonzero_percent(self.percent))?;
+        match self.reason {
+            SCRIPT_UNREADABLE => Ok(()),
+            _ => write!(f, " in {module}"),
+        }
     }
 }
 
@@ -76,26 +83,19 @@ pub(crate) fn incomplete<'a>(
     recording: &'a Recording,
     samples: impl Iterator<Item = &'a Sample>,
 ) -> Vec<Incomplete<'a>> {
-    // A walk stops in its outermost frame.
-    let mut outermost = vec![EMPTY_STACK];
-    for (id, stack) in (0..).zip(&recording.stacks).skip(1) {
-        outermost.push(if stack.parent == EMPTY_STACK {
-            id
-        } else {
-            outermost[stack.parent as usize]
-        });
-    }
+    let walk_ends = recording.walk_ends();
     let mut all = 0;
     let mut counts = BTreeMap::<_, u64>::new();
     for sample in samples {
         all += 1;
-        if recording.text(sample.end) != "complete" {
-            let frame = recording.frames_of(outermost[sample.stack as usize]).next();
-            let symbol = frame.map_or(NO_STACK, |frame| recording.calls_at(frame)[0].symbol);
-            *counts
-                .entry((sample.end, recording.symbol(symbol).module))
-                .or_default() += 1;
-        }
+        let symbol = match recording.text(sample.end) {
+            "complete" => continue,
+            SCRIPT_UNREADABLE => NO_STACK,
+            _ => walk_ends[sample.stack as usize],
+        };
+        *counts
+            .entry((sample.end, recording.symbol(symbol).module))
+            .or_default() += 1;
     }
     let mut groups: Vec<_> = (counts.into_iter())
         .map(|((reason, module), samples)| Incomplete {

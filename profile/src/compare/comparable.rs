@@ -1,7 +1,7 @@
 //! What two recordings must share to be compared.
 
 use crate::format::facts::{Clock, Host};
-use crate::read::Recording;
+use crate::read::{Frames, Recording};
 use crate::text::printable;
 
 /// On the wall clock, the emulated host misses fewer ticks than this when it has the machine to
@@ -10,6 +10,8 @@ const BUSY_HOST_PERCENT: f64 = 30.0;
 
 const ACROSS_CLOCKS: &str =
     "one run counts instructions and the other time, so only their shares can be compared";
+
+const ONLY_NATIVE: &str = "only one side has scripts' frames, so native frames are compared";
 
 /// Something that two recordings must share to be comparable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,7 +130,10 @@ pub(crate) fn warnings(old: &Recording, new: &Recording, are_alone: bool) -> Vec
         format!("the runs have the seeds {old} and {new}, so a change may be chance; record both with one --seed")
     });
     let clocks = (old.clock != new.clock).then(|| ACROSS_CLOCKS.to_owned());
-    clocks.into_iter().chain(seeds).collect()
+    let is_native = [old, new].iter().any(|it| it.kept_frames == Frames::Native);
+    let frames =
+        (is_native && old.has_scripts() != new.has_scripts()).then(|| ONLY_NATIVE.to_owned());
+    clocks.into_iter().chain(seeds).chain(frames).collect()
 }
 
 pub(crate) fn only_one_event(event: &str) -> String {

@@ -196,6 +196,7 @@ impl<'a> Comparison<'a> {
             unit: measure.note(),
             simulation: sides[1].recording.simulation_of(&[sides[1].event]),
             warnings: warnings.collect(),
+            ..Notes::default()
         };
         let judge = Judge {
             sides: &sides,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::read::{Recording, Symbol, SymbolName, file_name};
+use crate::read::{Kind, Recording, SharedNames, Symbol, SymbolName, file_name};
 
 /// What compilers append to copies and pieces of a function.
 const SUFFIXES: [&str; 11] = [
@@ -47,11 +47,24 @@ pub(crate) fn stable_name(mut name: &str) -> &str {
     }
 }
 
+/// The JVM numbers a lambda's class anew in each run.
+fn without_lambda_number(name: &str) -> String {
+    let parts = (name.split_once("$$Lambda"))
+        .and_then(|(class, rest)| Some((class, rest.rsplit_once('.')?.1)));
+    parts.map_or_else(
+        || name.to_owned(),
+        |(class, method)| format!("{class}$$Lambda.{method}"),
+    )
+}
+
 /// Names symbols alike in two recordings. Modules are ignored, since a rebuilt program often
 /// has another path.
 pub(crate) struct Matcher {
     /// Paths of the modules that are the same build in both, where offsets can be compared.
     unchanged_modules: BTreeSet<String>,
+    shared_names: SharedNames,
+    /// A recording made without scripts' frames has no names for a runtime's stubs.
+    names_stubs: bool,
 }
 
 impl Matcher {
@@ -63,6 +76,8 @@ impl Matcher {
                 .map(|module| (recording.text(module.name), &module.build_id[..]))
                 .collect()
         }
+        let shared_names = SharedNames::default().and(old).and(new);
+        let names_stubs = old.has_scripts() == new.has_scripts();
         let (old, new) = (builds(old), builds(new));
         let changed: BTreeSet<_> = old
             .symmetric_difference(&new)
@@ -73,17 +88,24 @@ impl Matcher {
             .filter(|(path, build_id)| !build_id.is_empty() && !changed.contains(path));
         Self {
             unchanged_modules: same.map(|&(path, _)| path.to_owned()).collect(),
+            shared_names,
+            names_stubs,
         }
     }
 
     pub fn name(&self, recording: &Recording, symbol: &Symbol) -> String {
         let module = recording.text(symbol.module);
         match symbol.name {
-            SymbolName::Known(name) => stable_name(recording.text(name)).to_owned(),
+            _ if symbol.language().is_some() => {
+                without_lambda_number(&self.shared_names.label(recording, symbol))
+            }
+            SymbolName::Known(name) if self.names_stubs || symbol.kind != Kind::Stub => {
+                stable_name(recording.text(name)).to_owned()
+            }
             SymbolName::At(_) if self.unchanged_modules.contains(module) => {
                 recording.label(symbol).into_owned()
             }
-            SymbolName::At(_) => format!("(unnamed code in {})", file_name(module)),
+            _ => format!("(unnamed code in {})", file_name(module)),
         }
     }
 }

@@ -270,6 +270,6 @@ impl Comparison<'_> {
         options.title = self.describe_total();
         options.subtitle = Some(format!("{} Red grew and blue shrank.", self.verdict()));
         options.count_name = count_name.to_owned();
-        svg::draw(options, &self.notes, &lines, out)
+        svg::draw(options, &self.notes.lines(), &lines, out)
     }
 }

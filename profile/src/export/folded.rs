@@ -67,11 +67,13 @@ pub(crate) fn fold<'a>(
 
 /// Each line with its count: samples, or microseconds where sleeping threads were sampled at
 /// another rate.
-pub(super) fn lines(recording: &Recording, event: u16) -> impl Iterator<Item = (String, u64)> {
+pub(super) fn lines(
+    recording: &Recording,
+    event: u16,
+    name: impl Fn(&Symbol) -> String,
+) -> impl Iterator<Item = (String, u64)> {
     let in_microseconds = counts_microseconds(recording, event);
-    let lines = fold(recording, recording.samples_of(event), true, |symbol| {
-        recording.label(symbol).into_owned()
-    });
+    let lines = fold(recording, recording.samples_of(event), true, name);
     // Rounding the running sum keeps the total right.
     let mut sum_ns = 0;
     lines.into_iter().map(move |(line, cost)| {
@@ -93,5 +95,6 @@ pub(super) fn counts_microseconds(recording: &Recording, event: u16) -> bool {
 }
 
 pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> io::Result<()> {
-    lines(recording, event).try_for_each(|(line, count)| writeln!(out, "{line} {count}"))
+    let name = |symbol: &Symbol| recording.label(symbol).into_owned();
+    lines(recording, event, name).try_for_each(|(line, count)| writeln!(out, "{line} {count}"))
 }

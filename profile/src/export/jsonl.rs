@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::format::facts::{MarkKind, Mode, TaskChange, TaskId};
+use crate::format::language::Language;
 use crate::read::{Frame, Recording};
 
 #[derive(Serialize)]
@@ -33,10 +34,11 @@ struct FrameFields<'a> {
     inlined: bool,
     file: Option<&'a str>,
     line: Option<u32>,
+    language: Option<Language>,
 }
 
 /// The objects for a frame's calls, innermost first, with commas between them.
-fn frame_json(recording: &Recording, frame: &Frame) -> serde_json::Result<String> {
+fn frame_json(recording: &Recording, address: u64, frame: &Frame) -> serde_json::Result<String> {
     let objects = recording
         .calls_at(frame)
         .iter()
@@ -47,11 +49,12 @@ fn frame_json(recording: &Recording, frame: &Frame) -> serde_json::Result<String
             serde_json::to_string(&FrameFields {
                 symbol: recording.known_name(symbol),
                 module: recording.text(symbol.module),
-                address: format!("{:#x}", frame.address),
+                address: format!("{address:#x}"),
                 kernel: frame.kernel,
-                inlined: depth > 0,
-                file: call.line.map(|line| recording.text(line.file)),
+                inlined: depth > 0 || recording.location_of(frame).is_inlined_script,
+                file: recording.file_of(call).map(|file| recording.text(file)),
                 line: call.line.map(|line| line.line),
+                language: symbol.language(),
             })
         });
     Ok(objects.collect::<Result<Vec<_>, _>>()?.join(","))
@@ -77,12 +80,12 @@ pub(super) fn write_samples(recording: &Recording, out: &mut impl Write) -> io::
         // Frames are streamed into the object, since a stack can be very deep.
         line.pop();
         write!(out, "{line},\"frames\":[")?;
-        for (index, frame) in recording.frames_of(sample.stack).enumerate() {
+        for (index, (address, frame)) in recording.addressed_frames_of(sample.stack).enumerate() {
             write!(
                 out,
                 "{}{}",
                 if index > 0 { "," } else { "" },
-                frame_json(recording, frame)?
+                frame_json(recording, address, frame)?
             )?;
         }
         writeln!(out, "]}}")?;

@@ -74,7 +74,7 @@ pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<(
             sample.weight,
             events[usize::from(sample.event)]
         )?;
-        for frame in recording.frames_of(sample.stack) {
+        for (address, frame) in recording.addressed_frames_of(sample.stack) {
             let displacement = recording
                 .location_of(frame)
                 .displacement
@@ -86,11 +86,7 @@ pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<(
                 } else {
                     module
                 };
-                writeln!(
-                    out,
-                    "\t{:>16x} {name}+{displacement:#x} ({module})",
-                    frame.address
-                )?;
+                writeln!(out, "\t{address:>16x} {name}+{displacement:#x} ({module})")?;
             }
         }
         // Readers drop a sample that has no frame.

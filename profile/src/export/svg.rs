@@ -1,6 +1,6 @@
 //! Flame graphs, drawn by inferno.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::BuildHasher;
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
@@ -9,8 +9,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::folded::{self, folded_name};
 use crate::analysis::measure::Measure;
-use crate::notes::Notes;
-use crate::read::Recording;
+use crate::format::language::Language;
+use crate::read::{Recording, SharedNames, Symbol};
 use crate::text::{command_line, fit, printable};
 
 const NO_SAMPLES: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" height="60">
@@ -18,10 +18,11 @@ const NO_SAMPLES: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" 
 </svg>
 "#;
 
-/// Draws folded `lines`, which have two counts each in a differential graph.
+/// Draws folded `lines`, which have two counts each in a differential graph, under `notes`,
+/// which are markup.
 pub(crate) fn draw(
     mut options: Options<'_>,
-    notes: &Notes,
+    notes: &[String],
     lines: &[String],
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -44,7 +45,7 @@ pub(crate) fn draw(
     from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)
         .map_err(io::Error::other)?;
     let svg = String::from_utf8(svg).map_err(io::Error::other)?;
-    let svg = add_notes(svg, &notes.lines())
+    let svg = add_notes(svg, notes)
         .ok_or_else(|| io::Error::other("the flame graph has no place for its notes"))?;
     out.write_all(svg.as_bytes())
 }
@@ -96,22 +97,30 @@ fn add_notes(svg: String, notes: &[String]) -> Option<String> {
     })
 }
 
-/// Blue for the kernel and orange for user code, varied by name so that neighbours differ.
-fn color(name: impl Hash, kernel: bool) -> Color {
-    let shade = FxBuildHasher.hash_one(name).to_le_bytes()[3] % 48;
-    if kernel {
-        Color {
-            r: 125 + shade,
-            g: 175 + shade * 2 / 3,
-            b: 240,
-        }
-    } else {
-        Color {
-            r: 248,
-            g: 160 + shade,
-            b: 85 + shade,
-        }
-    }
+/// Blue for the kernel, orange for native user code and another for each language, the paler the
+/// greater `shade` is.
+fn color(language: Option<Language>, kernel: bool, shade: u8) -> Color {
+    let (r, g, b) = match language {
+        None if kernel => (125 + shade, 175 + shade * 2 / 3, 240),
+        None => (248, 160 + shade, 85 + shade),
+        Some(Language::Python) => (115 + shade, 205 + shade / 3, 125 + shade),
+        Some(Language::Java) => (175 + shade * 2 / 3, 150 + shade, 240),
+        Some(Language::JavaScript) => (236, 222 + shade / 4, 70 + shade * 3 / 2),
+        Some(Language::Ruby) => (244, 115 + shade, 130 + shade),
+    };
+    Color { r, g, b }
+}
+
+/// A line of markup, if there are scripts' frames to tell apart.
+fn legend(recording: &Recording) -> Option<String> {
+    let languages = recording.languages();
+    let scripts = languages.iter().map(|&it| (it.title(), Some(it), false));
+    let entries = scripts.chain([("native", None, false), ("kernel", None, true)]);
+    let swatches = entries.map(|(title, language, kernel)| {
+        let Color { r, g, b } = color(language, kernel, 0);
+        format!(r#"<tspan dx="12" fill="rgb({r},{g},{b})">■</tspan> {title}"#)
+    });
+    (!languages.is_empty()).then(|| swatches.collect())
 }
 
 pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> io::Result<()> {
@@ -128,9 +137,14 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
     for name in threads.chain([String::new()]) {
         colors.insert(name, GREY);
     }
+    // Colours go by name, so no script's function may have another's.
+    let shared = SharedNames::default().and(recording);
+    let label = |symbol: &Symbol| shared.label(recording, symbol).into_owned();
     for symbol in &recording.symbols {
-        let name = folded_name(&recording.label(symbol), symbol.kernel);
-        colors.insert(&name, color(&name, symbol.kernel));
+        let name = folded_name(&label(symbol), symbol.kernel);
+        // It varies so that neighbours differ.
+        let shade = FxBuildHasher.hash_one(&name).to_le_bytes()[3] % 48;
+        colors.insert(&name, color(symbol.language(), symbol.kernel, shade));
     }
 
     let header = &recording.header;
@@ -148,10 +162,12 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
     }
     .to_owned();
     options.palette_map = Some(&mut colors);
-    let lines = folded::lines(recording, event).filter(|&(_, count)| count > 0);
+    let mut notes = recording.notes(&[event]).lines();
+    notes.extend(legend(recording));
+    let lines = folded::lines(recording, event, label).filter(|&(_, count)| count > 0);
     draw(
         options,
-        &recording.notes(&[event]),
+        &notes,
         &lines
             .map(|(line, count)| format!("{line} {count}"))
             .collect::<Vec<_>>(),

@@ -14,6 +14,22 @@ pub enum Language {
 }
 
 impl Language {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        [Self::Python, Self::Java, Self::JavaScript, Self::Ruby]
+            .into_iter()
+            .find(|language| language.name() == name)
+    }
+
+    /// As a sentence spells it.
+    pub(crate) fn title(self) -> &'static str {
+        match self {
+            Self::Python => "Python",
+            Self::Java => "Java",
+            Self::JavaScript => "JavaScript",
+            Self::Ruby => "Ruby",
+        }
+    }
+
     /// As a recording and JSON spell it.
     pub fn name(self) -> &'static str {
         match self {

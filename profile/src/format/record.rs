@@ -36,7 +36,7 @@ pub(crate) struct AccountingExtra {
     pub host_ticks: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Module {
     pub name: TextId,
     pub build_id: Vec<u8>,

@@ -23,9 +23,17 @@ pub(super) struct Spending {
 impl Spending {
     pub fn new(comparison: &Comparison<'_>, budget: &Budget) -> Result<Self, CheckError> {
         let present = (comparison.functions.iter()).filter(|function| function.total.new > 0.0);
-        let function = (present.clone())
-            .filter(|function| function.symbol == stable_name(&budget.symbol))
+        let costliest = |is_meant: &dyn Fn(&str) -> bool| {
+            (present
+                .clone()
+                .filter(|function| is_meant(&function.symbol)))
             .max_by(|a, b| a.total.new.total_cmp(&b.total.new))
+        };
+        // A script's name has no compiler's suffix, and is followed by its file if others share it.
+        let in_any_file = format!("{} (", budget.symbol);
+        let function = costliest(&|name| name == budget.symbol)
+            .or_else(|| costliest(&|name| name == stable_name(&budget.symbol)))
+            .or_else(|| costliest(&|name| name.starts_with(&in_any_file)))
             .ok_or_else(|| CheckError::UnknownSymbol {
                 symbol: budget.symbol.clone(),
                 candidates: nearest(&budget.symbol, present.map(|it| it.symbol.as_str())),

@@ -54,6 +54,18 @@ impl Gate {
         by_region: bool,
         rules: &Rules,
     ) -> Result<Self, GateError> {
+        Self::check_with_budgets_on(sides, sides, options, by_region, rules)
+    }
+
+    /// As [`check`](Self::check), with budgets judged on `budgeted`: the same recordings, with other
+    /// [`Frames`](crate::Frames) than the blame is to name.
+    pub fn check_with_budgets_on(
+        sides: [&[Recording]; 2],
+        budgeted: [&[Recording]; 2],
+        options: &CompareOptions,
+        by_region: bool,
+        rules: &Rules,
+    ) -> Result<Self, GateError> {
         if rules.limits.is_empty() && rules.budgets.is_empty() {
             return Err(CheckError::NoThreshold.into());
         }
@@ -106,7 +118,7 @@ impl Gate {
             .into_iter()
             .filter(|it| !regions.iter().any(|name| matches(it, name)));
         caveats.extend(unused.map(|it| format!("a limit is for {it:?}, which names no region")));
-        let (notes, budgets) = (notes(&runs, &rows), spending(sides, options, rules)?);
+        let (notes, budgets) = (notes(&runs, &rows), spending(budgeted, options, rules)?);
         Ok(Self {
             caveats,
             ..Self::conclude(rows, budgets, notes, true)
@@ -252,8 +264,14 @@ fn spending(
     rules: &Rules,
 ) -> Result<Vec<Spending>, GateError> {
     let new = new.iter().filter(|_| !rules.budgets.is_empty());
-    let comparisons: Vec<_> =
-        (new.map(|new| Comparison::new(&old[0], new, options))).collect::<Result<_, _>>()?;
+    let compare = |new| {
+        Ok(Comparison::new(
+            old.first().ok_or(GateError::NoRecording)?,
+            new,
+            options,
+        )?)
+    };
+    let comparisons: Vec<_> = new.map(compare).collect::<Result<_, GateError>>()?;
     let mut worst = Vec::new();
     for budget in &rules.budgets {
         let all: Vec<_> =

@@ -6,11 +6,13 @@ use rustc_hash::FxHashMap;
 
 use super::naming::Naming;
 use super::{
-    Call, Code, Damage, Frame, Location, Mark, Recording, Sample, Stack, Symbol, SymbolName,
+    Call, Code, Damage, Frame, Kind, Location, Mark, Recording, Runtime, Sample, Stack, Symbol,
+    SymbolName,
 };
 use crate::format::chunk::{ChunkReader, Fault, OpenError};
 use crate::format::counts::Scope;
 use crate::format::facts::{Clock, Header};
+use crate::format::language::Language;
 use crate::format::record::{self, Envelope, Function, Line, Record, TextId, Thread};
 use crate::format::simulation::Simulation;
 use crate::format::{MAX_DEPTH, MAX_INLINE_DEPTH};
@@ -70,6 +72,7 @@ impl Loader {
         let no_stack = Symbol {
             module: 0,
             name: SymbolName::Known(1),
+            kind: Kind::Compiled,
             kernel: false,
             only_inlined: false,
         };
@@ -153,6 +156,7 @@ impl Loader {
                 address,
             }) => {
                 defined(&recording.modules, module)?;
+                self.naming.kinds.insert(module, Kind::Generated);
                 let function = next_id(&recording.functions);
                 recording.functions.push(Function {
                     module,
@@ -212,12 +216,20 @@ impl Loader {
             }
             Record::Outcome(outcome) => recording.outcome = Some(outcome),
             Record::Header(_) => return None,
-            Record::ScriptModule(_)
-            | Record::StubModule(())
-            | Record::InlinedScript(())
-            | Record::Runtime(_)
-            | Record::RuntimeNote(_)
-            | Record::Unknown => {}
+            // A later vmprof's language passes for native code.
+            Record::ScriptModule(language) => {
+                self.newest_module_is(
+                    Language::named(language).map_or(Kind::Compiled, Kind::Script),
+                )?;
+            }
+            Record::StubModule(()) => self.newest_module_is(Kind::Stub)?,
+            Record::InlinedScript(()) => recording.locations.last_mut()?.is_inlined_script = true,
+            Record::Runtime(runtime) => self.runtime(&runtime)?,
+            Record::RuntimeNote(text) => {
+                let text = self.intern(text.as_bytes());
+                self.recording.runtime_notes.insert(text);
+            }
+            Record::Unknown => {}
         }
         Some(())
     }
@@ -230,6 +242,24 @@ impl Loader {
             self.text_ids.insert(text.into(), id);
             id
         })
+    }
+
+    fn newest_module_is(&mut self, kind: Kind) -> Option<()> {
+        let module = next_id(&self.recording.modules).checked_sub(1)?;
+        self.naming.kinds.insert(module, kind);
+        Some(())
+    }
+
+    fn runtime(&mut self, runtime: &record::Runtime<'_>) -> Option<()> {
+        let module = self.recording.modules.get(runtime.module as usize)?.name;
+        let name = self.intern(runtime.name.as_bytes());
+        let known = Language::named(runtime.language).map(|language| Runtime {
+            name,
+            language,
+            module,
+        });
+        self.recording.runtimes.extend(known);
+        Some(())
     }
 
     fn line(&self, line: Line) -> Option<Line> {
@@ -264,6 +294,7 @@ impl Loader {
             function,
             displacement: location.displacement,
             calls,
+            is_inlined_script: false,
         });
         Some(id)
     }
@@ -367,38 +398,7 @@ impl Loader {
 
     pub fn finish(self) -> Recording {
         let mut recording = self.recording;
-        // Each vCPU's samples are in order, so this only merges them.
-        recording.samples.sort_by_key(|sample| sample.time_ns);
-        recording.tasks.sort_by_key(|event| event.time_ns);
-        recording.switches.sort_by_key(|switch| switch.time_ns);
-        recording.marks.sort_by_key(|mark| mark.time_ns);
-
-        let first_sample = recording.samples.first().map(|sample| sample.time_ns);
-        recording.origin_ns = self.start_ns.or(first_sample).unwrap_or(0);
-        let times = (recording
-            .samples
-            .iter_mut()
-            .map(|sample| &mut sample.time_ns))
-        .chain(recording.tasks.iter_mut().map(|event| &mut event.time_ns))
-        .chain(
-            recording
-                .switches
-                .iter_mut()
-                .map(|switch| &mut switch.time_ns),
-        )
-        .chain(recording.marks.iter_mut().map(|mark| &mut mark.time_ns));
-        for time_ns in times {
-            *time_ns = time_ns.saturating_sub(recording.origin_ns);
-        }
-
-        // Without its end, the file's last totals may be older or newer than its last sample.
-        if recording.outcome.is_none() {
-            let totals = &mut recording.accounting;
-            let parts = [totals.idle, totals.filtered, totals.lost];
-            totals.taken = parts
-                .into_iter()
-                .fold(recording.samples.len() as u64, u64::saturating_add);
-        }
+        recording.settle(self.start_ns);
         recording
     }
 }

@@ -3,10 +3,13 @@
 mod loader;
 mod naming;
 mod recording;
+mod scripts;
+mod settle;
 
 pub(crate) use self::loader::Loader;
 pub(crate) use self::recording::{
-    Call, Code, EMPTY_STACK, Frame, Location, Mark, NO_STACK, Sample, Stack, Symbol, SymbolName,
-    file_name,
+    Call, Code, EMPTY_STACK, Frame, Kind, Location, Mark, NO_STACK, Runtime, Sample, Stack, Symbol,
+    SymbolName, file_name,
 };
-pub use self::recording::{Damage, Recording};
+pub use self::recording::{Damage, Frames, Recording};
+pub(crate) use self::scripts::SharedNames;

@@ -5,13 +5,15 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
-use super::{Recording, Symbol, SymbolName};
+use super::{Kind, Recording, Symbol, SymbolName};
 use crate::format::record::{Function, TextId};
 use crate::next_id;
 
 #[derive(Default)]
 pub(super) struct Naming {
-    symbols: FxHashMap<(TextId, SymbolName), u32>,
+    symbols: FxHashMap<(TextId, SymbolName, Kind), u32>,
+    /// By module, for those that are not compiled.
+    pub kinds: FxHashMap<u32, Kind>,
     /// The last address and the name of generated functions, by pid and first address.
     generated: BTreeMap<(u32, u64), (u64, TextId)>,
     /// Locations in generated code that have no name yet, by pid and address.
@@ -32,12 +34,14 @@ fn take_range<V>(
 
 impl Naming {
     pub fn symbol(&mut self, recording: &mut Recording, module: u32, name: SymbolName) -> u32 {
+        let kind = self.kinds.get(&module).copied().unwrap_or_default();
         let module = recording.modules[module as usize].name;
-        *self.symbols.entry((module, name)).or_insert_with(|| {
+        *self.symbols.entry((module, name, kind)).or_insert_with(|| {
             let id = next_id(&recording.symbols);
             recording.symbols.push(Symbol {
                 module,
                 name,
+                kind,
                 kernel: false,
                 only_inlined: true,
             });

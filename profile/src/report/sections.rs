@@ -115,7 +115,7 @@ impl<'a> Report<'a> {
             view,
             host: recording.header.host,
             clock: recording.clock,
-            notes: recording.notes(&sampled),
+            notes: recording.notes_with_runtimes(&sampled),
             events,
             side_by_side,
             hidden_joined_rows,

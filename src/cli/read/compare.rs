@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use profile::{Aspect, CompareOptions, Comparison, Gate, Judgement, Style};
+use profile::{Aspect, CompareOptions, Comparison, Frames, Gate, Judgement, Recording, Style};
 
-use super::input::{Choice, ChoiceArgs};
+use super::input::{Choice, ChoiceArgs, default_frames};
 use super::limits::LimitArgs;
 use super::output::{self, named_file, terminal_style, warn};
 use super::selectors::percentage;
@@ -138,6 +138,7 @@ pub fn diff(args: DiffArgs) -> Result<()> {
     let path = args.output.as_deref();
     output::protect(&[&args.old, &args.new], path)?;
     let (choice, options) = args.pairing.resolve(args.drift);
+    let frames = (choice.frames).unwrap_or(default_frames(matches!(args.format, DiffFormat::Json)));
     if args.by == By::Region {
         let format = match args.format {
             DiffFormat::Text => GateFormat::Text,
@@ -147,15 +148,17 @@ pub fn diff(args: DiffArgs) -> Result<()> {
                 bail!("a flame graph is of functions; use --region NAME in place of `--by region`")
             }
         };
-        let (old, new) = (choice.load_all(&[args.old])?, choice.load_all(&[args.new])?);
+        let (mut old, mut new) = (choice.load_all(&[args.old])?, choice.load_all(&[args.new])?);
+        Recording::keep_comparable_frames([&mut old, &mut new], frames);
         return write_gate(
             &Gate::compare_regions([&old, &new], &options)?,
             format,
             path,
         );
     }
-    let (old, new) = (choice.load(&args.old)?, choice.load(&args.new)?);
-    let comparison = Comparison::new(&old, &new, &options)?;
+    let (mut old, mut new) = ([choice.load(&args.old)?], [choice.load(&args.new)?]);
+    Recording::keep_comparable_frames([&mut old, &mut new], frames);
+    let comparison = Comparison::new(&old[0], &new[0], &options)?;
     comparison.caveats().into_iter().for_each(warn);
     output::to(path, |out| match args.format {
         DiffFormat::Text => comparison.write_text(out, style_for(path), args.all),
@@ -177,11 +180,21 @@ pub fn check(args: CheckArgs) -> Result<ExitCode> {
     output::protect(&inputs, path)?;
     let rules = args.limits.rules()?;
     let (choice, options) = args.pairing.resolve(0.0);
-    let (old, new) = (
+    let mut sides = [
         choice.load_all(&args.baseline)?,
         choice.load_all(&args.new)?,
-    );
-    let gate = Gate::check([&old, &new], &options, args.by.is_some(), &rules)?;
+    ];
+    // A budget holds whatever the format is, and whatever frames the baseline has.
+    let mut budgeted = match rules.budgets.is_empty() {
+        true => Default::default(),
+        false => sides.clone(),
+    };
+    (budgeted.iter_mut().flatten())
+        .for_each(|it| it.keep_frames(choice.frames.unwrap_or(Frames::All)));
+    let frames = (choice.frames).unwrap_or(default_frames(matches!(args.format, GateFormat::Json)));
+    Recording::keep_comparable_frames(sides.each_mut().map(Vec::as_mut_slice), frames);
+    let [sides, budgeted] = [&sides, &budgeted].map(|it| it.each_ref().map(Vec::as_slice));
+    let gate = Gate::check_with_budgets_on(sides, budgeted, &options, args.by.is_some(), &rules)?;
     gate.caveats().iter().for_each(warn);
     write_gate(&gate, args.format, path)?;
     match gate.judgement() {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use profile::text::{counted, printable};
 use profile::{Format, OpenError};
 
-use super::input::{Choice, Input, open};
+use super::input::{Choice, Input, default_frames, open};
 use super::output::{self, warn};
 use super::selectors::SelectorArgs;
 
@@ -72,7 +72,9 @@ pub fn export(args: ExportArgs) -> Result<()> {
     if format == Format::Pprof {
         output::refuse_binary_on_terminal(path)?;
     }
-    let recording = args.input.load()?;
+    let recording = args
+        .input
+        .load(default_frames(format == Format::Jsonl), None)?;
     if let Some(event) = format.only_event(&recording) {
         warn(format_args!(
             "this format holds one event, so it shows {}; -e chooses another",
@@ -93,6 +95,7 @@ pub fn filter(args: FilterArgs) -> Result<()> {
     output::protect(&[&args.input], path)?;
     output::refuse_binary_on_terminal(path)?;
     let choice = Choice {
+        frames: None,
         no_inline: false,
         selectors: args.selectors.into(),
     };

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use profile::{Recording, Selectors};
+use profile::{Frames, Recording, Selectors};
 
 use super::output::warn;
 use super::selectors::SelectorArgs;
@@ -25,8 +25,22 @@ pub struct Input {
     pub choice: ChoiceArgs,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum FramesName {
+    /// A script's functions in place of its interpreter's insides
+    Mixed,
+    /// Every frame
+    All,
+    /// No script's frames
+    Native,
+}
+
 #[derive(clap::Args, Debug)]
 pub struct ChoiceArgs {
+    /// Which frames to show of Python, Java, JavaScript and Ruby programs [default: all for JSON,
+    /// jsonl and budgets, else mixed]
+    #[arg(long, ignore_case = true)]
+    frames: Option<FramesName>,
     /// Count inlined code as part of the function that it was inlined into
     #[arg(long)]
     no_inline: bool,
@@ -35,6 +49,8 @@ pub struct ChoiceArgs {
 }
 
 pub struct Choice {
+    /// Loading leaves this to the command, which knows its default.
+    pub frames: Option<Frames>,
     pub no_inline: bool,
     pub selectors: Selectors,
 }
@@ -42,15 +58,38 @@ pub struct Choice {
 impl From<ChoiceArgs> for Choice {
     fn from(args: ChoiceArgs) -> Self {
         Self {
+            frames: args.frames.map(|name| match name {
+                FramesName::Mixed => Frames::Mixed,
+                FramesName::All => Frames::All,
+                FramesName::Native => Frames::Native,
+            }),
             no_inline: args.no_inline,
             selectors: args.selectors.into(),
         }
     }
 }
 
+/// Programs that read vmprof's output keep every frame, and people are spared an interpreter's.
+pub fn default_frames(is_json: bool) -> Frames {
+    if is_json { Frames::All } else { Frames::Mixed }
+}
+
 impl Input {
-    pub fn load(self) -> Result<Recording> {
-        Choice::from(self.choice).load(&self.input)
+    /// `focus` is a function that the user named. It is not hidden by default, nor in silence.
+    pub fn load(self, default: Frames, focus: Option<&str>) -> Result<Recording> {
+        let choice = Choice::from(self.choice);
+        let mut recording = choice.load(&self.input)?;
+        let frames = choice.frames.unwrap_or(default);
+        if let Some(name) = focus.filter(|name| recording.would_hide(frames, name)) {
+            if choice.frames.is_none() {
+                return Ok(recording);
+            }
+            warn(format_args!(
+                "--frames hides {name:?}; `--frames all` shows it"
+            ));
+        }
+        recording.keep_frames(frames);
+        Ok(recording)
     }
 }
 

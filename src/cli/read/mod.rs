@@ -8,6 +8,7 @@ mod limits;
 mod output;
 mod report;
 mod selectors;
+mod source;
 
 use std::process::ExitCode;
 
@@ -34,7 +35,7 @@ pub enum Command {
         after_help = "Example:\n  vmprof filter -P nginx -T ksoftirqd --any vmprof.data server.data"
     )]
     Filter(export::FilterArgs),
-    /// Show a function's instructions, with the share of each
+    /// Show a function's instructions, or a script's lines, with the share of each
     #[command(after_help = "Example:\n  vmprof annotate copy_page_range")]
     Annotate(annotate::AnnotateArgs),
     /// Show which functions changed between two recordings

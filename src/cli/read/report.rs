@@ -1,9 +1,9 @@
 //! `vmprof report` and `vmprof info`.
 
 use anyhow::Result;
-use profile::{Grouping, Info, RegionReport, Report, View};
+use profile::{Frames, Grouping, Info, RegionReport, Report, View};
 
-use super::input::{Choice, Input};
+use super::input::{Choice, Input, default_frames};
 use super::output::{terminal_style, to_stdout};
 use super::selectors::percentage;
 
@@ -76,7 +76,11 @@ pub fn report(args: ReportArgs) -> Result<()> {
         } else {
             0.5
         });
-    let recording = args.input.load()?;
+    let focus = match &view {
+        View::Callers(name) | View::Callees(name) => Some(name.as_str()),
+        View::Flat(_) | View::Tree => None,
+    };
+    let recording = args.input.load(default_frames(args.json), focus)?;
     let report = Report::new(&recording, view, min_percent)?;
     to_stdout(|out| {
         if args.json {
@@ -98,7 +102,8 @@ fn report_regions(input: Input, json: bool) -> Result<()> {
 }
 
 pub fn info(args: InfoArgs) -> Result<()> {
-    let recording = args.input.load()?;
+    // Its text shows no frames, and must have the digest that its JSON has.
+    let recording = args.input.load(Frames::All, None)?;
     let info = Info::new(&recording);
     to_stdout(|out| {
         if args.json {

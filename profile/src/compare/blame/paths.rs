@@ -19,7 +19,23 @@ const SYSTEM_FOLDERS: [&str; 6] = [
     "/lib",
     "/rustc/",
 ];
-const CRATES_FOLDER: &str = "/registry/src/";
+/// How the files of languages' own libraries begin.
+const BUILT_IN_SCRIPTS: [&str; 7] = [
+    "<frozen ",
+    "<internal:",
+    "node:",
+    "java/",
+    "javax/",
+    "jdk/",
+    "sun/",
+];
+/// Where package managers put other people's code.
+const PACKAGE_FOLDERS: [&str; 4] = [
+    "/registry/src/",
+    "/lib/python",
+    "/node_modules/",
+    "/lib/ruby/",
+];
 /// Parts of the names that Rust and C++ give them.
 const CLOSURES: [&str; 3] = ["{closure", "{lambda", "operator()"];
 
@@ -167,7 +183,11 @@ pub(super) fn heaviest<K: Ord>(costs: impl Iterator<Item = (K, f64)>) -> Option<
 
 fn is_own(recording: &Recording, call: &Call) -> bool {
     let is_systems = |path: &str| {
-        SYSTEM_FOLDERS.iter().any(|it| path.starts_with(it)) || path.contains(CRATES_FOLDER)
+        SYSTEM_FOLDERS
+            .iter()
+            .chain(&BUILT_IN_SCRIPTS)
+            .any(|it| path.starts_with(it))
+            || PACKAGE_FOLDERS.iter().any(|it| path.contains(it))
     };
     let symbol = recording.symbol(call.symbol);
     !symbol.kernel

@@ -2,6 +2,8 @@
 
 const FLAME_ROW = 19;
 const NARROWEST_BOX = 0.75;
+/** By a symbol's kind. The style sheet has the same colours. */
+const HUES = { user: 24, kernel: 207, python: 115, java: 252, javascript: 50, ruby: 346 };
 
 /** Sizes a canvas in CSS pixels, sharp on any display, and returns its cleared context. */
 function prepareCanvas(canvas, width, height) {
@@ -62,7 +64,7 @@ class Flame {
     if (this.matches?.[box.symbol]) return '#e58be8';
     const shade = (box.symbol * 7) % 11;
     const faded = this.matches || box.depth < this.focus.depth;
-    const hue = this.symbols[box.symbol].kernel ? 207 + shade : 24 + shade;
+    const hue = HUES[this.symbols[box.symbol].kind] + shade;
     return `hsl(${hue} ${faded ? 45 : 85}% ${(faded ? 80 : 68) + shade * 0.8}%)`;
   }
 

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::analysis::paths::Paths;
 use crate::format::facts::MarkKind;
+use crate::format::language::Language;
 use crate::read::{Recording, file_name};
 use crate::regions::regions;
 use crate::text::{command_line, printable};
@@ -72,7 +73,9 @@ fn data(recording: &Recording) -> io::Result<Value> {
 
     let symbols = recording.symbols.iter().map(|symbol| {
         let module = printable(file_name(recording.text(symbol.module)));
-        json!({"name": printable(&recording.label(symbol)), "module": module, "kernel": symbol.kernel})
+        let native = if symbol.kernel { "kernel" } else { "user" };
+        let kind = symbol.language().map_or(native, Language::name);
+        json!({"name": printable(&recording.label(symbol)), "module": module, "kind": kind})
     });
     let threads = recording.threads.iter().map(|thread| {
         let (name, process) = (text(thread.name), text(thread.process_name));
@@ -83,6 +86,8 @@ fn data(recording: &Recording) -> io::Result<Value> {
         let (measure, notes) = (recording.measure(id), recording.notes(&[id]).lines());
         json!({"id": id, "name": printable(&event.name), "measure": measure, "notes": notes})
     });
+    let languages = (recording.languages().into_iter())
+        .map(|language| json!({"kind": language.name(), "title": language.title()}));
     let unfinished = if recording.is_finished() {
         ""
     } else {
@@ -95,6 +100,7 @@ fn data(recording: &Recording) -> io::Result<Value> {
         "duration": recording.duration_ns().max(samples.last().map_or(0, |sample| sample.time_ns)).saturating_add(1),
         "events": events.collect::<Vec<_>>(),
         "symbols": symbols.collect::<Vec<_>>(),
+        "languages": languages.collect::<Vec<_>>(),
         "threads": threads.collect::<Vec<_>>(),
         "marks": marks(recording),
         "pathParent": column(paths.steps.iter().map(|step| step.parent.to_le_bytes()))?,

@@ -25,6 +25,11 @@ class Page {
     element('time-note').hidden = !profile.timeNote;
     element('event').replaceChildren(...profile.events.map(event => new Option(event.name)));
     element('event').hidden = profile.events.length < 2;
+    element('legend').prepend(...profile.languages.flatMap(({ kind, title }) => {
+      const swatch = document.createElement('i');
+      swatch.style.background = `var(--${kind})`;
+      return [swatch, `${title} `];
+    }));
     this.listenToControls();
     this.listenToFlame();
     this.listenToTimeline();
@@ -125,9 +130,9 @@ class Page {
     rows.sort((a, b) => b[this.order] - a[this.order] || b.total - a.total);
     element('rows').replaceChildren();
     for (const { symbol, own, total, ownWaiting, totalWaiting } of rows.slice(0, MOST_ROWS)) {
-      const { name, module, kernel } = this.profile.symbols[symbol];
+      const { name, module, kind } = this.profile.symbols[symbol];
       const line = element('rows').insertRow();
-      line.classList.toggle('in-kernel', kernel);
+      line.style.setProperty('--kind', `var(--${kind})`);
       line.title = name;
       const costs = [this.share(own), own ? this.show(own, ownWaiting) : '', this.share(total), this.show(total, totalWaiting)];
       for (const text of [...costs, name, module]) {

@@ -77,7 +77,7 @@ impl Builder<'_> {
 
     fn line(&mut self, call: &Call) -> proto::Line {
         let recording = self.recording;
-        let file = call.line.map(|line| line.file);
+        let file = recording.file_of(call);
         let next = self.functions.len() as u64 + 1;
         let id = *self.functions.entry((call.symbol, file)).or_insert(next);
         if id == next {
@@ -103,7 +103,11 @@ impl Builder<'_> {
             );
             let function = self.recording.functions[location.function as usize];
             let address = self.recording.offset_of(location);
-            let mapping_id = self.mapping(function.module, address, calls[0].line.is_some());
+            let mapping_id = match self.recording.language_of(frame) {
+                // A script is not mapped, and must not be taken for the program.
+                Some(_) => 0,
+                None => self.mapping(function.module, address, calls[0].line.is_some()),
+            };
             let line = calls.iter().rev().map(|call| self.line(call)).collect();
             self.profile.location.push(proto::Location {
                 id,

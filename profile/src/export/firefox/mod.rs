@@ -1,5 +1,8 @@
 //! The Firefox Profiler's processed format.
 
+mod lines;
+
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -14,6 +17,8 @@ use rustc_hash::FxHashMap;
 use crate::analysis::Cost;
 use crate::analysis::paths::{Paths, ROOT};
 use crate::format::facts::{MarkKind, Mode, TaskChange, TaskId, Unit};
+use crate::format::language::Language;
+use crate::next_id;
 use crate::read::{Recording, Sample};
 use crate::regions::regions;
 use crate::text::command_line;
@@ -59,6 +64,15 @@ fn at(time_ns: u64) -> Timestamp {
     Timestamp::from_nanos_since_reference(time_ns)
 }
 
+fn color(language: Language) -> CategoryColor {
+    match language {
+        Language::Python => CategoryColor::Green,
+        Language::Java => CategoryColor::Purple,
+        Language::JavaScript => CategoryColor::Yellow,
+        Language::Ruby => CategoryColor::Red,
+    }
+}
+
 /// When each thread id began and ended, in order.
 struct Lifetimes(FxHashMap<TaskId, Vec<(u64, Option<u64>)>>);
 
@@ -91,6 +105,8 @@ struct Builder<'a> {
     lifetimes: Lifetimes,
     user: CategoryHandle,
     kernel: CategoryHandle,
+    languages: BTreeMap<Language, CategoryHandle>,
+    /// Each step is a native symbol or, counted on from the last symbol, a script's call.
     paths: Paths,
     stacks: FxHashMap<(ThreadHandle, u32), StackHandle>,
     processes: FxHashMap<(u32, u64), ProcessHandle>,
@@ -134,8 +150,43 @@ impl Builder<'_> {
         *handle
     }
 
+    fn frame(&mut self, step: u32) -> FrameInfo {
+        let recording = self.recording;
+        let call = (step as usize).checked_sub(recording.symbols.len());
+        let symbol = recording.symbol(call.map_or(step, |call| recording.calls[call].symbol));
+        let label = call.map_or_else(
+            || recording.label(symbol),
+            |it| lines::placeholder(it).into(),
+        );
+        let native = if symbol.kernel {
+            self.kernel
+        } else {
+            self.user
+        };
+        let script = symbol
+            .language()
+            .and_then(|it| self.languages.get(&it).copied());
+        FrameInfo {
+            frame: Frame::Label(self.profile.intern_string(&label)),
+            category_pair: script.unwrap_or(native).into(),
+            flags: match symbol.language() {
+                Some(Language::JavaScript) => FrameFlags::IS_JS,
+                // The viewer's filter for JavaScript then keeps any script's frames.
+                Some(_) => FrameFlags::IS_RELEVANT_FOR_JS,
+                None => FrameFlags::empty(),
+            },
+        }
+    }
+
     fn stack(&mut self, thread: ThreadHandle, stack: u32) -> Option<StackHandle> {
-        let mut path = self.paths.of(self.recording, stack);
+        let recording = self.recording;
+        let mut path = self.paths.of_steps(recording, stack, |call| {
+            let symbol = recording.calls[call].symbol;
+            match recording.symbol(symbol).language() {
+                Some(_) => next_id(&recording.symbols) + next_id(&recording.calls[..call]),
+                None => symbol,
+            }
+        });
         let mut missing = Vec::new();
         while path != ROOT && !self.stacks.contains_key(&(thread, path)) {
             missing.push(path);
@@ -143,19 +194,7 @@ impl Builder<'_> {
         }
         let mut handle = self.stacks.get(&(thread, path)).copied();
         for path in missing.into_iter().rev() {
-            let symbol = self
-                .recording
-                .symbol(self.paths.steps[path as usize].symbol);
-            let frame = FrameInfo {
-                frame: Frame::Label(self.profile.intern_string(&self.recording.label(symbol))),
-                category_pair: if symbol.kernel {
-                    self.kernel
-                } else {
-                    self.user
-                }
-                .into(),
-                flags: FrameFlags::empty(),
-            };
+            let frame = self.frame(self.paths.steps[path as usize].symbol);
             let frame = self.profile.intern_frame(thread, frame);
             let child = self.profile.intern_stack(thread, handle, frame);
             self.stacks.insert((thread, path), child);
@@ -241,6 +280,9 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
         recording,
         user: profile.add_category("User", CategoryColor::Orange),
         kernel: profile.add_category("Kernel", CategoryColor::Blue),
+        languages: (recording.languages().into_iter())
+            .map(|it| (it, profile.add_category(it.title(), color(it))))
+            .collect(),
         profile,
         lifetimes: Lifetimes::new(recording),
         paths: Paths::new(),
@@ -274,5 +316,12 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
         );
     }
     builder.marks();
-    Ok(serde_json::to_writer(out, &builder.profile)?)
+    if builder.languages.is_empty() {
+        return Ok(serde_json::to_writer(out, &builder.profile)?);
+    }
+    let mut profile = serde_json::to_value(&builder.profile)?;
+    (profile["threads"].as_array_mut().into_iter().flatten())
+        .try_for_each(|thread| lines::fill_in(recording, thread))
+        .ok_or_else(|| io::Error::other("the profile has no place for scripts' lines"))?;
+    Ok(serde_json::to_writer(out, &profile)?)
 }

@@ -1,10 +1,11 @@
-//! `vmprof annotate`: one function's instructions, with the share of each.
+//! A native function's instructions, with the share of each.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, OpKind};
 
+use super::{CONTEXT, LONG_FUNCTION};
 use crate::analysis::Cost;
 use crate::analysis::lookup::{LookupError, MOST_CANDIDATES, find_symbols};
 use crate::analysis::rates::PerThousand;
@@ -12,10 +13,6 @@ use crate::format::record::Line;
 use crate::read::{Code, Location, Recording, Sample, file_name};
 use crate::table::{Paint, Style};
 use crate::text::{counted, fit, listing, percent, printable};
-
-/// A longer function is shown only around its samples, unless all of it is asked for.
-const LONG_FUNCTION: usize = 300;
-const CONTEXT: usize = 6;
 
 #[derive(Debug, thiserror::Error)]
 pub enum AnnotateError {
