@@ -106,7 +106,7 @@ impl Builder {
     }
 
     /// Names that start with `sys_` are the kernel's.
-    fn frame(&mut self, name: &str, is_return_address: bool) -> NewFrame {
+    pub(crate) fn frame(&mut self, name: &str, is_return_address: bool) -> NewFrame {
         let kernel = name.starts_with("sys_");
         let index = self
             .functions

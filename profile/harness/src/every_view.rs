@@ -3,8 +3,9 @@
 use std::io::sink;
 
 use profile::{
-    Annotation, Budget, Check, CompareOptions, Comparison, Format, Gate, Grouping, Image, Info,
-    Limits, ModuleSource, Recording, RegionReport, Report, Selectors, Style, Symbolizer, View,
+    Annotation, Budget, Check, CompareOptions, Comparison, Format, Frames, Gate, Grouping, Image,
+    Info, Limits, ModuleSource, Recording, RegionReport, Report, ScriptAnnotation, Selectors,
+    Style, Symbolizer, View,
 };
 
 pub const FORMATS: [Format; 8] = [
@@ -35,32 +36,28 @@ pub fn views(symbol: &str) -> Vec<View> {
     groupings.map(View::Flat).into_iter().chain(trees).collect()
 }
 
-/// Whatever opens must show in every view, and must split exactly.
-pub fn of_recording(file: &[u8], baseline: &Recording) {
-    let Ok(recording) = Recording::read(file) else {
-        return;
-    };
-    let style = Style {
-        width: Some(file.len() % 100),
-        color: true,
-    };
-    Info::new(&recording).write_text(&mut sink()).unwrap();
+fn show(recording: &Recording, baseline: &Recording, style: Style) {
+    Info::new(recording).write_text(&mut sink()).unwrap();
     for report in views("main")
         .into_iter()
-        .flat_map(|view| Report::new(&recording, view, 0.0))
+        .flat_map(|view| Report::new(recording, view, 0.0))
     {
         report.write_text(&mut sink(), style).unwrap();
     }
     for format in FORMATS {
-        format.write(&recording, &mut sink()).unwrap();
-        drop(format.unstated_notes(&recording));
+        format.write(recording, &mut sink()).unwrap();
+        drop(format.unstated_notes(recording));
     }
-    if let Ok(annotation) = Annotation::new(&recording, "leaf") {
+    if let Ok(annotation) = Annotation::new(recording, "leaf") {
         annotation
             .write_text(&mut sink(), style, false, |_| None)
             .unwrap();
     }
-    if let Ok(comparison) = Comparison::new(baseline, &recording, &CompareOptions::default()) {
+    if let Ok(annotation) = ScriptAnnotation::new(recording, "work") {
+        let source = |_: &str| Some("one\ntwo\n".to_owned());
+        (annotation.write_text(&mut sink(), style, false, source)).unwrap();
+    }
+    if let Ok(comparison) = Comparison::new(baseline, recording, &CompareOptions::default()) {
         comparison.write_text(&mut sink(), style, true).unwrap();
         comparison.write_markdown(&mut sink(), true).unwrap();
         comparison.write_svg(&mut sink()).unwrap();
@@ -76,19 +73,36 @@ pub fn of_recording(file: &[u8], baseline: &Recording) {
             },
         ));
     }
-    let by_region = RegionReport::new(&recording, &[]);
+    let by_region = RegionReport::new(recording, &[]);
     by_region.write_text(&mut sink(), style).unwrap();
-    for sides in [
-        [baseline, &recording],
-        [&recording, baseline],
-        [&recording; 2],
-    ] {
+    for sides in [[baseline, recording], [recording, baseline], [recording; 2]] {
         let sides = sides.map(std::slice::from_ref);
         if let Ok(gate) = Gate::compare_regions(sides, &CompareOptions::default()) {
             gate.write_text(&mut sink(), style).unwrap();
             gate.write_markdown(&mut sink()).unwrap();
             gate.write_json(&mut sink()).unwrap();
         }
+    }
+}
+
+/// Whatever opens must show in every view, and must split exactly.
+pub fn of_recording(file: &[u8], baseline: &Recording) {
+    let Ok(recording) = Recording::read(file) else {
+        return;
+    };
+    let style = Style {
+        width: Some(file.len() % 100),
+        color: true,
+    };
+    show(&recording, baseline, style);
+    for frames in [Frames::Mixed, Frames::Native]
+        .into_iter()
+        .filter(|_| recording.has_scripts())
+    {
+        let mut shown = recording.clone();
+        shown.drop_inlined_calls();
+        shown.keep_frames(frames);
+        show(&shown, baseline, style);
     }
     let halves = [false, true].map(|invert| {
         let mut half = Vec::new();

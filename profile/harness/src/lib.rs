@@ -4,3 +4,4 @@ pub mod browser;
 pub mod builder;
 pub mod every_view;
 pub mod framing;
+pub mod scripts;

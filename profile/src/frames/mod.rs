@@ -20,9 +20,8 @@ impl Recording {
             return;
         }
         let fates = match frames {
-            Frames::All => return,
             Frames::Mixed => self.mixed_fates(),
-            Frames::Native => self.fates(|it| Fate::shown_if(self.language_of(it).is_none())),
+            _ => self.fates(|it| Fate::shown_if(self.language_of(it).is_none())),
         };
         self.rewrite_stacks(&fates);
         self.kept_frames = frames;

@@ -49,7 +49,7 @@ impl SharedNames {
 
 impl Recording {
     /// Whether it was recorded with any script's frame, though none may have been kept.
-    pub(crate) fn has_scripts(&self) -> bool {
+    pub fn has_scripts(&self) -> bool {
         self.symbols.iter().any(|it| it.language().is_some())
     }
 

@@ -17,7 +17,7 @@ fn total(folded: &str) -> u64 {
 #[test]
 fn jsonl_has_the_documented_fields_and_exact_names() {
     let samples = json_lines(&read(&example().finish()), Format::Jsonl);
-    let frame = |symbol, module, address, kernel| json!({"symbol": symbol, "module": module, "address": address, "kernel": kernel, "inlined": false, "file": null, "line": null});
+    let frame = |symbol, module, address, kernel| json!({"symbol": symbol, "module": module, "address": address, "kernel": kernel, "inlined": false, "file": null, "line": null, "language": null});
     let expected = json!({
         "time_ns": 55 * MS, "cpu": 1, "pid": 10, "tid": 11, "process": "app", "thread": "worker 1", "event": "profile-1000",
         "weight": MS, "mode": "kernel", "irqs_off": true, "late_ns": 0, "end": "complete",

@@ -9,6 +9,7 @@ mod gating;
 mod missed_ticks;
 mod needs_browser;
 mod reports;
+mod scripts;
 mod selecting;
 mod shown;
 mod simulated;

@@ -2,8 +2,8 @@
 
 const FLAME_ROW = 19;
 const NARROWEST_BOX = 0.75;
-/** By a symbol's kind. The style sheet has the same colours. */
-const HUES = { user: 24, kernel: 207, python: 115, java: 252, javascript: 50, ruby: 346 };
+/** Hue and saturation by a symbol's kind. The style sheet has the same colours. */
+const COLORS = { user: [24, 85], kernel: [207, 85], python: [120, 50], java: [258, 70], javascript: [50, 80], ruby: [346, 80] };
 
 /** Sizes a canvas in CSS pixels, sharp on any display, and returns its cleared context. */
 function prepareCanvas(canvas, width, height) {
@@ -64,8 +64,8 @@ class Flame {
     if (this.matches?.[box.symbol]) return '#e58be8';
     const shade = (box.symbol * 7) % 11;
     const faded = this.matches || box.depth < this.focus.depth;
-    const hue = HUES[this.symbols[box.symbol].kind] + shade;
-    return `hsl(${hue} ${faded ? 45 : 85}% ${(faded ? 80 : 68) + shade * 0.8}%)`;
+    const [hue, saturation] = COLORS[this.symbols[box.symbol].kind];
+    return `hsl(${hue + shade} ${faded ? saturation * 0.53 : saturation}% ${(faded ? 80 : 68) + shade * 0.8}%)`;
   }
 
   draw() {
