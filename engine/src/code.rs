@@ -5,6 +5,7 @@ use std::sync::Arc;
 use guest_walker::{FileKey, ModuleId, NewCode, PAGE_SIZE, PageSource, UnwindTable};
 use parking_lot::Mutex;
 use protocol::{Blob, CHUNK_BYTES, Code, Identity, Link, Refused, calls};
+use runtimes::Runtime;
 use rustc_hash::FxHashMap;
 use sampler::Identified;
 
@@ -13,11 +14,14 @@ use crate::blob::BlobReader;
 // Past these, what was learnt is forgotten, and asked for again when it is next needed.
 const MAX_FILES: usize = 16 << 10;
 const MAX_TABLE_BYTES: u64 = 32 << 20;
+/// Past this many, a runtime is not read.
+const MAX_RUNTIMES: usize = 256;
 
 /// Shared by all walkers, so that each table is fetched once. They come here only on a miss.
 pub struct KnownCode {
     link: Link,
     known: Mutex<Known>,
+    runtimes: Mutex<FxHashMap<ModuleId, Arc<Runtime>>>,
 }
 
 #[derive(Default)]
@@ -32,6 +36,7 @@ impl KnownCode {
         Self {
             link,
             known: Mutex::default(),
+            runtimes: Mutex::default(),
         }
     }
 
@@ -120,6 +125,20 @@ impl KnownCode {
         known.tables.get(&module).cloned()
     }
 
+    fn fetch_runtime(&self, module: u32) {
+        if self.runtimes.lock().len() < MAX_RUNTIMES
+            && let Ok(Some(runtime)) = self.link.ask(calls::GetRuntime { module })
+        {
+            self.runtimes
+                .lock()
+                .insert(ModuleId(module), runtime.into());
+        }
+    }
+
+    pub fn runtime_in(&self, module: ModuleId) -> Option<Arc<Runtime>> {
+        self.runtimes.lock().get(&module).cloned()
+    }
+
     pub fn identify(&self, code: NewCode<'_>) -> Identified {
         let mut known = self.known.lock();
         let key = if let NewCode::File { key, .. } = code {
@@ -134,10 +153,16 @@ impl KnownCode {
             Ok(Identity::Known {
                 module,
                 table_bytes,
-            }) => (
-                ModuleId(module),
-                self.table(&mut known, module, table_bytes),
-            ),
+                has_runtime,
+            }) => {
+                if has_runtime {
+                    self.fetch_runtime(module);
+                }
+                (
+                    ModuleId(module),
+                    self.table(&mut known, module, table_bytes),
+                )
+            }
             _ => (ModuleId::UNKNOWN, None),
         };
         if known.files.len() >= MAX_FILES {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use protocol::{Ending, Link, MachineError, Orders, Progress, Refused, calls};
+use runtimes::{Site, SiteKey};
 use sampler::{Gatherer, Samples, Sink};
 use vmm::virtio::{Block, Channel, ChannelPeer, Transport};
 use vmm::{End, Running, SerialPort};
@@ -73,10 +74,8 @@ impl Control<'_> {
                 );
                 orders = self.take_job()?;
             }
-            if std::mem::replace(&mut dumps, orders.dumps) != orders.dumps
-                && let Some(encoded) = &self.gatherer.dump_running()
-            {
-                self.link.tell(calls::Dump { encoded });
+            if std::mem::replace(&mut dumps, orders.dumps) != orders.dumps {
+                self.gatherer.dump_running(&mut ToFrontEnd(self.link));
             }
             if orders.stop {
                 return Ok(Ending::Stopped);
@@ -88,10 +87,8 @@ impl Control<'_> {
     /// Sends what the vCPUs left behind, and their last stacks if the guest crashed.
     pub fn wind_up(&mut self, ending: &Ending) -> Result<(), Refused> {
         self.poll()?;
-        if !matches!(ending, Ending::Stopped | Ending::PowerOff)
-            && let Some(encoded) = &self.gatherer.dump_ended()
-        {
-            self.link.tell(calls::Dump { encoded });
+        if !matches!(ending, Ending::Stopped | Ending::PowerOff) {
+            self.gatherer.dump_ended(&mut ToFrontEnd(self.link));
         }
         Ok(())
     }
@@ -149,5 +146,13 @@ impl Sink for ToFrontEnd<'_> {
 
     fn samples(&mut self, Samples(encoded): Samples) {
         self.0.tell(calls::Samples { encoded });
+    }
+
+    fn sites(&mut self, sites: Vec<(SiteKey, Site)>) {
+        self.0.tell(calls::Sites { sites });
+    }
+
+    fn dump(&mut self, Samples(encoded): Samples) {
+        self.0.tell(calls::Dump { encoded });
     }
 }

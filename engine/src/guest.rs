@@ -4,13 +4,15 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use guest_walker::{NewCode, PhysAddr, PhysicalMemory};
+use guest_walker::{FileKey, ModuleId, NewCode, PhysAddr, PhysicalMemory};
 use pmu::RunningTimer;
+use runtimes::Runtime;
 use sampler::{Alarm, Identified};
 use vmm::{MonotonicTime, Running};
 
 use crate::Ram;
 use crate::code::KnownCode;
+use crate::shared_pages::SharedPages;
 
 /// Counts nanoseconds from the making of the machine.
 #[derive(Clone, Copy)]
@@ -36,6 +38,7 @@ pub struct Guest {
     pub vcpus: u8,
     pub running: Arc<Running>,
     pub code: KnownCode,
+    pub shared_pages: SharedPages,
 }
 
 impl PhysicalMemory for Guest {
@@ -75,6 +78,16 @@ impl sampler::Vcpus for Guest {
 impl sampler::CodeRegister for Guest {
     fn identify(&self, code: NewCode<'_>) -> Identified {
         self.code.identify(code)
+    }
+
+    fn read_shared(&self, file: FileKey, offset: u64, into: &mut [u8]) -> Option<()> {
+        self.shared_pages.read(file, offset, into)
+    }
+}
+
+impl runtimes::Register for Guest {
+    fn runtime_in(&self, module: ModuleId) -> Option<Arc<Runtime>> {
+        self.code.runtime_in(module)
     }
 }
 

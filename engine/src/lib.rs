@@ -18,6 +18,7 @@ mod probes;
 mod randomness;
 mod run;
 mod shared;
+mod shared_pages;
 mod stopped;
 mod threads;
 mod turns;

@@ -21,6 +21,7 @@ use crate::observer::Observer;
 use crate::orders::StandingOrders;
 use crate::probes::Probes;
 use crate::shared::Shared;
+use crate::shared_pages::SharedPages;
 use crate::turns::Turns;
 use crate::{Adaptations, Ram};
 
@@ -50,6 +51,7 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
         vcpus: spec.vcpus,
         running: machine.running(),
         code: KnownCode::new(link.clone()),
+        shared_pages: SharedPages::new(link.clone()),
     };
     let sampler = Arc::new(Sampler::new(guest, kernel.clone()));
     let shared = Shared {

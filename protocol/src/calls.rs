@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use runtimes::{Runtime, Site, SiteKey};
 use serde::{Deserialize, Serialize};
 
 use crate::{Blob, Code, Ending, Identity, Job, Notice, Orders, Progress, Spec, ThreadWork};
@@ -131,6 +132,12 @@ calls! {
     fn contents(Contents { offset: u64 }, bytes: &'a [u8]) -> ();
     /// Says that all of that file that the guest has in memory was sent.
     fn contents_sent(ContentsSent) -> Identity;
+    /// For a module whose [`Identity`] says that it has one.
+    fn runtime(GetRuntime { module: u32 }) -> Option<Runtime>;
+    /// A page of a file that the host shares. The reply is empty if that is not the file any more.
+    fn shared_page(SharedPage { inode: u64, size: u64, offset: u64 }) -> Bytes<'r>;
+    /// Lines of scripts, for the samples and dumps that follow.
+    fn sites(Sites { sites: Vec<(SiteKey, Site)> }) -> ();
     /// For [`sampler::Samples`].
     fn samples(Samples, encoded: &'a [u8]) -> ();
     /// A kernel function as it is in the guest's memory.

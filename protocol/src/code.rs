@@ -28,7 +28,11 @@ pub enum Code {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Identity {
     /// `table_bytes` is the size of the module's [`crate::Blob::UnwindTable`], or 0 if it has none.
-    Known { module: u32, table_bytes: u64 },
+    Known {
+        module: u32,
+        table_bytes: u64,
+        has_runtime: bool,
+    },
     /// Only the guest has this file.
     SendContents,
 }

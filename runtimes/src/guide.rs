@@ -95,8 +95,9 @@ impl Runtimes {
         &mut self.sites.news
     }
 
-    /// Makes every site new again, for a caller that has lost some.
+    /// Drops the new sites, for a caller that has no room. Each is new again when it is next met.
     pub fn forget_sites(&mut self) {
+        self.sites.news.clear();
         self.sites.forget();
     }
 }

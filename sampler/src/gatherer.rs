@@ -1,5 +1,7 @@
 //! The sampler's work while the vCPUs run: emptying their rings, and walking sleeping tasks.
 
+use runtimes::{Site, SiteKey};
+
 use crate::dump::DUMP_OPTIONS;
 use crate::kernel_code::KernelCodeCapture;
 use crate::ring::Batch;
@@ -7,12 +9,21 @@ use crate::sleepers::SleeperSampler;
 use crate::tracer::Tracer;
 use crate::{Machine, Sampler, Samples, Tally};
 
+/// With the longest names, they take no more bytes than a ring.
+const SITES_AT_ONCE: usize = 256;
+
 /// Where samples go.
 pub trait Sink {
     /// Comes before the first sample whose leaf is in this function.
     fn kernel_code(&mut self, module: u32, offset: u64, code: &[u8]);
 
+    /// Comes before the first sample that has one of them.
+    fn sites(&mut self, sites: Vec<(SiteKey, Site)>);
+
     fn samples(&mut self, samples: Samples);
+
+    /// What each vCPU and each waiting task is doing.
+    fn dump(&mut self, samples: Samples);
 }
 
 pub struct Gatherer<'a, M> {
@@ -62,6 +73,7 @@ impl<'a, M: Machine> Gatherer<'a, M> {
                 let found = |module, offset, code: &[u8]| sink.kernel_code(module, offset, code);
                 self.kernel_code
                     .capture(Samples(&batch.samples), tracer, found);
+                send_sites(self.shared, sink);
                 sink.samples(Samples(&batch.samples));
                 batch.samples.clear();
             }
@@ -76,31 +88,39 @@ impl<'a, M: Machine> Gatherer<'a, M> {
         (tally, pauses_ns)
     }
 
-    /// [`Samples`] of what each vCPU and each waiting task is doing.
-    pub fn dump_running(&mut self) -> Option<Vec<u8>> {
-        let tracer = self.tracer.as_mut()?;
-        Some(with_sleepers(
-            self.shared.dump.ask(&self.shared.machine),
-            tracer,
-        ))
+    /// Gives `sink` a dump.
+    pub fn dump_running(&mut self, sink: &mut impl Sink) {
+        if let Some(tracer) = &mut self.tracer {
+            dump_with_sleepers(self.shared.dump.ask(&self.shared.machine), tracer, sink);
+        }
     }
 
     /// The same, once the vCPUs have [`finished`](crate::VcpuSampler::finished).
-    pub fn dump_ended(&mut self) -> Option<Vec<u8>> {
-        let (tracer, mut batch) = (self.tracer.as_mut()?, Batch::default());
-        for (cpu, state) in self.shared.dump.last_states.lock().iter() {
-            tracer.describe(*cpu, state, DUMP_OPTIONS, &mut batch);
+    pub fn dump_ended(&mut self, sink: &mut impl Sink) {
+        if let Some(tracer) = &mut self.tracer {
+            let mut batch = Batch::default();
+            for (cpu, state) in self.shared.dump.last_states.lock().iter() {
+                tracer.describe(*cpu, state, DUMP_OPTIONS, &mut batch);
+            }
+            dump_with_sleepers(batch, tracer, sink);
         }
-        Some(with_sleepers(batch, tracer))
     }
 }
 
-fn with_sleepers(mut batch: Batch, tracer: &mut Tracer<impl Machine>) -> Vec<u8> {
+fn send_sites(shared: &Sampler<impl Machine>, sink: &mut impl Sink) {
+    let mut sites = std::mem::take(&mut *shared.new_sites.lock());
+    while !sites.is_empty() {
+        sink.sites(sites.split_off(sites.len().saturating_sub(SITES_AT_ONCE)));
+    }
+}
+
+fn dump_with_sleepers(mut batch: Batch, tracer: &mut Tracer<impl Machine>, sink: &mut impl Sink) {
     let mut sleepers = Vec::new();
     tracer.find_sleepers(&mut sleepers);
     for sleeper in &sleepers {
         // One that ran meanwhile is not stuck, and is left out.
         tracer.describe_sleeper(sleeper, DUMP_OPTIONS, |header| header, &mut batch);
     }
-    batch.samples
+    send_sites(tracer.shared, sink);
+    sink.dump(Samples(&batch.samples));
 }

@@ -17,6 +17,7 @@ mod ring;
 mod sample;
 mod shared;
 mod sleepers;
+mod stack;
 mod tally;
 mod ticker;
 mod tracer;

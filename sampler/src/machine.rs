@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use guest_walker::{ModuleId, NewCode, PhysicalMemory, Registers, UnwindTable};
+use guest_walker::{FileKey, ModuleId, NewCode, PhysicalMemory, Registers, UnwindTable};
 
 /// The parts of a machine that every thread may use.
 pub trait Machine: PhysicalMemory + Clock + Vcpus + CodeRegister {}
@@ -37,8 +37,10 @@ pub trait Alarm {
 pub type Identified = (ModuleId, Option<Arc<UnwindTable>>);
 
 /// [`guest_walker::Modules`], shared by the walkers of all threads.
-pub trait CodeRegister {
+pub trait CodeRegister: runtimes::Register {
     fn identify(&self, code: NewCode<'_>) -> Identified;
+
+    fn read_shared(&self, file: FileKey, offset: u64, into: &mut [u8]) -> Option<()>;
 }
 
 /// A vCPU that is between two instructions.

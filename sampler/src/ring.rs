@@ -1,8 +1,8 @@
 //! Where one vCPU's samples wait for the gatherer.
 
-use guest_walker::{End, Frame};
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::stack::Stack;
 use crate::{SampleHeader, Tally};
 
 /// The most bytes of samples that a ring holds.
@@ -28,9 +28,9 @@ impl Default for Batch {
 
 impl Batch {
     /// Keeps a sample, or counts it as lost if there is no room.
-    pub fn push(&mut self, header: SampleHeader, frames: &[Frame], end: End) {
-        if self.samples.len() + SampleHeader::encoded_size(frames.len()) <= RING_BYTES {
-            header.encode(frames, end, &mut self.samples);
+    pub fn push(&mut self, header: SampleHeader, stack: &Stack) {
+        if self.samples.len() + SampleHeader::encoded_size(stack) <= RING_BYTES {
+            header.encode(stack, &mut self.samples);
         } else {
             self.tally.lost += 1;
         }
@@ -60,7 +60,8 @@ impl Ring {
 
 #[cfg(test)]
 mod tests {
-    use guest_walker::ModuleId;
+    use guest_walker::{End, Frame, ModuleId, VirtAddr};
+    use runtimes::{Role, ScriptFrame, SiteKey};
 
     use super::*;
     use crate::Samples;
@@ -77,7 +78,12 @@ mod tests {
         let deepest = vec![frame; SampleHeader::MAX_FRAMES.into()];
         let mut batch = Batch::default();
         for frames in [&deepest[..], &deepest, &[frame]] {
-            batch.push(SampleHeader::default(), frames, End::DepthLimit);
+            let stack = Stack {
+                frames: frames.into(),
+                end: End::DepthLimit,
+                ..Stack::default()
+            };
+            batch.push(SampleHeader::default(), &stack);
         }
         assert_eq!(
             (batch.tally.lost, batch.samples.capacity()),
@@ -91,5 +97,48 @@ mod tests {
         assert_eq!((deep.len(), header.end()), (deepest.len(), End::DepthLimit));
         assert_eq!((leaf.address, leaf.offset, leaf.module), (1, 2, 3));
         assert!(leaf.is_return_address() && !leaf.is_kernel());
+    }
+
+    #[test]
+    fn scripts_follow_their_hosts_and_a_stub_names_its_own() {
+        use Role::{Function, Inlined, Stub};
+        let scripts = [
+            (1, Stub),
+            (1, Inlined),
+            (1, Function),
+            (2, Stub),
+            (4, Function),
+        ];
+        let scripts = (10..).zip(scripts).map(|(key, (host, role))| ScriptFrame {
+            host,
+            site: SiteKey(key),
+            role,
+        });
+        let stack = Stack {
+            frames: (1..=4)
+                .map(|at| Frame::unknown(VirtAddr(at), false))
+                .collect(),
+            scripts: scripts.collect(),
+            end: End::BadFrame,
+            has_unreadable: true,
+        };
+        let mut batch = Batch::default();
+        batch.push(SampleHeader::default(), &stack);
+
+        let (header, frames) = Samples(&batch.samples).next().unwrap();
+        assert!(header.has_unreadable() && header.end() == End::BadFrame);
+        let site = |key, role| Some((SiteKey(key), role));
+        assert_eq!(
+            Vec::from_iter(frames.iter().map(|it| (it.address, it.script()))),
+            [
+                (1, None),
+                (2, site(10, Stub)),
+                (0, site(11, Inlined)),
+                (0, site(12, Function)),
+                (3, site(13, Stub)),
+                (4, None),
+                (0, site(14, Function))
+            ]
+        );
     }
 }

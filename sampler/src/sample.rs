@@ -1,7 +1,13 @@
 //! Samples as flat bytes, which cost a stopped vCPU no more than a copy.
 
 use guest_walker::{End, Frame, Task};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
+use runtimes::{Role, ScriptFrame, SiteKey};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, TryFromBytes};
+
+use crate::stack::Stack;
+
+/// In a header's `end`, beside the native walk's.
+const HAS_UNREADABLE: u8 = 0x80;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Immutable, IntoBytes, TryFromBytes)]
 #[repr(u8)]
@@ -38,15 +44,18 @@ pub struct SampleHeader {
     pub(crate) end: u8,
 }
 
-/// A [`Frame`] with a fixed layout.
+/// A [`Frame`] or a [`ScriptFrame`] with a fixed layout. The latter come after their host.
 #[derive(Clone, Copy, Debug, FromBytes, Immutable, IntoBytes, KnownLayout)]
 #[repr(C, packed)]
 pub struct SampleFrame {
     pub address: u64,
+    /// Or the key of its site.
     pub offset: u64,
     pub module: u32,
-    kernel: u16,
-    is_return_address: u16,
+    kernel: u8,
+    is_return_address: u8,
+    /// One more than its [`Role`], if it has a site.
+    role: u16,
 }
 
 impl SampleFrame {
@@ -56,6 +65,32 @@ impl SampleFrame {
 
     pub fn is_return_address(&self) -> bool {
         self.is_return_address != 0
+    }
+
+    /// A stub is a native frame as well, and has its address.
+    pub fn script(&self) -> Option<(SiteKey, Role)> {
+        let roles = [Role::Function, Role::Inlined, Role::Stub];
+        let role = roles.into_iter().find(|&it| it as u16 + 1 == self.role)?;
+        Some((SiteKey(self.offset), role))
+    }
+
+    fn native(frame: &Frame) -> Self {
+        Self {
+            address: frame.address,
+            offset: frame.offset,
+            module: frame.module.0,
+            kernel: frame.kernel.into(),
+            is_return_address: frame.is_return_address.into(),
+            role: 0,
+        }
+    }
+
+    fn with_site(self, script: &ScriptFrame) -> Self {
+        Self {
+            offset: script.site.0,
+            role: script.role as u16 + 1,
+            ..self
+        }
     }
 }
 
@@ -71,11 +106,17 @@ impl SampleHeader {
         unpadded(&self.thread_name)
     }
 
+    /// Of the native walk.
     pub fn end(&self) -> End {
         End::ALL
-            .get(usize::from(self.end))
+            .get(usize::from(self.end & !HAS_UNREADABLE))
             .copied()
             .unwrap_or(End::BadFrame)
+    }
+
+    /// Whether a script has frames that could not be read.
+    pub fn has_unreadable(&self) -> bool {
+        self.end & HAS_UNREADABLE != 0
     }
 
     pub(crate) fn of(task: Option<&Task>) -> Self {
@@ -89,24 +130,43 @@ impl SampleHeader {
         })
     }
 
-    pub(crate) fn encoded_size(frames: usize) -> usize {
-        size_of::<Self>() + frames * size_of::<SampleFrame>()
+    /// At most.
+    pub(crate) fn encoded_size(stack: &Stack) -> usize {
+        size_of::<Self>() + (stack.frames.len() + stack.scripts.len()) * size_of::<SampleFrame>()
     }
 
-    pub(crate) fn encode(mut self, frames: &[Frame], end: End, into: &mut Vec<u8>) {
-        self.frame_count = u16::try_from(frames.len()).unwrap_or(Self::MAX_FRAMES);
-        self.end = end as u8;
+    pub(crate) fn encode(mut self, stack: &Stack, into: &mut Vec<u8>) {
+        let (start, first_frame) = (into.len(), into.len() + size_of::<Self>());
         into.extend_from_slice(self.as_bytes());
-        for frame in &frames[..self.frame_count.into()] {
-            let flat = SampleFrame {
-                address: frame.address,
-                offset: frame.offset,
-                module: frame.module.0,
-                kernel: frame.kernel.into(),
-                is_return_address: frame.is_return_address.into(),
-            };
-            into.extend_from_slice(flat.as_bytes());
+        let mut put = |frame: SampleFrame| into.extend_from_slice(frame.as_bytes());
+        let (mut natives, mut next) = (stack.frames.iter().map(SampleFrame::native), 0);
+        for script in &stack.scripts {
+            let (is_stub, due) = (
+                script.role == Role::Stub,
+                (script.host + 1).saturating_sub(next),
+            );
+            next += due;
+            (natives.by_ref().take(due.saturating_sub(is_stub.into()))).for_each(&mut put);
+            if !is_stub {
+                put(SampleFrame::new_zeroed().with_site(script));
+            } else if due > 0
+                && let Some(host) = natives.next()
+            {
+                put(host.with_site(script));
+            }
         }
+        natives.for_each(put);
+
+        let count = u16::try_from((into.len() - first_frame) / size_of::<SampleFrame>());
+        self.frame_count = count.unwrap_or(Self::MAX_FRAMES);
+        self.end = count.map_or(End::DepthLimit, |_| stack.end) as u8;
+        self.end |= if stack.has_unreadable {
+            HAS_UNREADABLE
+        } else {
+            0
+        };
+        into.truncate(first_frame + usize::from(self.frame_count) * size_of::<SampleFrame>());
+        into[start..first_frame].copy_from_slice(self.as_bytes());
     }
 }
 

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use guest_walker::{GuestKernel, Task, Walker};
+use parking_lot::Mutex;
+use runtimes::{Site, SiteKey};
 
 use crate::dump::Dump;
 use crate::ring::Ring;
@@ -17,6 +19,8 @@ pub struct Sampler<M> {
     /// One for each vCPU.
     pub(crate) rings: Vec<Ring>,
     pub(crate) dump: Dump,
+    /// They travel apart from the samples, which may be dropped.
+    pub(crate) new_sites: Mutex<Vec<(SiteKey, Site)>>,
     plan: OnceLock<Sampling>,
     ordered_from_ns: AtomicU64,
     /// As ordered, but not before the order came: the time until then was paused.
@@ -32,6 +36,7 @@ impl<M: Machine> Sampler<M> {
             machine,
             kernel,
             dump: Dump::default(),
+            new_sites: Mutex::default(),
             plan: OnceLock::new(),
             ordered_from_ns: NEVER.into(),
             measure_from_ns: NEVER.into(),

@@ -30,13 +30,15 @@ impl<M: Machine> Tracer<'_, M> {
         into: &mut Batch,
     ) -> Option<()> {
         let machine = &self.shared.machine;
-        let end = self.walker.walk_sleeping(
+        let end = self.walker.walk_sleeping_guided(
             machine,
             sleeper,
             options,
             &mut Code(machine),
-            &mut self.frames,
+            &mut self.runtimes.guide(machine, options.depth),
+            &mut self.stack.frames,
         )?;
+        self.finish_walk(end);
         let mode = match sleeper.state {
             TaskState::Runnable => Mode::Runnable,
             TaskState::Blocked => Mode::Blocked,
@@ -46,7 +48,7 @@ impl<M: Machine> Tracer<'_, M> {
             mode,
             ..SampleHeader::of(Some(&sleeper.task))
         };
-        into.push(stamp(header), &self.frames, end);
+        into.push(stamp(header), &self.stack);
         Some(())
     }
 }

@@ -1,10 +1,14 @@
 //! Turns a stopped vCPU into a sample.
 
-use guest_walker::{End, Frame, Modules, NewCode, Options, Registers, Task, VirtAddr, Walker};
+use guest_walker::{
+    End, FileKey, Frame, Modules, NewCode, Options, Registers, Task, VirtAddr, Walker,
+};
+use runtimes::Runtimes;
 use simulator::Culprit;
 
 use crate::rewind::{SPARE_FRAMES, rewind};
 use crate::ring::Batch;
+use crate::stack::Stack;
 use crate::{
     CodeRegister, CpuState, Firing, Identified, Machine, Mode, SampleHeader, Sampler, StoppedVcpu,
     Work,
@@ -12,6 +16,8 @@ use crate::{
 
 const KERNEL_CS: u16 = 0x10;
 const USER_CS: u16 = 0x33;
+/// Between two polls. Past it, a sample goes without its new sites, and says so.
+const MAX_WAITING_SITES: usize = 16 << 10;
 
 pub struct Code<'a, M>(pub &'a M);
 
@@ -19,13 +25,18 @@ impl<M: CodeRegister> Modules for Code<'_, M> {
     fn identify(&mut self, code: NewCode<'_>) -> Identified {
         self.0.identify(code)
     }
+
+    fn read_shared(&self, file: FileKey, offset: u64, into: &mut [u8]) -> Option<()> {
+        self.0.read_shared(file, offset, into)
+    }
 }
 
 /// One thread's walker, with room for a stack.
 pub struct Tracer<'a, M> {
     pub shared: &'a Sampler<M>,
     pub walker: Walker,
-    pub frames: Vec<Frame>,
+    pub runtimes: Runtimes,
+    pub stack: Stack,
     /// For one frame that is named apart from its stack.
     lone_frame: Vec<Frame>,
 }
@@ -37,15 +48,17 @@ impl<'a, M: Machine> Tracer<'a, M> {
         Some(Self {
             shared,
             walker,
-            frames: Vec::new(),
+            runtimes: Runtimes::default(),
+            stack: Stack::default(),
             lone_frame: Vec::with_capacity(1),
         })
     }
 
     /// Spares the first deep stack an allocation.
     pub fn reserve_frames(&mut self) {
-        self.frames
-            .reserve(self.shared.plan().depth + 2 * SPARE_FRAMES);
+        let depth = self.shared.plan().depth + 2 * SPARE_FRAMES;
+        self.stack.frames.reserve(depth);
+        self.stack.scripts.reserve(depth);
     }
 
     pub fn options(&self) -> Options {
@@ -76,7 +89,7 @@ impl<'a, M: Machine> Tracer<'a, M> {
         };
         // An idle vCPU is idle however long it takes to tell.
         let is_the_guests = |firing: &Firing| halted || !firing.found_the_host;
-        // The culprit for which `frames` were walked, and how that ended.
+        // The culprit for which `stack` was walked.
         let mut walked = None;
         for firing in firings {
             let Firing {
@@ -88,12 +101,12 @@ impl<'a, M: Machine> Tracer<'a, M> {
                 found_the_host,
                 culprit,
             } = *firing;
-            if wanted && is_the_guests(firing) && walked.is_none_or(|(last, _)| last != culprit) {
-                let end = match &culprit {
+            if wanted && is_the_guests(firing) && walked != Some(culprit) {
+                match &culprit {
                     Some(culprit) => self.walk_from(culprit, &state),
                     None => self.walk(&state, self.options()),
-                };
-                walked = Some((culprit, end));
+                }
+                walked = Some(culprit);
             }
             let mut batch = self.shared.rings[usize::from(cpu)].filling();
             if !is_the_guests(firing) {
@@ -119,7 +132,7 @@ impl<'a, M: Machine> Tracer<'a, M> {
             }
             let cpl = if header.mode == Mode::User { 3 } else { 0 };
             match walked.filter(|_| rings.includes(cpl)) {
-                Some((_, end)) => {
+                Some(_) => {
                     let header = SampleHeader {
                         time_ns,
                         event,
@@ -127,7 +140,7 @@ impl<'a, M: Machine> Tracer<'a, M> {
                         late_ns,
                         ..header
                     };
-                    batch.push(header, &self.frames, end);
+                    batch.push(header, &self.stack);
                 }
                 None if halted => batch.tally.idle += 1,
                 None => batch.tally.filtered += 1,
@@ -139,21 +152,21 @@ impl<'a, M: Machine> Tracer<'a, M> {
     /// Adds what a vCPU is doing to `into`, whoever's work that is.
     pub fn describe(&mut self, cpu: u8, state: &CpuState, options: Options, into: &mut Batch) {
         let task = self.walker.task(&self.shared.machine, &state.registers);
-        let end = self.walk(state, options);
-        into.push(header(state, cpu, task.as_ref(), false), &self.frames, end);
+        self.walk(state, options);
+        into.push(header(state, cpu, task.as_ref(), false), &self.stack);
     }
 
     /// Walks the stack as it was at `culprit`.
-    fn walk_from(&mut self, culprit: &Culprit, state: &CpuState) -> End {
+    fn walk_from(&mut self, culprit: &Culprit, state: &CpuState) {
         let Options { depth, guest_user } = self.options();
         let is_users = culprit.mode == simulator::Mode::User;
         let options = Options {
             depth: depth + SPARE_FRAMES,
             guest_user: guest_user || is_users,
         };
-        let mut end = self.walk(state, options);
+        self.walk(state, options);
         let machine = &self.shared.machine;
-        rewind(&mut self.frames, culprit, |rip| {
+        let locate = |rip| {
             let registers = Registers {
                 rip,
                 cs: if is_users { USER_CS } else { KERNEL_CS },
@@ -169,27 +182,39 @@ impl<'a, M: Machine> Tracer<'a, M> {
             (self.walker).walk(machine, &registers, options, &mut Code(machine), frame);
             let unknown = Frame::unknown(VirtAddr(rip), !is_users);
             frame.first().copied().unwrap_or(unknown)
-        });
+        };
+        (self.stack).change_leaf(|frames| rewind(frames, culprit, locate));
         if !options.guest_user && state.registers.in_user_mode() {
-            self.frames.retain(|frame| frame.kernel);
-            end = End::Complete;
+            self.stack.keep_kernel_only();
         }
-        if self.frames.len() > depth {
-            self.frames.truncate(depth);
-            end = End::DepthLimit;
+        if self.stack.frames.len() > depth {
+            self.stack.cut(depth);
         }
-        end
     }
 
-    fn walk(&mut self, state: &CpuState, options: Options) -> End {
+    fn walk(&mut self, state: &CpuState, options: Options) {
         let machine = &self.shared.machine;
-        self.walker.walk(
+        let end = self.walker.walk_guided(
             machine,
             &state.registers,
             options,
             &mut Code(machine),
-            &mut self.frames,
-        )
+            &mut self.runtimes.guide(machine, options.depth),
+            &mut self.stack.frames,
+        );
+        self.finish_walk(end);
+    }
+
+    pub fn finish_walk(&mut self, end: End) {
+        self.stack.finish(end, &self.runtimes);
+        if !self.runtimes.new_sites().is_empty() {
+            let mut waiting = self.shared.new_sites.lock();
+            if waiting.len() < MAX_WAITING_SITES {
+                waiting.append(self.runtimes.new_sites());
+            } else {
+                self.runtimes.forget_sites();
+            }
+        }
     }
 }
 

@@ -12,9 +12,10 @@ use images::{Cache, Kernel};
 use parking_lot::Mutex;
 use profile::DebugRoots;
 use protocol::{Code, Identity};
+use runtimes::{Runtime, Site, SiteKey};
 use sampler::Samples;
 
-use super::code::{Catalog, KernelFiles, NAMELESS, Places, Symfs, Tables};
+use super::code::{Catalog, KernelFiles, NAMELESS, Places, Sites, Symfs, Tables};
 use super::event::Event;
 use super::queue::{EventReceiver, EventSender, queue};
 use super::stacks::{Names, write_stacks};
@@ -36,6 +37,7 @@ pub struct Collector {
     /// `None` for a kernel that cannot be walked, which can still be run.
     kernel_tables: Option<File>,
     catalog: Mutex<Catalog>,
+    sites: Mutex<Sites>,
     /// The newest stacks of all vCPUs and waiting tasks.
     dump: Mutex<Vec<u8>>,
 }
@@ -93,6 +95,7 @@ impl Collector {
             missing,
             kernel_tables,
             catalog: Mutex::new(Catalog::new(places, tables)),
+            sites: Mutex::default(),
             dump: Mutex::default(),
         };
         collector.with_catalog(|_| ());
@@ -126,6 +129,21 @@ impl Collector {
         self.with_catalog(Catalog::identify_received)
     }
 
+    pub fn runtime_in(&self, module: u32) -> Option<Runtime> {
+        let catalog = self.catalog.lock();
+        let module = catalog.modules().nth(module as usize)?;
+        module.runtime.as_deref().cloned()
+    }
+
+    pub fn shared_page(&self, inode: u64, size: u64, offset: u64) -> Option<Vec<u8>> {
+        self.catalog.lock().shared_page(inode, size, offset)
+    }
+
+    pub fn add_sites(&self, sites: Vec<(SiteKey, Site)>) {
+        let new = self.sites.lock().add(sites);
+        self.events.send(Event::Sites(new), 0);
+    }
+
     /// Announces the modules that `work` adds, before any sample can name them.
     fn with_catalog<T>(&self, work: impl FnOnce(&mut Catalog) -> T) -> T {
         let mut catalog = self.catalog.lock();
@@ -144,7 +162,8 @@ impl Collector {
     pub fn write_dump(&self, has_agent: bool, report: &mut String) {
         let dump = self.dump.lock();
         if !dump.is_empty() {
-            let mut names = Names::new(&self.catalog.lock(), &self.debug_roots);
+            let sites = self.sites.lock();
+            let mut names = Names::new(&self.catalog.lock(), &sites, &self.debug_roots);
             write_stacks(Samples(&dump), &mut names, has_agent, report);
         }
     }

@@ -1,8 +1,11 @@
 //! What a subcommand hears of a run.
 
+use std::sync::Arc;
+
 use agent::protocol::FromAgent;
 use anyhow::Result;
 use protocol::{Progress, ThreadWork};
+use runtimes::{Site, SiteKey};
 
 use super::code::Module;
 
@@ -15,6 +18,8 @@ pub enum Event {
         offset: u64,
         bytes: Vec<u8>,
     },
+    /// They come once, before any sample that has one.
+    Sites(Vec<(SiteKey, Arc<Site>)>),
     /// For [`sampler::Samples`].
     Samples(Vec<u8>),
     /// Accounts for every sample before it.

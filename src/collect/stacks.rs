@@ -4,9 +4,10 @@ use std::fmt::Write;
 
 use guest_walker::End;
 use profile::{DebugRoots, ModuleId, Symbolizer};
+use runtimes::{Role, Site, SiteKey};
 use sampler::{Mode, SampleFrame, SampleHeader, Samples};
 
-use super::code::Catalog;
+use super::code::{Catalog, Sites};
 use crate::messages::printable;
 
 const MAX_STACKS: usize = 100;
@@ -77,7 +78,14 @@ fn describe_task(header: &SampleHeader) -> String {
 
 fn describe_stack(frames: &[SampleFrame], end: End, names: &mut Names) -> String {
     let mut text = String::new();
-    for line in frames.iter().flat_map(|frame| names.describe(frame)) {
+    // Generated code has no name but that of the function which follows it.
+    let is_named_by_next = |index: usize| {
+        guest_walker::ModuleId(frames[index].module) == guest_walker::ModuleId::ANONYMOUS
+            && (frames.get(index + 1).and_then(SampleFrame::script))
+                .is_some_and(|(_, role)| role != Role::Stub)
+    };
+    let shown = (0..frames.len()).filter(|&index| !is_named_by_next(index));
+    for line in shown.flat_map(|index| names.describe(&frames[index])) {
         let _ = write!(text, "\n    {}", printable(&line));
     }
     if end != End::Complete {
@@ -86,13 +94,14 @@ fn describe_stack(frames: &[SampleFrame], end: End, names: &mut Names) -> String
     text
 }
 
-pub struct Names {
+pub struct Names<'a> {
     symbolizer: Symbolizer,
     modules: Vec<ModuleId>,
+    sites: &'a Sites,
 }
 
-impl Names {
-    pub fn new(catalog: &Catalog, debug_roots: &DebugRoots) -> Self {
+impl<'a> Names<'a> {
+    pub fn new(catalog: &Catalog, sites: &'a Sites, debug_roots: &DebugRoots) -> Self {
         let mut symbolizer = Symbolizer::new(debug_roots.clone());
         let modules = (catalog.modules())
             .map(|module| symbolizer.add_module(module.name.as_bytes(), module.source.clone()))
@@ -100,11 +109,28 @@ impl Names {
         Self {
             symbolizer,
             modules,
+            sites,
+        }
+    }
+
+    fn describe_script(&self, key: SiteKey, role: Role) -> String {
+        let Some(site) = self.sites.get(key) else {
+            return Site::UNREADABLE.into();
+        };
+        let (function, file) = (&site.function, &site.file);
+        let line = site.line.map(|it| format!(":{it}")).unwrap_or_default();
+        match role {
+            Role::Function => format!("{function}  {file}{line}"),
+            Role::Inlined => format!("{function} (inlined)  {file}{line}"),
+            Role::Stub => format!("{function}  [jit]"),
         }
     }
 
     /// A line for each function at this frame, the innermost first.
     fn describe(&mut self, frame: &SampleFrame) -> Vec<String> {
+        if let Some((key, role)) = frame.script() {
+            return vec![self.describe_script(key, role)];
+        }
         let SampleFrame {
             address,
             offset,

@@ -226,6 +226,22 @@ impl FrontEnd for Dispatcher {
         Ok(self.collector.identify_received())
     }
 
+    fn runtime(&self, call: calls::GetRuntime) -> Result<Option<runtimes::Runtime>> {
+        Ok(self.collector.runtime_in(call.module))
+    }
+
+    fn shared_page(&self, call: calls::SharedPage) -> Result<Bytes<'static>> {
+        let page = self
+            .collector
+            .shared_page(call.inode, call.size, call.offset);
+        Ok(page.unwrap_or_default().into())
+    }
+
+    fn sites(&self, call: calls::Sites) -> Result<()> {
+        self.collector.add_sites(call.sites);
+        Ok(())
+    }
+
     fn samples(&self, call: calls::Samples) -> Result<()> {
         self.collector.events.send_samples(call.encoded);
         Ok(())

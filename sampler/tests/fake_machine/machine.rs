@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 
 use guest_walker::{
-    GuestKernel, KernelTables, ModuleId, NewCode, PhysAddr, PhysicalMemory, Registers,
+    FileKey, GuestKernel, KernelTables, ModuleId, NewCode, PhysAddr, PhysicalMemory, Registers,
 };
+use runtimes::{Runtime, Site, SiteKey};
 use sampler::{
     Alarm, Clock, CodeRegister, CpuState, Firing, Gatherer, Identified, SampleHeader, Sampler,
     Samples, Sampling, Sink, StoppedVcpu, Tally, VcpuSampler, Vcpus,
@@ -86,6 +87,16 @@ impl Vcpus for Fake {
 impl CodeRegister for Fake {
     fn identify(&self, _: NewCode<'_>) -> Identified {
         (ModuleId::UNKNOWN, None)
+    }
+
+    fn read_shared(&self, _: FileKey, _: u64, _: &mut [u8]) -> Option<()> {
+        None
+    }
+}
+
+impl runtimes::Register for Fake {
+    fn runtime_in(&self, _: ModuleId) -> Option<Arc<Runtime>> {
+        None
     }
 }
 
@@ -210,6 +221,12 @@ impl Gathered {
 
 impl Sink for Gathered {
     fn kernel_code(&mut self, _: u32, _: u64, _: &[u8]) {}
+
+    fn sites(&mut self, _: Vec<(SiteKey, Site)>) {}
+
+    fn dump(&mut self, samples: Samples) {
+        self.samples(samples);
+    }
 
     fn samples(&mut self, samples: Samples) {
         for (header, frames) in samples {

@@ -213,18 +213,17 @@ fn a_dump_has_each_vcpu_while_it_runs_and_once_it_has_ended() {
     let sampler = Fake::sampler(Sampling::default());
     let mut vcpus = [0, 1].map(|cpu| Vcpu::start(&sampler, cpu));
     let doings = [Doing::Kernel, Doing::User];
-    let running = std::thread::scope(|scope| {
-        let asking = scope.spawn(|| Gatherer::new(&sampler).dump_running());
+    let (mut running, mut ended) = (Gathered::default(), Gathered::default());
+    std::thread::scope(|scope| {
+        let asking = scope.spawn(|| Gatherer::new(&sampler).dump_running(&mut running));
         while !asking.is_finished() {
             (vcpus.iter_mut().zip(doings)).for_each(|(vcpu, doing)| vcpu.kick(doing, []));
         }
-        asking.join().unwrap()
     });
     (vcpus.iter_mut().zip(doings)).for_each(|(vcpu, mut doing)| vcpu.sampler.finished(&mut doing));
-    for dump in [running, Gatherer::new(&sampler).dump_ended()] {
-        let mut found: Vec<_> = Samples(&dump.unwrap())
-            .map(|(it, _)| (it.cpu, it.mode))
-            .collect();
+    Gatherer::new(&sampler).dump_ended(&mut ended);
+    for dump in [running, ended] {
+        let mut found = dump.each(|it| (it.cpu, it.mode));
         found.sort_by_key(|&(cpu, _)| cpu);
         assert_eq!(found, [(0, Mode::Kernel), (1, Mode::User)]);
     }

@@ -3,19 +3,21 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use file_server::FileServer;
-use guest_walker::{ModuleId, Symbol};
+use guest_walker::{ModuleId, PAGE_SIZE, Symbol};
 use profile::{ModuleSource, SymbolTable};
 use protocol::{Code, Identity};
+use runtimes::Runtime;
 use sha2::{Digest, Sha256};
 
 use super::guest_copy::GuestCopy;
 use super::symfs::Symfs;
-use super::tables::{FileVersion, Table, Tables};
+use super::tables::{FileVersion, Table, Tables, Walkable};
 
 // Past these, new code goes unnamed.
 const MAX_MODULES: usize = 1 << 16;
@@ -27,6 +29,7 @@ pub struct Module {
     /// A path, or a name in brackets.
     pub name: String,
     pub source: ModuleSource,
+    pub runtime: Option<Arc<Runtime>>,
 }
 
 /// Where code can be found.
@@ -64,6 +67,7 @@ pub const NAMELESS: ModuleSource = ModuleSource::Unknown {
 const UNKNOWN: Identity = Identity::Known {
     module: ModuleId::UNKNOWN.0,
     table_bytes: 0,
+    has_runtime: false,
 };
 
 pub fn symbol_table(symbols: &[Symbol]) -> Arc<SymbolTable> {
@@ -88,6 +92,7 @@ impl Catalog {
                 Module {
                     name: name.into(),
                     source,
+                    runtime: None,
                 },
                 None,
             )
@@ -121,6 +126,18 @@ impl Catalog {
             .get(id as usize)
             .and_then(|(_, table)| table.as_ref());
         Ok(table.context("it has none")?.read_exact_at(into, offset)?)
+    }
+
+    /// `None` if the host's file is not what the guest has mapped.
+    pub fn shared_page(&self, inode: u64, size: u64, offset: u64) -> Option<Vec<u8>> {
+        let (file, _) = self.places.files.as_ref()?.file(inode)?;
+        FileVersion::of(&file).filter(|version| version.size == size)?;
+        let length = usize::try_from(size.checked_sub(offset)?)
+            .ok()?
+            .min(PAGE_SIZE);
+        let mut page = vec![0; PAGE_SIZE];
+        file.read_exact_at(&mut page[..length], offset).ok()?;
+        Some(page)
     }
 
     pub fn identify(&mut self, code: Code, payload: &[u8]) -> Identity {
@@ -206,7 +223,7 @@ impl Catalog {
                     } else {
                         NAMELESS
                     },
-                    None,
+                    Walkable::default(),
                 )
             },
         )
@@ -220,7 +237,7 @@ impl Catalog {
         }
         self.receiving = None;
         self.find_or_add(Key::Digest(Sha256::digest(&name).into()), name, |_, _| {
-            (NAMELESS, None)
+            (NAMELESS, Walkable::default())
         })
     }
 
@@ -241,7 +258,7 @@ impl Catalog {
                 Ok(whole) => catalog.elf(whole, name, false),
                 Err(part) => match catalog.places.symfs.find(&part) {
                     Some(found) => catalog.elf(found, name, true),
-                    None => (NAMELESS, None),
+                    None => (NAMELESS, Walkable::default()),
                 },
             },
         )
@@ -254,7 +271,7 @@ impl Catalog {
     }
 
     /// A `--symfs` copy of the same build is taken instead if it holds more.
-    fn elf(&self, file: File, name: &str, from_host: bool) -> (ModuleSource, Option<Table>) {
+    fn elf(&self, file: File, name: &str, from_host: bool) -> (ModuleSource, Walkable) {
         let size = |file: &File| file.metadata().map_or(0, |found| found.len());
         let fuller = self
             .places
@@ -262,36 +279,44 @@ impl Catalog {
             .find(&file)
             .filter(|other| size(other) > size(&file));
         let (file, from_host) = fuller.map_or((file, from_host), |fuller| (fuller, true));
-        let table = if from_host {
+        let walkable = if from_host {
             self.tables.of_host_file(&file, name)
         } else {
-            self.tables.build(&file, name)
+            self.tables.of_guest_file(&file, name)
         };
-        (ModuleSource::Elf(file.into()), table)
+        (ModuleSource::Elf(file.into()), walkable)
     }
 
     fn find_or_add(
         &mut self,
         key: Key,
         name: String,
-        load: impl FnOnce(&mut Self, &str) -> (ModuleSource, Option<Table>),
+        load: impl FnOnce(&mut Self, &str) -> (ModuleSource, Walkable),
     ) -> Identity {
         let module = match (self.ids.get(&key), u32::try_from(self.modules.len())) {
             (Some(&id), _) => id,
             (None, Ok(id)) if self.modules.len() < MAX_MODULES => {
-                let (source, table) = load(self, &name);
+                let (source, Walkable { table, runtime }) = load(self, &name);
                 let table_bytes = table.as_ref().map(Table::len);
                 tracing::debug!(id, table_bytes, "a stack passes through {name:?}");
-                self.modules.push((Module { name, source }, table));
+                self.modules.push((
+                    Module {
+                        name,
+                        source,
+                        runtime,
+                    },
+                    table,
+                ));
                 self.ids.insert(key, id);
                 id
             }
             _ => return UNKNOWN,
         };
-        let table = &self.modules[module as usize].1;
+        let (Module { runtime, .. }, table) = &self.modules[module as usize];
         Identity::Known {
             module,
             table_bytes: table.as_ref().map_or(0, Table::len),
+            has_runtime: runtime.is_some(),
         }
     }
 }

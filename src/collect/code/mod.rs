@@ -7,10 +7,12 @@ mod catalog;
 mod elf;
 mod guest_copy;
 mod kernel;
+mod sites;
 mod symfs;
 mod tables;
 
 pub use catalog::{Catalog, Module, NAMELESS, Places};
 pub use kernel::KernelFiles;
+pub use sites::Sites;
 pub use symfs::Symfs;
 pub use tables::Tables;

@@ -1,4 +1,4 @@
-//! Unwind tables: built ahead of need where possible, and kept on disk rather than in memory.
+//! What a walk needs of a file: built ahead of need where possible, and kept on disk rather than in memory.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -14,6 +14,7 @@ use images::Cache;
 use memmap2::Mmap;
 use parking_lot::Mutex;
 use profile::{DebugRoots, Image};
+use runtimes::Runtime;
 
 use super::elf::Program;
 
@@ -65,13 +66,19 @@ impl Table {
     }
 }
 
+#[derive(Clone, Default)]
+pub struct Walkable {
+    pub table: Option<Table>,
+    pub runtime: Option<Arc<Runtime>>,
+}
+
 pub struct Tables {
     cache: Cache,
     debug_roots: DebugRoots,
     /// The tables of this run that are not in the cache, end to end.
     spool: Arc<File>,
     spool_end: AtomicU64,
-    of_host_files: Mutex<HashMap<FileVersion, Arc<OnceLock<Option<Table>>>>>,
+    of_host_files: Mutex<HashMap<FileVersion, Arc<OnceLock<Walkable>>>>,
 }
 
 impl Tables {
@@ -110,19 +117,29 @@ impl Tables {
     }
 
     /// For a file that the guest cannot change. Waits if another thread is building its table.
-    pub fn of_host_file(&self, file: &File, path: &str) -> Option<Table> {
-        let version = FileVersion::of(file)?;
+    pub fn of_host_file(&self, file: &File, path: &str) -> Walkable {
+        let Some(version) = FileVersion::of(file) else {
+            return Walkable::default();
+        };
         let slot = self
             .of_host_files
             .lock()
             .entry(version)
             .or_default()
             .clone();
-        slot.get_or_init(|| {
-            self.cached(file, path, version.size)
-                .or_else(|| self.build(file, path))
-        })
-        .clone()
+        let prepare = || Walkable {
+            table: (self.cached(file, path, version.size)).or_else(|| self.build(file, path)),
+            runtime: runtime_in(file),
+        };
+        slot.get_or_init(prepare).clone()
+    }
+
+    /// For this run alone: a guest's build ids are not to be believed.
+    pub fn of_guest_file(&self, file: &File, path: &str) -> Walkable {
+        Walkable {
+            table: self.build(file, path),
+            runtime: runtime_in(file),
+        }
     }
 
     fn cached(&self, file: &File, path: &str, size: u64) -> Option<Table> {
@@ -149,8 +166,7 @@ impl Tables {
         })
     }
 
-    /// Builds a table for this run alone: a guest's build ids are not to be believed.
-    pub fn build(&self, file: &File, path: &str) -> Option<Table> {
+    fn build(&self, file: &File, path: &str) -> Option<Table> {
         tracing::debug!("building the unwind table of {path:?}");
         let bytes = table_bytes(file, self.debug_file(file, path).as_deref()).ok()?;
         let len = bytes.len() as u64;
@@ -174,10 +190,17 @@ impl Tables {
     }
 }
 
-fn table_bytes(file: &File, debug_file: Option<&File>) -> Result<Vec<u8>> {
+fn map(file: &File) -> io::Result<Mmap> {
     // SAFETY: a program can be gigabytes of which little is needed. The guest cannot write to this
     // file, and installers and linkers replace programs rather than edit them.
-    let map = |file| unsafe { Mmap::map(file) };
+    unsafe { Mmap::map(file) }
+}
+
+fn runtime_in(file: &File) -> Option<Arc<Runtime>> {
+    Runtime::recognise(&map(file).ok()?).map(Arc::new)
+}
+
+fn table_bytes(file: &File, debug_file: Option<&File>) -> Result<Vec<u8>> {
     Ok(
         UnwindTable::build(&map(file)?, debug_file.map(map).transpose()?.as_deref())?
             .as_bytes()

@@ -1,5 +1,6 @@
 //! Turns what a run is heard to do into a recording.
 
+mod frames;
 mod marks;
 mod output;
 mod timeline;

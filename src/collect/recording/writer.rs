@@ -5,13 +5,15 @@ use std::time::{Duration, Instant};
 
 use agent::protocol::FromAgent;
 use anyhow::Result;
+use guest_walker::End;
 use profile::{
-    Accounting, Clock, DebugRoots, Header, Host, Mode, ModuleId, NewFrame, NewSample, NewThread,
-    Outcome, Recorder, TaskId,
+    Accounting, Clock, DebugRoots, Header, Host, Mode, NewSample, NewThread, Outcome, Recorder,
+    TaskId,
 };
 use protocol::Progress;
 use sampler::{SampleFrame, SampleHeader, Samples};
 
+use super::frames::FrameWriter;
 use super::marks::MarkWriter;
 use super::timeline;
 use crate::collect::{Event, Listener};
@@ -52,9 +54,7 @@ pub struct Writer<W> {
     name: String,
     host: Host,
     clock: Clock,
-    /// By the engine's ids.
-    modules: Vec<ModuleId>,
-    frames: Vec<NewFrame>,
+    frames: FrameWriter,
     accounting: Accounting,
     host_ticks: u64,
     marks: MarkWriter,
@@ -84,13 +84,12 @@ impl<W: Write> Writer<W> {
         if started {
             recorder.start(0);
         }
-        let (modules, frames, accounting) = Default::default();
+        let (frames, accounting) = Default::default();
         Ok(Self {
             recorder,
             name,
             host: header.host,
             clock,
-            modules,
             frames,
             accounting,
             host_ticks: 0,
@@ -100,14 +99,18 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    /// What to say at the end of a run that missed many of its ticks, or left marks unpaired.
+    /// What to say at the end of a run that missed many of its ticks, left marks unpaired, or met a runtime
+    /// that cannot be read.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let missed = (self.accounting).missed_ticks_warning("the run", self.host, self.clock);
         let unpaired = &self.marks.unpaired;
         let unpaired = unpaired.warning("the run").zip(unpaired.example());
         let unpaired =
             unpaired.map(|(it, name)| format!("{it}, starting with \"{}\"", printable(name)));
-        (missed.into_iter().chain(unpaired)).map(|warning| format!("warning: {warning}"))
+        let notes = (self.frames.notes.iter()).map(|note| format!("note: {}", printable(note)));
+        (missed.into_iter().chain(unpaired))
+            .map(|warning| format!("warning: {warning}"))
+            .chain(notes)
     }
 
     pub fn finish(mut self, outcome: Outcome) -> Result<(), WriteError> {
@@ -116,20 +119,11 @@ impl<W: Write> Writer<W> {
     }
 
     fn sample(&mut self, header: &SampleHeader, frames: &[SampleFrame]) {
-        self.frames.clear();
-        self.frames.extend(frames.iter().map(|frame| {
-            NewFrame {
-                // The first module is the unknown one.
-                module: *self
-                    .modules
-                    .get(frame.module as usize)
-                    .unwrap_or(&self.modules[0]),
-                address: frame.address,
-                offset: frame.offset,
-                kernel: frame.is_kernel(),
-                is_return_address: frame.is_return_address(),
-            }
-        }));
+        let is_read = self.frames.convert(frames, &mut self.recorder) && !header.has_unreadable();
+        let end = match header.end() {
+            End::Complete if !is_read => "script-unreadable",
+            end => end.name(),
+        };
         self.recorder.sample(&NewSample {
             time_ns: header.time_ns,
             cpu: header.cpu.into(),
@@ -145,7 +139,7 @@ impl<W: Write> Writer<W> {
                 }
             },
             irqs_off: header.irqs_off,
-            end: header.end().name(),
+            end,
             thread: NewThread {
                 task: TaskId {
                     pid: header.pid,
@@ -155,7 +149,7 @@ impl<W: Write> Writer<W> {
                 process_name: header.process(),
                 name: header.thread(),
             },
-            frames: &self.frames,
+            frames: &self.frames.frames,
         });
     }
 
@@ -194,18 +188,14 @@ impl<W: Write> Writer<W> {
 impl<W: Write> Listener for Writer<W> {
     fn hear(&mut self, event: Event) -> Result<()> {
         match event {
-            Event::Module(module) => {
-                self.modules.push(
-                    self.recorder
-                        .add_module(module.name.as_bytes(), module.source),
-                );
-            }
+            Event::Module(module) => self.frames.add_module(module, &mut self.recorder),
+            Event::Sites(sites) => self.frames.add_sites(sites),
             Event::KernelCode {
                 module,
                 offset,
                 bytes,
             } => {
-                if let Some(&module) = self.modules.get(module as usize) {
+                if let Some(module) = self.frames.module(module) {
                     self.recorder.add_code(module, offset, &bytes);
                 }
             }
