@@ -5,6 +5,7 @@ mod java;
 mod javascript;
 mod python;
 mod ruby;
+mod unread;
 
 #[global_allocator]
 static ALLOCATOR: walker_harness::allocations::Counting = walker_harness::allocations::Counting;

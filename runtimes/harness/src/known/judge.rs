@@ -72,12 +72,22 @@ impl<'a> Tally<'a> {
         self.by_case.iter().chain(self.others.values()).sum()
     }
 
-    /// Prints the figures, and panics unless they are right.
-    pub fn check(&self, name: &str) {
-        let exact: usize = self.by_case.iter().sum();
+    /// The shares of the cases, and how many points the worst is off.
+    fn shares(&self) -> (Vec<f64>, f64) {
+        let exact = self.by_case.iter().sum();
         let shares = Vec::from_iter(self.by_case.iter().map(|&count| percent(count, exact)));
         let errors = (shares.iter().zip(&self.known.cases)).map(|(it, case)| it - case.percent);
         let worst = errors.map(f64::abs).fold(0.0, f64::max);
+        (shares, worst)
+    }
+
+    pub fn is_near_limit(&self) -> bool {
+        self.shares().1 > POINTS - 1.0
+    }
+
+    /// Prints the figures, and panics unless they are right.
+    pub fn check(&self, name: &str) {
+        let (exact, (shares, worst)) = (self.by_case.iter().sum(), self.shares());
         let (samples, exact) = (self.samples(), percent(exact, self.samples()));
         println!("{name}: {exact:.2}% of {samples} exact; shares {shares:.1?}, off by {worst:.1}");
 
