@@ -1,32 +1,17 @@
-//! Ruby.
+//! Ruby. Each fiber has a stack of control frames, which is matched with the native frames of `vm_exec`.
 
-use serde::{Deserialize, Serialize};
+mod code;
+mod description;
+mod frames;
+mod heap;
+mod iseq;
+mod jit;
+mod layout;
+mod names;
+mod thread_local;
+mod vm;
 
-use crate::elf::Elf;
-use crate::reader::{NativeStack, Reader, Recognised};
-use crate::walk::Walk;
+pub(crate) use description::{Description, SIGN, recognise};
+pub(crate) use vm::Vm;
 
-pub(crate) const SIGN: &str = "ruby_version";
-pub(crate) const VERSIONS: &str = "Ruby 3.1 and later";
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Description {}
-
-pub(crate) fn recognise(_elf: &Elf) -> Recognised<Description> {
-    Recognised {
-        name: "Ruby".into(),
-        description: None,
-    }
-}
-
-pub(crate) struct Vm {}
-
-impl Vm {
-    pub fn new(_description: &Description, _bias: u64) -> Self {
-        Self {}
-    }
-}
-
-impl Reader for Vm {
-    fn finish(&mut self, _walk: &mut Walk, _native: &NativeStack) {}
-}
+pub(crate) const VERSIONS: &str = "Ruby 3.1 to 4.0, built with optimisation";

@@ -1,0 +1,43 @@
+# frozen_string_literal: true
+
+# Spends 50% in a plain call, 30% in a callback through C and 20% in a deep recursion.
+
+UNIT = 20_000
+
+def spin(count)
+  total = 0
+  while count > 0
+    total = (total * 31 + 7) & 0xFFFF
+    count -= 1
+  end
+  total
+end # of spin
+
+class Work
+  def plain
+    spin(5 * UNIT)
+  end
+
+  def self.through_c
+    [0].sort_by do
+      spin(3 * UNIT)
+    end
+  end
+end
+
+def descend(depth)
+  return spin(2 * UNIT) if depth == 0
+
+  descend(depth - 1)
+end
+
+def main(rounds)
+  work = Work.new
+  while (rounds -= 1) >= 0
+    work.plain
+    Work.through_c
+    descend(100)
+  end
+end
+
+main(Integer(ARGV[0]))
