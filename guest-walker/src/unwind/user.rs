@@ -123,7 +123,15 @@ impl<P: Process> UserWalk<'_, P> {
             if resolved.is_err() && frames.len() == first {
                 push(frames, depth, Frame::unknown(callee.ip, false))?;
             }
-            let rule = resolved?;
+            let rule = resolved.map_err(|end| {
+                // Ruby starts a fiber with a null return address in the last word of its stack.
+                let is_at_top = callee.sp.0.is_multiple_of(crate::PAGE_SIZE as u64);
+                if arrival == Arrival::Call && callee.ip.0 == 0 && is_at_top {
+                    End::Complete
+                } else {
+                    end
+                }
+            })?;
             // The kernel makes a handler return to the start of a trampoline, not after a call.
             let is_trampoline = matches!(
                 rule,
