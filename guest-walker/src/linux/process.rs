@@ -162,6 +162,9 @@ impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
         let (view, layout) = (self.view, self.layout);
         let Area { mut mapping, file } = self.area(at)?;
         if !mapping.executable {
+            if file.is_none() {
+                (mapping.module, mapping.file_offset) = (ModuleId::ANONYMOUS, mapping.start.0);
+            }
             return Some(mapping);
         }
         (mapping.module, mapping.table) = match file {

@@ -119,6 +119,15 @@ impl<P: Process> UserWalk<'_, P> {
             } else {
                 self.resolve(callee.ip, arrival)
             };
+            // YJIT takes away a page's right to execute while it adds to it. Only a guide can vouch for such code.
+            let is_on_trust = resolved == Err(End::BadReturnAddress)
+                && interest != Interest::None
+                && self.returns_to_anonymous_data(callee.ip);
+            let resolved = if is_on_trust {
+                Ok(Rule::Unknown)
+            } else {
+                resolved
+            };
             // The first address is a fact, even where there is no code.
             if resolved.is_err() && frames.len() == first {
                 push(frames, depth, Frame::unknown(callee.ip, false))?;
@@ -161,6 +170,10 @@ impl<P: Process> UserWalk<'_, P> {
                 _ => Step::Native,
             };
             is_guides_word = step != Step::Native;
+            if is_on_trust && !is_guides_word {
+                frames.pop();
+                return Err(End::BadReturnAddress);
+            }
             arrival = match (step, &rule) {
                 (Step::Stop(end), _) => return Err(end),
                 (Step::Caller { ip, sp, bp }, _) => {
@@ -181,6 +194,19 @@ impl<P: Process> UserWalk<'_, P> {
         let site = Arrival::Call.site(address);
         (self.mapping.contains(site) || self.change_mapping(site).is_some())
             && self.mapping.module == ModuleId::ANONYMOUS
+    }
+
+    /// Whether `address` follows a call in memory that has no file and is not executable, whose mapping is then
+    /// the current one.
+    #[cold]
+    fn returns_to_anonymous_data(&mut self, address: VirtAddr) -> bool {
+        let mapping = self.process.mapping(Arrival::Call.site(address));
+        let Some(data) = mapping.filter(|it| !it.executable && it.module == ModuleId::ANONYMOUS)
+        else {
+            return false;
+        };
+        self.mapping = data;
+        self.code_before(address).is_some_and(code::ends_with_call)
     }
 
     /// Nearly all of a warm walk: return addresses in one mapping, whose standard rules are cached.
