@@ -1,7 +1,4 @@
-//! Steps out of YJIT's code, which has neither unwind information nor, by default, a frame pointer.
-//!
-//! Its methods jump to one another, so all that it runs for one call from the interpreter is one native frame.
-//! That holds three saved registers, and now and then a few more.
+//! Steps out of compiled code, which has no unwind information.
 
 use std::ops::Range;
 
@@ -9,6 +6,7 @@ use guest_walker::{GuidedFrame, Step};
 
 use crate::memory::{Address, Memory};
 
+const SAVED_RBP: usize = 0;
 /// The code keeps the execution context in R12, and is given it in RDI.
 const SAVED_R12: usize = 2;
 const RDI: usize = 5;
@@ -22,8 +20,24 @@ pub(super) fn runs_in(frame: &GuidedFrame, context: Address) -> bool {
         || frame.registers.is_some_and(|it| it[RDI] == context.0)
 }
 
-/// `text` is the interpreter's code.
-pub(super) fn caller(memory: Memory, frame: &GuidedFrame, text: &Range<Address>) -> Option<Step> {
+/// ZJIT keeps a frame pointer, except in the first and last instructions of a method.
+pub(super) fn zjit_caller(memory: Memory, frame: &GuidedFrame) -> Option<Step> {
+    if frame.is_interrupted {
+        return Some(Step::Native);
+    }
+    let own = Address(frame.saved[SAVED_RBP]?);
+    let (ip, sp) = (memory.address(own + 8)?.into(), (own + 16).into());
+    let bp = memory.u64(own)?;
+    Some(Step::Caller { ip, sp, bp })
+}
+
+/// YJIT's methods jump to one another, so all that it runs for one call from the interpreter, whose code is
+/// `text`, is one native frame. That holds three saved registers, and now and then a few more.
+pub(super) fn yjit_caller(
+    memory: Memory,
+    frame: &GuidedFrame,
+    text: &Range<Address>,
+) -> Option<Step> {
     // Only in its first and last instructions is the frame smaller, and those make no calls.
     let least = if frame.is_interrupted {
         0
@@ -35,7 +49,7 @@ pub(super) fn caller(memory: Memory, frame: &GuidedFrame, text: &Range<Address>)
     for slot in (0..MAX_FRAME).step_by(16).map(|offset| first + offset) {
         let ip = memory.address(slot)?;
         if text.contains(&ip) && ends_with_indirect_call(memory.array(ip - 7)?) {
-            let bp = match frame.saved[0]? {
+            let bp = match frame.saved[SAVED_RBP]? {
                 // `--yjit-perf` keeps a frame pointer.
                 own if own == (slot - 8).0 => memory.u64(Address(own))?,
                 untouched => untouched,

@@ -24,6 +24,10 @@ pub(crate) struct Vm {
     frames: Vec<Frame>,
     /// The indices of the native frames of `vm_exec`.
     hosts: Vec<usize>,
+    /// Whether this walk began in compiled code.
+    is_in_compiled_code: bool,
+    /// The index of the native frame after the last that this walk has stepped out of.
+    caller_of_compiled_code: Option<usize>,
 }
 
 impl Vm {
@@ -33,6 +37,8 @@ impl Vm {
             bias: Address(bias),
             frames: Vec::new(),
             hosts: Vec::new(),
+            is_in_compiled_code: false,
+            caller_of_compiled_code: None,
         }
     }
 
@@ -96,7 +102,10 @@ impl Vm {
                 _ => Location::of(&heap, walk.process, frame, index == 0),
             };
             let Some(location) = location else {
-                walk.mark_unreadable(host);
+                // The YJIT of 3.1 pushes a frame and then fills it in. Until then it is the caller that runs.
+                if index > 0 || !self.is_in_compiled_code {
+                    walk.mark_unreadable(host);
+                }
                 continue;
             };
             last = Some((frame, location));
@@ -122,16 +131,21 @@ fn is_on_stack(variable: Address, native: &NativeStack) -> bool {
 
 impl Reader for Vm {
     fn step(&mut self, walk: &mut Walk, frame: &GuidedFrame) -> Option<Step> {
-        jit::runs_in(frame, self.context(walk)?).then_some(())?;
+        // A step of ours leaves R12 unknown, and ZJIT's methods call one another.
+        let index = frame.place.index;
+        if self.caller_of_compiled_code != Some(index) {
+            jit::runs_in(frame, self.context(walk)?).then_some(())?;
+        }
         let (name, step) = if self.has_zjit_on(walk) {
-            // It keeps a frame pointer.
-            ("[ZJIT code]", Step::Native)
+            ("[ZJIT code]", jit::zjit_caller(walk.memory, frame)?)
         } else {
             let text = self.loaded(&self.description.text);
-            ("[YJIT code]", jit::caller(walk.memory, frame, &text)?)
+            ("[YJIT code]", jit::yjit_caller(walk.memory, frame, &text)?)
         };
+        self.caller_of_compiled_code = Some(index + 1);
+        self.is_in_compiled_code |= frame.is_interrupted;
         let code = Fingerprint::of(0).and_bytes(name.as_bytes());
-        walk.name_stub(frame.place.index, code, || Some(name.into()));
+        walk.name_stub(index, code, || Some(name.into()));
         Some(step)
     }
 
@@ -145,5 +159,6 @@ impl Reader for Vm {
         {
             walk.mark_unreadable(host);
         }
+        (self.is_in_compiled_code, self.caller_of_compiled_code) = (false, None);
     }
 }

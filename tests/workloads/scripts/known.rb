@@ -2,12 +2,12 @@
 
 # Spends 50% in a plain call, 30% in a callback through C and 20% in a deep recursion.
 
-UNIT = 20_000
+UNIT = 60_000
 
 def spin(count)
   total = 0
   while count > 0
-    total = (total * 31 + 7) & 0xFFFF
+    total = (total + count) & 0xFFFF
     count -= 1
   end
   total

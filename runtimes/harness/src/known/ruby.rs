@@ -1,8 +1,11 @@
-//! `known.rb`.
+//! `known.rb` and `corners.rb`.
 
-use super::{Case, Known, Source, elsewhere};
+use std::path::Path;
+
+use super::{Case, Expected, Known, Source, elsewhere};
 
 const SCRIPT: &str = "known.rb";
+const CORNERS: &str = "corners.rb";
 
 pub fn known() -> Known {
     let source = Source::read(SCRIPT);
@@ -35,16 +38,89 @@ pub fn known() -> Known {
             case("callback", 30.0, &callback, "Work.through_c"),
             case("deep", 20.0, &deep, "descend(100)"),
         ],
-        prepare: |bin, folder, options| {
-            let [ruby, script] =
-                [bin.join("ruby"), folder.join(SCRIPT)].map(|it| it.display().to_string());
-            // Loading RubyGems is most of Ruby's start.
-            let options = ["--disable-gems"].iter().chain(options);
-            [ruby]
-                .into_iter()
-                .chain(options.map(|&it| it.to_owned()))
-                .chain([script])
-                .collect()
-        },
+        prepare: |bin, folder, options| command(SCRIPT, bin, folder, options),
     }
+}
+
+/// Its stacks have the names that Ruby 3.4 gives. Their shares are up to its scheduler, and are not checked.
+pub fn corners() -> Known {
+    let source = Source::read(CORNERS);
+    let at = |function, text| source.at(function, text);
+    let spin = source.between("Object#spin", "def spin", "of spin");
+    let case = |name, frames: &[_]| Case {
+        name,
+        percent: 12.5,
+        frames: [std::slice::from_ref(&spin), frames].concat(),
+    };
+    let blocks = [
+        at("block (2 levels) in Object#blocks", "two deep"),
+        elsewhere("Hash#each_pair"),
+        at("block in Object#blocks", "each_pair"),
+        elsewhere("Integer#times"),
+        at("Object#blocks", "1.times"),
+        at("<main>", "blocks #"),
+    ];
+    let owners = [
+        at("block (6 levels) in Object#owners", "inner.defined"),
+        at("block in <class:Inner>", "block.call"),
+        at("block (5 levels) in Object#owners", "inner.defined"),
+        at("nameless", "def nameless"),
+        at("block (4 levels) in Object#owners", "inner.defined"),
+        at("on_object", "def LONE"),
+        at("block (3 levels) in Object#owners", "inner.defined"),
+        at("block in Outer::Inner#original", "def original"),
+        at("Outer::Helper#either_way", "def either_way"),
+        at("Outer::Inner#original", "def original"),
+        at("block (2 levels) in Object#owners", "inner.other_name"),
+        at("Outer::Helper.either_way", "def either_way"),
+        at("block in Object#owners", "Helper.either_way"),
+        at("Outer::Helper.on_module", "def self.on_module"),
+        at("Object#owners", "Helper.on_module"),
+        at("<main>", "owners #"),
+    ];
+    let exceptions = [
+        at("block in Object#exceptions", "new.clauses"),
+        at("Outer::Inner#clauses", "in ensure"),
+        at("Object#exceptions", "new.clauses"),
+        at("<main>", "exceptions #"),
+    ];
+    let evaluated = [
+        at("<class:Reopened>", "Reopened"),
+        at("<main>", "Reopened"),
+        elsewhere("Kernel#eval"),
+        at("Object#evaluated", "Reopened"),
+        at("<main>", "evaluated #"),
+    ];
+    let (function, lines) = ("Object#long", Some(1301..=1301));
+    let long = [Expected { function, lines }, at("<main>", "long(0)")];
+    let enumerator = [
+        at("block in <main>", "in an enumerator"),
+        elsewhere("Enumerator::Generator#each"),
+        elsewhere("Enumerator#each"),
+    ];
+    Known {
+        script: CORNERS,
+        cases: vec![
+            case("blocks", &blocks),
+            case("owners", &owners),
+            case("exceptions", &exceptions),
+            case("eval", &evaluated),
+            case("long", &long),
+            case("thread", &[at("block in <main>", "# on a thread")]),
+            case("fiber", &[at("block in <main>", "in a fiber")]),
+            case("enumerator", &enumerator),
+        ],
+        prepare: |bin, folder, options| command(CORNERS, bin, folder, options),
+    }
+}
+
+fn command(script: &str, bin: &Path, folder: &Path, options: &[&str]) -> Vec<String> {
+    let [ruby, script] = [bin.join("ruby"), folder.join(script)].map(|it| it.display().to_string());
+    // Loading RubyGems is most of Ruby's start.
+    let options = ["--disable-gems"].iter().chain(options);
+    [ruby]
+        .into_iter()
+        .chain(options.map(|&it| it.to_owned()))
+        .chain([script])
+        .collect()
 }
