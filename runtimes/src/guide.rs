@@ -207,7 +207,9 @@ impl Guided<'_> {
             self.search(process);
         }
         let (start, end) = (mapping.start, mapping.end);
-        (!self.attached(process)?.readers.is_empty()).then_some(Interest::Steps { start, end })
+        let readers = &mut self.attached(process)?.readers;
+        readers.iter_mut().for_each(|it| it.reader.enter(mapping));
+        (!readers.is_empty()).then_some(Interest::Steps { start, end })
     }
 
     #[inline(never)]
@@ -219,6 +221,7 @@ impl Guided<'_> {
         let Some(own) = reading.reader.own_steps() else {
             return Some(Interest::Places);
         };
+        reading.reader.enter(mapping);
         // A second mapping of the file is there for the sake of that code.
         let bias = reading.bias;
         let is_copy = self.runtime_in(mapping.module)?.bias(mapping)?.0 != bias;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use guest_walker::{GuidedFrame, Place, Step};
+use guest_walker::{GuidedFrame, Mapping, Place, Step};
 
 use crate::memory::Address;
 use crate::walk::Walk;
@@ -14,6 +14,9 @@ pub(crate) trait Reader: Send {
     fn own_steps(&self) -> Option<Range<Address>> {
         None
     }
+
+    /// The frames that it is offered next are in `mapping`.
+    fn enter(&mut self, _mapping: &Mapping) {}
 
     /// Is offered each frame in generated code, and those of [`own_steps`](Self::own_steps), from the leaf
     /// up. It gives `None` for one that is not its runtime's.
