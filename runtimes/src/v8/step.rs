@@ -1,0 +1,217 @@
+//! Names one frame, and steps out of it.
+
+use guest_walker::{End, GuidedFrame, Step};
+
+use super::builtins::Builtins;
+use super::bytecode::Bytecode;
+use super::code::{Code, CodeFinder, Tier};
+use super::frame::{Frame, Kind};
+use super::function::{Callee, Function, Functions};
+use super::heap::Tagged;
+use super::leaf::{Handler, Outlooks};
+use super::lines::Lines;
+use super::optimised::Optimised;
+use crate::fingerprint::Fingerprint;
+use crate::memory::Address;
+use crate::walk::Walk;
+
+const BYTECODE_IN_INTERPRETER_DATA: u8 = 8;
+
+pub(super) struct Stepper<'a, 'w> {
+    pub walk: &'a mut Walk<'w>,
+    pub at: &'a GuidedFrame,
+    pub functions: Functions<'a>,
+    pub builtins: &'a Builtins,
+    pub codes: &'a CodeFinder,
+    pub outlooks: &'a Outlooks,
+    pub lines: &'a mut Lines,
+    pub handler: &'a mut Option<Handler>,
+}
+
+/// What a fingerprint's last number counts.
+#[derive(Clone, Copy)]
+enum Offset {
+    Entry,
+    Bytecode,
+    Baseline,
+    Interrupted,
+    Return,
+}
+
+impl Offset {
+    fn within(self, code: Fingerprint, offset: u32) -> Fingerprint {
+        code.and((self as u64) << 32 | u64::from(offset))
+    }
+}
+
+impl Stepper<'_, '_> {
+    pub fn ip(&self) -> Address {
+        self.at.place.ip.into()
+    }
+
+    pub fn sp(&self) -> Address {
+        self.at.place.sp.into()
+    }
+
+    /// `None` if the code is not V8's.
+    pub fn step(&mut self) -> Option<Step> {
+        let is_builtin = self.builtins.contains(self.ip());
+        let pointer = self.at.saved[0].ok_or(End::BadFrame);
+        let frame =
+            match pointer.and_then(|it| Frame::read(self.walk.memory, Address(it), self.sp())) {
+                Ok(frame) => frame,
+                Err(end) => return is_builtin.then_some(Step::Stop(end)),
+            };
+        if self.at.is_interrupted {
+            return self.step_from_leaf(&frame, is_builtin);
+        }
+        match frame.kind {
+            _ if is_builtin => self.name_builtin(&frame),
+            Kind::Function(closure) => {
+                let code = self.codes.find(self.functions.heap, self.ip());
+                let named = code.and_then(|code| self.name_generated(&frame, closure, &code));
+                self.mark_unless(named);
+            }
+            Kind::Typed(kind) => self.name_stub(kind),
+            Kind::Partial | Kind::Foreign => return None,
+        }
+        Some(frame.leave())
+    }
+
+    pub fn mark_unless(&mut self, named: Option<()>) {
+        if named.is_none() {
+            self.walk.mark_unreadable(self.at.place.index);
+        }
+    }
+
+    pub fn name_stub(&mut self, kind: u64) {
+        let layout = self.functions.heap.layout;
+        let name = match u8::try_from(kind).ok() {
+            kind if kind == Some(layout.regexp_frame) => "[regular expression]",
+            kind if kind == layout.wasm_frame => "[WebAssembly]",
+            _ => "[V8 stub]",
+        };
+        let code = Fingerprint::of(0).and_bytes(name.as_bytes());
+        (self.walk).name_stub(self.at.place.index, code, || Some(name.into()));
+    }
+
+    /// A builtin that runs in the frame of a script's function is the interpreter, or is building that frame,
+    /// leaving it or deoptimising it.
+    pub fn name_builtin(&mut self, frame: &Frame) {
+        let Kind::Function(closure) = frame.kind else {
+            return;
+        };
+        let functions = self.functions;
+        match functions
+            .shared(closure)
+            .and_then(|it| functions.callee(it))
+        {
+            Some(Callee::Script(function)) => self.name_interpreted(frame, &function),
+            Some(Callee::Native) => {}
+            None => self.mark_unless(None),
+        }
+    }
+
+    fn name_generated(&mut self, frame: &Frame, closure: Tagged, code: &Code) -> Option<()> {
+        let shared = self.functions.shared(closure)?;
+        match code.tier {
+            Tier::Baseline => self.name_baseline(frame, shared, code),
+            Tier::Optimised => {
+                let optimised = Optimised::read(self.functions, code)?;
+                (optimised.may_be(self.functions.heap, shared)).then_some(())?;
+                self.name_optimised(&optimised, shared)
+            }
+            Tier::Other => {
+                self.name_builtin(frame);
+                Some(())
+            }
+        }
+    }
+
+    /// `position` is called only for a new `code`.
+    fn place(
+        &mut self,
+        function: &Function,
+        code: Fingerprint,
+        position: impl FnOnce() -> Option<u32>,
+    ) {
+        let read = || {
+            Some(vec![self.functions.site(
+                self.lines,
+                function,
+                position(),
+            )?])
+        };
+        self.walk.place(self.at.place.index, code, read);
+    }
+
+    pub fn name_entry(&mut self, function: &Function) {
+        self.place(
+            function,
+            Offset::Entry.within(function.identity(), 0),
+            || None,
+        );
+    }
+
+    fn name_interpreted(&mut self, frame: &Frame, function: &Function) {
+        let (heap, handler) = (self.functions.heap, self.handler.take());
+        let progress = frame.bytecode_offset.natural().and_then(|saved| {
+            let bytecode = Bytecode::read(heap, frame.bytecode)?;
+            let offset = |value| bytecode.offset_from_interpreter(heap, value);
+            let current = handler.and_then(|it| offset(it.offset_in(frame)?));
+            Some((current.or(offset(saved.into()))?, bytecode))
+        });
+        let Some((offset, bytecode)) = progress else {
+            return self.name_entry(function);
+        };
+        let code = Offset::Bytecode.within(bytecode.identity(function.identity()), offset);
+        self.place(function, code, || bytecode.position(heap, offset));
+    }
+
+    /// Whether `frame` runs the bytecode from which Sparkplug made `code`.
+    pub fn is_baseline_frame(&self, frame: &Frame, code: &Code) -> bool {
+        let heap = self.functions.heap;
+        // With `--interpreted-frames-native-stack`, there is an object in between.
+        let indirect = || {
+            let (kind, field) = (
+                heap.layout.types.interpreter_data,
+                BYTECODE_IN_INTERPRETER_DATA,
+            );
+            heap.typed(code.data, kind, field)?.field(field)
+        };
+        heap.is_same(code.data, frame.bytecode)
+            || indirect().is_some_and(|it| heap.is_same(it, frame.bytecode))
+    }
+
+    pub fn name_baseline(&mut self, frame: &Frame, shared: Tagged, code: &Code) -> Option<()> {
+        self.is_baseline_frame(frame, code).then_some(())?;
+        let (heap, function) = (self.functions.heap, self.functions.function(shared)?);
+        let bytecode = Bytecode::read(heap, frame.bytecode)?;
+        let offset = (code.offset_of(self.ip())?).saturating_sub((!self.at.is_interrupted).into());
+        let identity = bytecode.identity(function.identity()).and(code.size.into());
+        let position =
+            || bytecode.position(heap, bytecode.offset_from_baseline(heap, code, offset)?);
+        self.place(
+            &function,
+            Offset::Baseline.within(identity, offset),
+            position,
+        );
+        Some(())
+    }
+
+    pub fn name_optimised(&mut self, optimised: &Optimised, shared: Tagged) -> Option<()> {
+        let (offset, is_return) = (
+            optimised.code.offset_of(self.ip())?,
+            !self.at.is_interrupted,
+        );
+        let kind = if is_return {
+            Offset::Return
+        } else {
+            Offset::Interrupted
+        };
+        let code = kind.within(optimised.identity(self.functions, shared)?, offset);
+        let read = || optimised.sites(self.functions, self.lines, shared, (offset, is_return));
+        self.walk.place(self.at.place.index, code, read);
+        Some(())
+    }
+}
