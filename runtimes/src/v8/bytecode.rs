@@ -6,6 +6,8 @@ use super::tables::{bytecode_at, position_at};
 use crate::fingerprint::Fingerprint;
 
 const MAX_BYTECODE: usize = 1 << 20;
+const DATA_IN_SHARED_FUNCTION: u8 = 8;
+const IN_INTERPRETER_DATA: u8 = 8;
 
 /// A `BytecodeArray`.
 pub(super) struct Bytecode {
@@ -24,6 +26,27 @@ impl Bytecode {
             positions: object.field(positions)?,
             object,
         })
+    }
+
+    /// What `holder` has: it is bytecode itself, or Sparkplug's `Code`, or the `InterpreterData` that is put in
+    /// between for `--interpreted-frames-native-stack`.
+    pub fn held_by(heap: Heap, mut holder: Tagged) -> Option<Tagged> {
+        let types = &heap.layout.types;
+        if let Some(code) = heap.typed(holder, types.code, heap.layout.code.data) {
+            holder = code.field(heap.layout.code.data)?;
+        }
+        match heap.typed(holder, types.interpreter_data, IN_INTERPRETER_DATA) {
+            Some(data) => data.field(IN_INTERPRETER_DATA),
+            None => Some(holder),
+        }
+    }
+
+    /// Of a `SharedFunctionInfo`.
+    pub fn of(heap: Heap, shared: Tagged) -> Option<Self> {
+        Self::read(
+            heap,
+            Self::held_by(heap, heap.field(shared, DATA_IN_SHARED_FUNCTION)?)?,
+        )
     }
 
     /// Tells the versions of one function's bytecode apart. V8 may add the source positions later, in which

@@ -27,6 +27,8 @@ pub(super) enum Tier {
 pub(super) struct Code {
     pub start: Address,
     pub size: u32,
+    /// Of the tables that follow the instructions.
+    pub metadata_size: u32,
     pub tier: Tier,
     pub data: Tagged,
     pub table: Tagged,
@@ -84,13 +86,14 @@ fn starting_at(heap: Heap, start: Address) -> Option<Code> {
 #[inline]
 fn owned_by(heap: Heap, start: Address, owner: Tagged) -> Option<Code> {
     let layout = &heap.layout.code;
-    let code = heap.typed(owner, heap.layout.types.code, layout.size)?;
+    let code = heap.typed(owner, heap.layout.types.code, layout.metadata_size)?;
     let stream = Tagged((start - layout.header.into() + 1).0);
     (heap.is_same(code.field(layout.stream)?, stream)).then_some(())?;
     let kind = code.u32(layout.flags)? & u32::from(layout.kind_mask);
     Some(Code {
         start,
         size: code.u32(layout.size)?,
+        metadata_size: code.u32(layout.metadata_size)?,
         tier: match kind.cmp(&layout.baseline_kind.into()) {
             std::cmp::Ordering::Less => Tier::Other,
             std::cmp::Ordering::Equal => Tier::Baseline,

@@ -4,15 +4,18 @@
 //! they are read.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::builtins::Blob;
+use super::translation::operand_counts;
 use crate::elf::Elf;
 use crate::reader::Recognised;
 
 /// From that of Node.js 20. The encoding of V8's tables is not published, and a later one may differ.
-const VERSIONS: std::ops::Range<[u32; 2]> = [11, 3]..[15, 0];
+const VERSIONS: Range<[u32; 2]> = [11, 3]..[15, 0];
+const MAGLEV_WITHOUT_POSITIONS: Range<[u32; 2]> = [12, 0]..[14, 0];
 const BYTECODE_SIZES: &str = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE";
 /// Bytecodes have three widths of operand, and are numbered by a byte.
 const MAX_BYTECODE_SIZES: u64 = 3 * 256;
@@ -77,6 +80,7 @@ pub(super) struct CodeLayout {
     pub stream: u8,
     pub flags: u8,
     pub size: u8,
+    pub metadata_size: u8,
     pub kind_mask: u8,
     /// Every later kind is optimised JavaScript.
     pub baseline_kind: u8,
@@ -97,6 +101,8 @@ pub(super) struct DeoptimizationLayout {
     pub id: u8,
     pub function: u8,
     pub inlinings: u8,
+    /// Of each opcode in a translation. Empty where the compilers all record source positions.
+    pub operand_counts: Vec<u8>,
 }
 
 /// By name, without `v8dbg_`.
@@ -203,13 +209,15 @@ impl<'a> Constants<'a> {
         let table = code("source_position_table").or_else(|| code("wrapper")?.checked_sub(8))?;
         let stream = code("instruction_stream").or(table.checked_add(8))?;
         let flags = code("flags").or(stream.checked_add(16))?;
+        let size = code("instruction_size").or(flags.checked_add(8))?;
         (self.get("CodeKindFieldShift") == Some(0)).then_some(CodeLayout {
             header: self.field("InstructionStream", "instruction_start")?,
             data: table.checked_sub(8)?,
             table,
             stream,
             flags,
-            size: code("instruction_size").or(flags.checked_add(8))?,
+            size,
+            metadata_size: size.checked_add(4)?,
             kind_mask: self.get("CodeKindFieldMask")?,
             baseline_kind: self.get("CodeKindBaseline")?,
         })
@@ -228,7 +236,7 @@ impl<'a> Constants<'a> {
         })
     }
 
-    fn deoptimization(&self) -> Option<DeoptimizationLayout> {
+    fn deoptimization(&self, operand_counts: Vec<u8>) -> Option<DeoptimizationLayout> {
         let index = |name| self.get(&format!("DeoptimizationData{name}Index"));
         let id: u8 = index("OptimizationId")?;
         Some(DeoptimizationLayout {
@@ -237,6 +245,7 @@ impl<'a> Constants<'a> {
             // Its constant has had three names.
             function: id.checked_add(1)?,
             inlinings: index("InliningPositions")?,
+            operand_counts,
         })
     }
 }
@@ -244,13 +253,16 @@ impl<'a> Constants<'a> {
 fn describe(elf: &Elf, version: [u32; 2]) -> Option<Description> {
     let constants = Constants::read(elf);
     (VERSIONS.contains(&version) && constants.are_usual()).then_some(())?;
+    let operand_counts = MAGLEV_WITHOUT_POSITIONS
+        .contains(&version)
+        .then(|| operand_counts(elf));
     Some(Description {
         blob: Blob::find(elf)?,
         types: constants.types()?,
         function: constants.function()?,
         code: constants.code()?,
         bytecode: constants.bytecode(elf)?,
-        deoptimization: constants.deoptimization()?,
+        deoptimization: constants.deoptimization(operand_counts.flatten().unwrap_or_default())?,
         has_breakable_flag: version >= [14, 0],
         regexp_frame: constants.get("frametype_IrregexpFrame")?,
         wasm_frame: constants.get("frametype_WasmFrame"),

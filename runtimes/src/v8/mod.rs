@@ -8,6 +8,7 @@ mod builtins;
 mod bytecode;
 mod code;
 mod description;
+mod exits;
 mod frame;
 mod function;
 mod heap;
@@ -19,6 +20,7 @@ mod recent;
 mod step;
 mod string;
 mod tables;
+mod translation;
 
 use std::cell::Cell;
 use std::ops::Range;

@@ -1,20 +1,23 @@
 //! Gives the functions at a point in Maglev's or TurboFan's code, with those that were inlined.
 
+use super::bytecode::Bytecode;
 use super::code::Code;
+use super::exits::Exits;
 use super::function::Functions;
 use super::heap::{ELEMENTS, Heap, LENGTH, Object, Tagged};
 use super::lines::Lines;
-use super::tables::{Position, position_at, return_before_deoptimization};
+use super::tables::{Position, position_at};
+use super::translation::{self, TranslatedFrame};
 use crate::Site;
 use crate::fingerprint::Fingerprint;
 
 const MAX_INLINED: usize = 100;
 /// An `InliningPosition`: where the call is, and which literal is the function that it calls.
 const INLINING_SIZE: u64 = 16;
-/// `call [r13 + offset]`
-const EXIT_SIZE: u32 = 4;
-/// Bounds the safepoint table, which also lists the calls that have no exit.
-const MAX_SAFEPOINT_BYTES: u64 = 1 << 18;
+const TRANSLATIONS: u8 = 0;
+
+/// A `SharedFunctionInfo`, and how far into its script it has got.
+type Call = (Tagged, Option<u32>);
 
 pub(super) struct Optimised<'a> {
     pub code: &'a Code,
@@ -57,39 +60,12 @@ impl<'a> Optimised<'a> {
         Some(serial.and(self.code.start.0).and(self.code.size.into()))
     }
 
-    /// Code that is deoptimised while it is on the stack has its return addresses moved to exits at its end.
-    fn original_return(&self, heap: Heap, offset: u32) -> Option<u32> {
-        let Some(data) = &self.data else {
-            return Some(offset);
-        };
-        // After the inlinings come the offset of the first exit, and the numbers of eager and lazy ones.
-        let inlinings = u64::from(heap.layout.deoptimization.inlinings);
-        let number = |after| {
-            let at = (data.at + ELEMENTS.into()).element(inlinings + after, 8);
-            heap.word(at)?.natural()
-        };
-        let (start, eager, lazy) = (number(1)?, number(2)?, number(3)?);
-        let end_of = |count: u32| count.checked_mul(EXIT_SIZE)?.checked_add(start);
-        let count = eager.checked_add(lazy)?;
-        if !(end_of(eager)?..end_of(count)?).contains(&offset) {
-            return Some(offset);
-        }
-        // The table's length is in a header that differs by version, so more is read until the entry is found.
-        let (table, exits) = (
-            self.code.start + self.code.size.into(),
-            start..end_of(count)?,
-        );
-        let mut safepoints = Vec::new();
-        while (safepoints.len() as u64) < MAX_SAFEPOINT_BYTES {
-            let from = table + safepoints.len() as u64;
-            let to_end_of_page = 4096 - from.0 % 4096;
-            safepoints.extend(heap.memory.bytes(from, to_end_of_page, usize::MAX)?);
-            let found = return_before_deoptimization(&safepoints, exits.clone(), count, offset);
-            if found.is_some() {
-                return found;
-            }
-        }
-        None
+    /// The `SharedFunctionInfo` among the code's literals.
+    fn literal(&self, functions: Functions, index: u32) -> Option<Tagged> {
+        let (heap, data) = (functions.heap, self.data.as_ref()?);
+        let literals = heap.object(data.element(heap.layout.deoptimization.literals)?, LENGTH)?;
+        (index < literals.length()?).then_some(())?;
+        functions.unwrapped(heap.word((literals.at + ELEMENTS.into()).element(index, 8))?)
     }
 
     /// The place of an inlined call, and its function unless that is the code's own.
@@ -104,39 +80,90 @@ impl<'a> Optimised<'a> {
         let Ok(literal) = u32::try_from(heap.memory.i32(entry + 8)?) else {
             return Some((call, None));
         };
-        let literals = heap.object(data.element(layout.literals)?, LENGTH)?;
-        (literal < literals.length()?).then_some(())?;
-        let function = heap.word((literals.at + ELEMENTS.into()).element(literal, 8))?;
-        Some((call, Some(functions.unwrapped(function)?)))
+        Some((call, Some(self.literal(functions, literal)?)))
     }
 
-    /// From the innermost out to `shared`.
+    fn by_position(
+        &self,
+        functions: Functions,
+        shared: Tagged,
+        mut position: Position,
+    ) -> Option<Vec<Call>> {
+        let mut calls = Vec::new();
+        for _ in 0..MAX_INLINED {
+            let Some(index) = position.inlining() else {
+                calls.push((shared, position.offset()));
+                return Some(calls);
+            };
+            let (call, inlined) = self.inlining(functions, index)?;
+            calls.push((inlined.unwrap_or(shared), position.offset()));
+            position = call;
+        }
+        None
+    }
+
+    fn by_translation(
+        &self,
+        functions: Functions,
+        shared: Tagged,
+        start: u32,
+    ) -> Option<Vec<Call>> {
+        let heap = functions.heap;
+        let table = heap.table(self.data.as_ref()?.element(TRANSLATIONS)?)?;
+        let counts = &heap.layout.deoptimization.operand_counts;
+        let frames = translation::frames(&table, counts, start.try_into().ok()?)?;
+        let outermost = self.literal(functions, frames.first()?.literal)?;
+        (heap.is_same(outermost, shared) && frames.len() <= MAX_INLINED).then_some(())?;
+        let call = |frame: &TranslatedFrame| {
+            let shared = self.literal(functions, frame.literal)?;
+            let position = |offset| Bytecode::of(heap, shared)?.position(heap, offset);
+            Some((shared, frame.bytecode_offset.and_then(position)))
+        };
+        frames.iter().rev().map(call).collect()
+    }
+
+    fn calls(
+        &self,
+        functions: Functions,
+        shared: Tagged,
+        at: u32,
+        is_return: bool,
+    ) -> Option<Vec<Call>> {
+        let heap = functions.heap;
+        let exits = match &self.data {
+            Some(data) => Some(Exits::read(heap, self.code, data)?),
+            None => None,
+        };
+        let at = match &exits {
+            Some(exits) if is_return => exits.original_return(at)?,
+            _ => at,
+        };
+        let table = heap.table(self.code.table)?;
+        if table.is_empty()
+            && let Some(exits) = exits
+            && let Some(exit) = exits.next(at, is_return)?
+        {
+            return self.by_translation(functions, shared, exits.translation(exit)?);
+        }
+        let at = at.saturating_sub(is_return.into());
+        self.by_position(
+            functions,
+            shared,
+            position_at(&table, heap.layout.has_breakable_flag, at),
+        )
+    }
+
+    /// From the innermost out to `shared`, for an offset in the code.
     pub fn sites(
         &self,
         functions: Functions,
         lines: &mut Lines,
         shared: Tagged,
-        (offset, is_return): (u32, bool),
+        at: u32,
+        is_return: bool,
     ) -> Option<Vec<Site>> {
-        let heap = functions.heap;
-        let offset = match is_return {
-            true => self.original_return(heap, offset)?.saturating_sub(1),
-            false => offset,
-        };
-        let table = heap.table(self.code.table)?;
-        let mut position = position_at(&table, heap.layout.has_breakable_flag, offset);
-        let mut sites = Vec::new();
-        for _ in 0..MAX_INLINED {
-            let mut site =
-                |shared| functions.site(lines, &functions.function(shared)?, position.offset());
-            let Some(index) = position.inlining() else {
-                sites.push(site(shared)?);
-                return Some(sites);
-            };
-            let (call, inlined) = self.inlining(functions, index)?;
-            sites.push(site(inlined.unwrap_or(shared))?);
-            position = call;
-        }
-        None
+        (self.calls(functions, shared, at, is_return)?.into_iter())
+            .map(|(shared, position)| functions.site(lines, &functions.function(shared)?, position))
+            .collect()
     }
 }

@@ -15,8 +15,6 @@ use crate::fingerprint::Fingerprint;
 use crate::memory::Address;
 use crate::walk::Walk;
 
-const BYTECODE_IN_INTERPRETER_DATA: u8 = 8;
-
 pub(super) struct Stepper<'a, 'w> {
     pub walk: &'a mut Walk<'w>,
     pub at: &'a GuidedFrame,
@@ -171,16 +169,8 @@ impl Stepper<'_, '_> {
     /// Whether `frame` runs the bytecode from which Sparkplug made `code`.
     pub fn is_baseline_frame(&self, frame: &Frame, code: &Code) -> bool {
         let heap = self.functions.heap;
-        // With `--interpreted-frames-native-stack`, there is an object in between.
-        let indirect = || {
-            let (kind, field) = (
-                heap.layout.types.interpreter_data,
-                BYTECODE_IN_INTERPRETER_DATA,
-            );
-            heap.typed(code.data, kind, field)?.field(field)
-        };
-        heap.is_same(code.data, frame.bytecode)
-            || indirect().is_some_and(|it| heap.is_same(it, frame.bytecode))
+        let is_the_frames = |bytecode| heap.is_same(bytecode, frame.bytecode);
+        is_the_frames(code.data) || Bytecode::held_by(heap, code.data).is_some_and(is_the_frames)
     }
 
     pub fn name_baseline(&mut self, frame: &Frame, shared: Tagged, code: &Code) -> Option<()> {
@@ -210,7 +200,7 @@ impl Stepper<'_, '_> {
             Offset::Interrupted
         };
         let code = kind.within(optimised.identity(self.functions, shared)?, offset);
-        let read = || optimised.sites(self.functions, self.lines, shared, (offset, is_return));
+        let read = || optimised.sites(self.functions, self.lines, shared, offset, is_return);
         self.walk.place(self.at.place.index, code, read);
         Some(())
     }

@@ -26,7 +26,7 @@ impl Position {
 }
 
 /// Each has seven bits to a byte, from the lowest up.
-fn numbers(table: &[u8]) -> impl Iterator<Item = u64> {
+pub(super) fn numbers(table: &[u8]) -> impl Iterator<Item = u64> {
     let number =
         |bytes: &[u8]| (bytes.iter()).rfold(0, |sum, byte| sum << 7 | u64::from(byte & 0x7f));
     table.split_inclusive(|byte| byte & 0x80 == 0).map(number)
@@ -68,31 +68,6 @@ pub(super) fn bytecode_at(table: &[u8], bytecode: &[u8], sizes: &[u8], offset: u
         };
     }
     None
-}
-
-/// Where a call would have returned to, had deoptimization not sent it to `trampoline`.
-///
-/// An entry of a safepoint table has that offset, the number of the exit plus one, and `trampoline` plus one,
-/// each in as few bytes as the table needs. What surrounds the three differs by compiler and by version, so
-/// they are searched for.
-pub(super) fn return_before_deoptimization(
-    safepoints: &[u8],
-    exits: std::ops::Range<u32>,
-    exit_count: u32,
-    trampoline: u32,
-) -> Option<u32> {
-    let width = |largest: u32| (largest.max(1).ilog2() / 8 + 1) as usize;
-    let number = |bytes: &[u8]| (bytes.iter()).rfold(0, |sum, &byte| sum << 8 | u32::from(byte));
-    let exit_size = (exits.end.checked_sub(exits.start)?).checked_div(exit_count)?;
-    let exit = (trampoline.checked_sub(exits.start)?).checked_div(exit_size)?;
-    let offset_width = width(exits.end.checked_sub(exit_size)?.checked_add(1)?);
-    let exit_width = width(exit_count);
-    (safepoints.windows(2 * offset_width + exit_width)).find_map(|entry| {
-        let (original, rest) = entry.split_at(offset_width);
-        let (found_exit, found_trampoline) = rest.split_at(exit_width);
-        let found = [found_exit, found_trampoline].map(|it| number(it).wrapping_sub(1));
-        Some(number(original)).filter(|&it| found == [exit, trampoline] && it <= exits.start)
-    })
 }
 
 #[cfg(test)]
