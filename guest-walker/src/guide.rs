@@ -56,7 +56,8 @@ pub struct GuidedFrame {
 pub enum Step {
     /// The walker finds the caller, by its table or by the frame pointer.
     Native,
-    /// A return address in generated code is taken on trust: interpreters plant them.
+    /// A return address in generated code, or in other code with no unwind information, is taken on trust:
+    /// interpreters plant them.
     Caller {
         ip: VirtAddr,
         sp: VirtAddr,

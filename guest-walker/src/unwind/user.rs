@@ -117,7 +117,10 @@ impl<P: Process> UserWalk<'_, P> {
             let resolved = if is_guides_word && self.is_generated(callee.ip) {
                 Ok(Rule::Unknown)
             } else {
-                self.resolve(callee.ip, arrival)
+                match self.resolve(callee.ip, arrival) {
+                    Err(_) if is_guides_word && self.lacks_rule(callee.ip) => Ok(Rule::Unknown),
+                    resolved => resolved,
+                }
             };
             // The first address is a fact, even where there is no code.
             if resolved.is_err() && frames.len() == first {
@@ -173,6 +176,15 @@ impl<P: Process> UserWalk<'_, P> {
         let site = Arrival::Call.site(address);
         (self.mapping.contains(site) || self.change_mapping(site).is_some())
             && self.mapping.module == ModuleId::ANONYMOUS
+    }
+
+    /// Whether a return address is in the current mapping, in code that its table leaves out.
+    #[cold]
+    fn lacks_rule(&self, address: VirtAddr) -> bool {
+        let site = Arrival::Call.site(address);
+        let table = (self.mapping.table).and_then(|number| self.process.table(number));
+        self.mapping.contains(site)
+            && table.is_none_or(|table| table.rule(self.mapping.offset_of(site)) == Rule::Unknown)
     }
 
     /// Nearly all of a warm walk: return addresses in one mapping, whose standard rules are cached.
