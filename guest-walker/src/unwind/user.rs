@@ -117,7 +117,10 @@ impl<P: Process> UserWalk<'_, P> {
             let resolved = if is_guides_word && self.is_generated(callee.ip) {
                 Ok(Rule::Unknown)
             } else {
-                self.resolve(callee.ip, arrival)
+                match self.resolve(callee.ip, arrival) {
+                    Err(_) if is_guides_word && self.lacks_rule(callee.ip) => Ok(Rule::Unknown),
+                    resolved => resolved,
+                }
             };
             // YJIT takes away a page's right to execute while it adds to it. Only a guide can vouch for such code.
             let is_on_trust = resolved == Err(End::BadReturnAddress)
@@ -207,6 +210,15 @@ impl<P: Process> UserWalk<'_, P> {
         };
         self.mapping = data;
         self.code_before(address).is_some_and(code::ends_with_call)
+    }
+
+    /// Whether a return address is in the current mapping, in code that its table leaves out.
+    #[cold]
+    fn lacks_rule(&self, address: VirtAddr) -> bool {
+        let site = Arrival::Call.site(address);
+        let table = (self.mapping.table).and_then(|number| self.process.table(number));
+        self.mapping.contains(site)
+            && table.is_none_or(|table| table.rule(self.mapping.offset_of(site)) == Rule::Unknown)
     }
 
     /// Nearly all of a warm walk: return addresses in one mapping, whose standard rules are cached.
