@@ -1,32 +1,79 @@
-//! HotSpot.
+//! HotSpot, whose generated code has no unwind tables and uses RBP as it likes.
+//!
+//! The library publishes the layout of its structures. With that, an address leads to a blob in the code
+//! cache, which says how large its frame is and which methods it stands for.
 
-use serde::{Deserialize, Serialize};
+mod code_cache;
+mod compiled;
+mod description;
+mod exit;
+mod interpreter;
+mod layout;
+mod method;
+mod point;
+mod scopes;
+mod stream;
+mod stubs;
+mod trace;
+mod unwinder;
 
-use crate::elf::Elf;
-use crate::reader::{NativeStack, Reader, Recognised};
+use std::ops::Range;
+
+use guest_walker::{GuidedFrame, Step};
+
+use self::code_cache::CodeCache;
+pub(crate) use self::description::{Description, recognise};
+use self::layout::{Layout, Structures};
+use self::unwinder::Unwinder;
+use crate::memory::{Address, Memory};
+use crate::reader::{NativeStack, Reader};
 use crate::walk::Walk;
 
 pub(crate) const SIGN: &str = "gHotSpotVMStructs";
 pub(crate) const VERSIONS: &str = "HotSpot 17 and later";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Description {}
-
-pub(crate) fn recognise(_elf: &Elf) -> Recognised<Description> {
-    Recognised {
-        name: "HotSpot".into(),
-        description: None,
-    }
+pub(crate) struct Vm {
+    description: Description,
+    bias: Address,
+    /// Once the VM has set up its code cache.
+    started: Option<(Layout, Unwinder)>,
 }
 
-pub(crate) struct Vm {}
-
 impl Vm {
-    pub fn new(_description: &Description, _bias: u64) -> Self {
-        Self {}
+    pub fn new(description: &Description, bias: u64) -> Self {
+        Self {
+            description: description.clone(),
+            bias: Address(bias),
+            started: None,
+        }
+    }
+
+    #[cold]
+    fn start(&self, memory: Memory) -> Option<(Layout, Unwinder)> {
+        let layout = &Layout::read(&self.description, self.bias, memory)?;
+        let code_cache = CodeCache::read(Structures { layout, memory })?;
+        Some((*layout, Unwinder::new(code_cache)))
     }
 }
 
 impl Reader for Vm {
-    fn finish(&mut self, _walk: &mut Walk, _native: &NativeStack) {}
+    /// The library's own frames are of no interest.
+    fn own_steps(&self) -> Option<Range<Address>> {
+        Some(Range::default())
+    }
+
+    fn step(&mut self, walk: &mut Walk, frame: &GuidedFrame) -> Option<Step> {
+        let memory = walk.memory;
+        if self.started.is_none() {
+            self.started = self.start(memory);
+        }
+        let (layout, unwinder) = self.started.as_mut()?;
+        unwinder.step(Structures { layout, memory }, walk, frame)
+    }
+
+    fn finish(&mut self, _: &mut Walk, _: &NativeStack) {
+        if let Some((_, unwinder)) = &mut self.started {
+            unwinder.end_walk();
+        }
+    }
 }

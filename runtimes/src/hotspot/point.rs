@@ -1,0 +1,132 @@
+//! What is known of each address in generated code. It is worked out once, and kept while its blob lasts.
+
+use rustc_hash::FxHashMap;
+
+use super::code_cache::{CodeCache, Stamp};
+use super::exit::Exit;
+use super::interpreter::{self, Entries, Phase};
+use super::layout::Structures;
+use super::scopes::Position;
+use super::{compiled, stubs};
+use crate::memory::Address;
+
+/// Past this many, all are forgotten, and worked out again when they are next met.
+const MAX_POINTS: usize = 28_000;
+
+/// Where a frame is in its code.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Stop {
+    pub pc: Address,
+    /// Otherwise `pc` is a return address.
+    pub is_interrupted: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Point {
+    pub code: Code,
+    pub exit: Exit,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Code {
+    Interpreter(Phase),
+    Compiled {
+        nmethod: Address,
+        id: u32,
+        position: Position,
+        /// Only from a safepoint can it have called Java.
+        is_safepoint: bool,
+    },
+    /// The real return address has been moved to this offset in the frame.
+    Deoptimised {
+        slot: u64,
+    },
+    Stub {
+        blob: Address,
+        serial: u32,
+        kind: StubKind,
+    },
+    /// Stands for the older frames of a virtual thread, which are still in the heap.
+    ReturnBarrier,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum StubKind {
+    /// Through which C++ calls Java.
+    Call,
+    /// It replaces its caller by interpreted frames, which are blank at first.
+    Deoptimiser,
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effort {
+    /// Takes a compiled frame to be whole, unless something says otherwise.
+    Quick,
+    Thorough,
+}
+
+impl Point {
+    pub fn new(code: Code, exit: Exit) -> Self {
+        Self { code, exit }
+    }
+}
+
+pub(super) struct Points {
+    pub code_cache: CodeCache,
+    entries: Option<Entries>,
+    /// The interpreter is never freed, so it needs no stamp.
+    known: FxHashMap<Stop, (Point, Option<Stamp>)>,
+}
+
+impl Points {
+    pub fn new(code_cache: CodeCache) -> Self {
+        Self {
+            code_cache,
+            entries: None,
+            known: FxHashMap::default(),
+        }
+    }
+
+    /// `None` if no frame can be there.
+    #[inline]
+    pub fn get(&mut self, vm: Structures, stop: Stop) -> Option<Point> {
+        match self.known.get(&stop) {
+            Some((point, stamp)) if stamp.as_ref().is_none_or(|it| it.holds(vm.memory)) => {
+                Some(*point)
+            }
+            _ => self.learn(vm, stop),
+        }
+    }
+
+    #[cold]
+    fn learn(&mut self, vm: Structures, stop: Stop) -> Option<Point> {
+        let studied = self.study(vm, stop, Effort::Quick)?;
+        if self.known.len() >= MAX_POINTS {
+            self.known.clear();
+        }
+        self.known.insert(stop, studied);
+        Some(studied.0)
+    }
+
+    #[cold]
+    pub fn study(
+        &mut self,
+        vm: Structures,
+        stop: Stop,
+        effort: Effort,
+    ) -> Option<(Point, Option<Stamp>)> {
+        let blob = self.code_cache.blob_with_code_at(vm, stop.pc)?;
+        let point = if blob.is_nmethod {
+            compiled::study(vm, &blob, stop, effort)?
+        } else if interpreter::is_in(vm, &blob) {
+            if self.entries.is_none() {
+                self.entries = Entries::read(vm);
+            }
+            return Some((self.entries.as_ref()?.study(vm, &blob, stop)?, None));
+        } else {
+            stubs::study(vm, &blob, stop)?
+        };
+        Some((point, Some(blob.stamp)))
+    }
+}
