@@ -9,15 +9,14 @@ use super::layout::Fact;
 use crate::elf::Elf;
 use crate::reader::Recognised;
 
-const OLDEST: u32 = 17;
+const OLDEST: u64 = 17;
 const MAX_ENTRIES: u64 = 8192;
-const MAX_RELEASE: usize = 40;
 /// The head of the list that names each of the `StubRoutines`. A stripped file does not have it.
 const STUB_LIST: &str = "_ZN12StubCodeDesc5_listE";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Description {
-    pub(super) major: u32,
+    pub(super) major: u64,
     /// In the order of [`Fact::ALL`].
     pub(super) facts: Vec<Option<Source>>,
     pub(super) stub_list: Option<u64>,
@@ -41,24 +40,26 @@ pub(super) enum Source {
 pub(crate) fn recognise(elf: &Elf) -> Recognised<Description> {
     let file = Relocated::new(elf);
     let published = file.published();
-    let variable = |name: &str| match published.get(&format!("Abstract_VM_Version::{name}"))? {
-        &Source::Static { address, .. } => Some(address),
-        _ => None,
+    let [major, minor, update] = ["major", "minor", "security"].map(|part| {
+        match published.get(&format!("Abstract_VM_Version::_vm_{part}_version"))? {
+            // A zero takes no room in the file.
+            &Source::Static { address, .. } => Some(file.word(address).unwrap_or(0) & 0xffff_ffff),
+            _ => None,
+        }
+    });
+    let name = match (major, minor, update) {
+        (Some(major @ 1..), Some(minor), Some(update)) => {
+            format!("HotSpot {major}.{minor}.{update}")
+        }
+        _ => "HotSpot".into(),
     };
-    let release = variable("_s_vm_release").and_then(|at| file.string(at));
-    let release = release.and_then(|it| it.split(['+', '-']).next());
-    let name = match release.filter(|it| it.len() <= MAX_RELEASE) {
-        Some(release) => format!("HotSpot {release}"),
-        None => "HotSpot".into(),
-    };
-    let major = variable("_vm_major_version").and_then(|at| elf.bytes(at)?.first_chunk().copied());
     let find = |fact: &Fact| {
         fact.names()
             .iter()
             .find_map(|&it| published.get(it).copied())
     };
     let description = Description {
-        major: major.map_or(0, u32::from_le_bytes),
+        major: major.unwrap_or(0),
         facts: Fact::ALL.iter().map(find).collect(),
         stub_list: elf.symbol(STUB_LIST).map(|it| it.address),
     };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use guest_walker::GuidedFrame;
 
 use super::code_cache::Blob;
-use super::exit::{Exit, R13, RBP, RBX, RDX, RSP, Value, register};
+use super::exit::{Exit, R13, RBP, RBX, Value, register};
 use super::layout::{Fact, Structures};
 use super::method::Method;
 use super::point::{Code, Point, Stop};
@@ -95,12 +95,9 @@ impl Entries {
             None => return point(Phase::Running, EXIT),
         };
         let exit = match ending {
-            Ending::JumpTo(target) if machine.get(RBP) == Value::Sum(RBP, 0) => Exit {
-                // An exception goes to the handler in RBX, with the return address in RDX.
-                ip: machine.get(if target == RBX { RDX } else { target }),
-                sp: machine.get(RSP),
-                bp: machine.get(RBP),
-            },
+            Ending::JumpTo(target) if machine.get(RBP) == Value::Sum(RBP, 0) => {
+                machine.exit_by_jump(target)
+            }
             _ if unlinked.is_none() => return point(Phase::Running, EXIT),
             Ending::Goal => machine.rewind(EXIT),
             Ending::Jump => Exit {

@@ -120,7 +120,7 @@ struct Known {
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     facts: [Option<Known>; Fact::ALL.len()],
-    pub major: u32,
+    pub major: u64,
     pub stub_list: Option<Address>,
 }
 

@@ -1,7 +1,7 @@
 //! HotSpot's `CompressedReadStream`, in which it keeps scopes and line numbers.
 
 /// From this version on, no byte of a number is zero.
-const EXCLUDES_ZERO: u32 = 20;
+const EXCLUDES_ZERO: u64 = 20;
 /// A byte from here up is followed by another.
 const HIGH: u8 = 192;
 
@@ -11,7 +11,7 @@ pub(super) struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(bytes: &'a [u8], major: u32) -> Self {
+    pub fn new(bytes: &'a [u8], major: u64) -> Self {
         Self {
             bytes: bytes.iter(),
             excluded: (major >= EXCLUDES_ZERO).into(),

@@ -1,7 +1,7 @@
 //! Frames of the code that HotSpot generates for its own use: stubs, adapters and intrinsics.
 
 use super::code_cache::Blob;
-use super::exit::{Exit, R13};
+use super::exit::{Exit, R13, RBX};
 use super::layout::{Fact, Structures};
 use super::point::{Code, Point, Stop, StubKind};
 use super::trace::{Bounds, Ending, trace};
@@ -50,6 +50,7 @@ pub(super) fn study(vm: Structures, blob: &Blob, stop: Stop) -> Option<Point> {
             sp: machine.get(R13),
             ..machine.exit_without_frame()
         },
+        Ending::JumpTo(RBX) => machine.exit_by_jump(RBX),
         _ => machine.exit_without_frame(),
     };
     stub(StubKind::Other, exit)

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 
-use super::exit::{Exit, RBP, RSP, Register, Value};
+use super::exit::{Exit, RBP, RBX, RDX, RSP, Register, Value};
 use crate::memory::{Address, Memory};
 
 const GENERAL: Register = 16;
@@ -123,6 +123,16 @@ impl Machine {
         }
     }
 
+    /// With the return address popped, at a jump to `target`.
+    pub fn exit_by_jump(&self, target: Register) -> Exit {
+        Exit {
+            // An exception goes to the handler in RBX, with the return address in RDX.
+            ip: self.get(if target == RBX { RDX } else { target }),
+            sp: self.get(RSP),
+            bp: self.get(RBP),
+        }
+    }
+
     /// Puts an exit that holds here in terms of the registers at the start.
     pub fn rewind(&self, exit: Exit) -> Exit {
         let [ip, sp, bp] = [exit.ip, exit.sp, exit.bp].map(|value| match value {
@@ -215,7 +225,16 @@ impl Machine {
             }
             (Mnemonic::Pop | Mnemonic::Popfq, ..) => self.pop(target),
             (Mnemonic::Leave, ..) => {
-                self.set(RSP, self.get(RBP));
+                // A stub that saves all registers around a call reloads RBP with what it has now.
+                let is_reloaded = matches!(self.get(RBP), Value::Load(RSP, _));
+                self.set(
+                    RSP,
+                    if is_reloaded {
+                        Value::Sum(RBP, 0)
+                    } else {
+                        self.get(RBP)
+                    },
+                );
                 self.pop(Some(RBP));
             }
             (Mnemonic::Mov, Some(to), _) => self.set(to, self.operand(instruction, 1)),
