@@ -12,6 +12,7 @@ mod compare;
 mod export;
 mod filter;
 mod format;
+mod frames;
 mod gate;
 mod info;
 mod live;
@@ -27,7 +28,7 @@ mod unpaired;
 mod write;
 
 pub use analysis::lookup::LookupError;
-pub use annotate::{AnnotateError, Annotation};
+pub use annotate::{AnnotateError, Annotation, ScriptAnnotation};
 pub use compare::{Aspect, CompareError, CompareOptions, Comparison};
 pub use export::Format;
 pub use filter::filter;
@@ -35,20 +36,21 @@ pub use format::chunk::{Fault, OpenError};
 pub use format::counts::{ExactCount, Scope};
 pub use format::facts::{Accounting, Clock, Event, Header, Histogram, Host, Mark, MarkKind, Mode};
 pub use format::facts::{Outcome, Provenance, Switch, TaskChange, TaskEvent, TaskId, Unit};
+pub use format::language::Language;
 pub use format::simulation::{MissCosts, Simulation};
 pub use format::{FORMAT_VERSION, MAGIC, MAX_DEPTH};
 pub use gate::{Budget, Check, CheckError, Gate, GateError, Judgement, Limit, Limits, Rules};
 pub use info::Info;
 pub use live::{Live, Recent, Tally};
 pub use notes::Notes;
-pub use read::{Damage, Recording};
+pub use read::{Damage, Frames, Recording};
 pub use report::{Grouping, RegionReport, Report, Row, Subject, View};
 pub use select::{Selectors, Unmatched};
 pub use symbols::{DebugRoots, Image, Inlined, ModuleId, ModuleSource, Resolved, SourceLine};
 pub use symbols::{SymbolTable, Symbolizer};
 pub use table::Style;
 pub use unpaired::UnpairedMarks;
-pub use write::{NewFrame, NewSample, NewThread, Recorder};
+pub use write::{NewFrame, NewSample, NewThread, Recorder, ScriptLine};
 
 /// The index that the next item of `table` will have.
 fn next_id<T>(table: &[T]) -> u32 {
