@@ -9,6 +9,7 @@ mod hardware;
 mod harnesses;
 mod kernels;
 mod kvm;
+mod languages;
 mod logs;
 mod pmu;
 mod processes;

@@ -9,6 +9,7 @@ pub mod nested;
 pub mod posing;
 mod recording;
 pub mod repeat;
+mod scripts;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

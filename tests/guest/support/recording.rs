@@ -14,6 +14,7 @@ pub struct Frame {
     pub inlined: bool,
     pub file: Option<String>,
     pub line: Option<u32>,
+    pub language: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
