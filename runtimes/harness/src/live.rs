@@ -96,7 +96,8 @@ impl Live {
     /// `None` if the thread ends first.
     fn hold(&mut self, tid: Pid, look: &mut impl FnMut(&mut Stop)) -> Option<()> {
         ptrace::seize(tid, ptrace::Options::empty()).ok()?;
-        ptrace::interrupt(tid).ok()?;
+        // A thread that is killed while it is traced must be waited for, or its process never ends.
+        let _ = ptrace::interrupt(tid);
         let signal = match waitpid(tid, Some(WaitPidFlag::__WALL)).ok()? {
             WaitStatus::Stopped(_, signal) => Some(signal),
             WaitStatus::PtraceEvent(..) => None,
@@ -108,7 +109,11 @@ impl Live {
                 look(&mut self.walk(tid, registers, VirtAddr(held.fs_base)));
             }
         }
-        ptrace::detach(tid, signal).ok()
+        let detached = ptrace::detach(tid, signal).ok();
+        if detached.is_none() && tid.as_raw().cast_unsigned() != self.child.id() {
+            let _ = waitpid(tid, Some(WaitPidFlag::__WALL));
+        }
+        detached
     }
 
     fn walk(&mut self, tid: Pid, registers: Registers, thread_pointer: VirtAddr) -> Stop<'_> {
