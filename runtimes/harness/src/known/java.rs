@@ -1,1 +1,74 @@
-//! The known script in java.
+//! `Known.java`.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::{Case, Known, Source, elsewhere, workload};
+
+const SCRIPT: &str = "Known.java";
+
+pub fn known() -> Known {
+    let source = Source::read(SCRIPT);
+    let case = |name, percent, inner: &[_], call| Case {
+        name,
+        percent,
+        frames: [
+            &[source.between("Known.spin", "long total = sink", "return total")],
+            inner,
+            &[source.at("Known.main", call)],
+        ]
+        .concat(),
+    };
+    let plain = [source.at("Known$Work.plain", "spin(5 *")];
+    let callback = [
+        source.at("Known.calledBack", "spin(3 *"),
+        // A native method has no lines.
+        elsewhere("Known.throughC"),
+    ];
+    let mut deep = vec![source.at("Known.descend", "spin(2 *")];
+    deep.resize(101, source.at("Known.descend", "descend(depth - 1)"));
+    Known {
+        script: SCRIPT,
+        cases: vec![
+            case("plain", 50.0, &plain, "work.plain()"),
+            case("callback", 30.0, &callback, "+= throughC()"),
+            case("deep", 20.0, &deep, "descend(100)"),
+        ],
+        prepare: |bin, folder, options| {
+            build_library(bin, folder);
+            compile(bin, folder, SCRIPT);
+            let libraries = format!("-Djava.library.path={}", folder.display());
+            let own = [&libraries, "--enable-native-access=ALL-UNNAMED"];
+            command(bin, folder, &[&own, options].concat(), "Known")
+        },
+    }
+}
+
+fn run(command: &mut Command) {
+    assert!(command.status().unwrap().success(), "{command:?}");
+}
+
+/// Puts the classes of a workload in `folder`.
+pub fn compile(bin: &Path, folder: &Path, source: &str) {
+    run(Command::new(bin.join("javac"))
+        .args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-d"])
+        .arg(folder)
+        .arg(workload(source)));
+}
+
+/// The command that runs a class in `folder`.
+pub fn command(bin: &Path, folder: &Path, options: &[&str], class: &str) -> Vec<String> {
+    let [java, folder] = [&bin.join("java"), folder].map(|it| it.display().to_string());
+    let words = [&[&*java, "-cp", &folder], options, &[class]].concat();
+    words.into_iter().map(String::from).collect()
+}
+
+fn build_library(bin: &Path, folder: &Path) {
+    let headers = (bin.join("javac").canonicalize().unwrap()).with_file_name("../include");
+    run(Command::new("cc")
+        .args(["-O2", "-Wall", "-Werror", "-shared", "-fPIC"])
+        .args([&headers, &headers.join("linux")].map(|it| format!("-I{}", it.display())))
+        .arg(workload("known_jni.c"))
+        .arg("-o")
+        .arg(folder.join("libknown.so")));
+}
