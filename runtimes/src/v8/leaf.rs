@@ -164,11 +164,22 @@ impl Stepper<'_, '_> {
             }
             *self.handler = None;
         }
-        let key = Fingerprint::of(self.ip().0);
-        self.leave_frameless(frame, Some(key)).unwrap_or_else(|| {
-            self.name_builtin(frame);
-            frame.leave()
-        })
+        match self.leave_frameless(frame, Some(Fingerprint::of(self.ip().0))) {
+            Some(step @ Step::Caller { ip, .. }) if !self.builds_frame_for(ip.into()) => step,
+            _ => {
+                self.name_builtin(frame);
+                frame.leave()
+            }
+        }
+    }
+
+    /// The builtin that Sparkplug's code calls first leaves its frame in place when it returns to `caller`.
+    fn builds_frame_for(&self, caller: Address) -> bool {
+        let code = || self.codes.find(self.functions.heap, caller);
+        !self.builtins.contains(caller)
+            && code().is_some_and(|code| {
+                code.tier == Tier::Baseline && self.is_in_baseline_prologue(&code, caller - 1)
+            })
     }
 
     fn is_in_baseline_prologue(&self, code: &Code, at: Address) -> bool {
