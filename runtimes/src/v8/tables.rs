@@ -38,7 +38,8 @@ pub(super) fn position_at(table: &[u8], has_breakable_flag: bool, offset: u32) -
     while let (Some(step), Some(change)) = (numbers.next(), numbers.next()) {
         // The low bits are flags.
         at = at.saturating_add(step >> (1 + u8::from(has_breakable_flag)));
-        if at > offset.into() {
+        // The first step is from -1, which stands for the function's entry.
+        if at > u64::from(offset) + 1 {
             break;
         }
         position = position.wrapping_add(change >> 1 ^ (change & 1).wrapping_neg());
@@ -77,7 +78,7 @@ mod tests {
     #[test]
     fn a_position_holds_until_the_next() {
         // Offset 2 is at character 99, and offset 7 at 89.
-        let tables = [(false, [4, 0x90, 3, 11, 39]), (true, [8, 0x90, 3, 23, 39])];
+        let tables = [(false, [6, 0x90, 3, 11, 39]), (true, [12, 0x90, 3, 23, 39])];
         for (has_flag, table) in tables {
             let found = [1, 2, 6, 7, 500].map(|at| position_at(&table, has_flag, at).offset());
             assert_eq!(found, [None, Some(99), Some(99), Some(89), Some(89)]);
