@@ -58,6 +58,11 @@ impl Register for Recognised {
 impl Live {
     pub fn start(command: &mut Command) -> Self {
         let child = (command.spawn()).unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        // `spawn` returns a moment before the child has memory of its own.
+        let program = || fs::read_link(format!("/proc/{}/exe", child.id())).ok();
+        while program() == std::env::current_exe().ok() {
+            std::thread::yield_now();
+        }
         Self {
             process: HostProcess::open(Pid::from_raw(child.id().cast_signed())),
             child,
