@@ -2,7 +2,7 @@
 
 # Spends 50% in a plain call, 30% in a callback through C and 20% in a deep recursion.
 
-UNIT = 60_000
+UNIT = 100_000
 
 def spin(count)
   total = 0
@@ -40,4 +40,6 @@ def main(rounds)
   end
 end
 
+# A compiler counts calls, and would otherwise speed up one case long before the others.
+50.times { spin(1) }
 main(Integer(ARGV[0]))
