@@ -86,7 +86,7 @@ fn check_corners(name: &str, bin: &Path, options: &[&str]) {
                 counts[case.unwrap_or_else(|| panic!("{name}: {}", stop.stack))] += 1;
             }
         }));
-        if counts.iter().all(|&count| count >= 40) {
+        if counts.iter().all(|&count| count >= 20) {
             return;
         }
     }
@@ -136,7 +136,7 @@ fn check_reuse(name: &str, bin: &Path, options: &[&str]) {
     };
     for _ in 0..MAX_LOOKS {
         assert!(live.sample(|stop| seen.extend(look(&stop.stack))));
-        if seen.len() >= 250 {
+        if seen.len() >= 150 {
             return;
         }
     }

@@ -19,7 +19,7 @@ class Work
   end
 
   def self.through_c
-    [0].sort_by do
+    (0..0).each do
       spin(3 * UNIT)
     end
   end

@@ -25,9 +25,8 @@ pub fn known() -> Known {
     let plain = [source.at("Work#plain", "spin(5 *")];
     let callback = [
         source.at("block in Work.through_c", "spin(3 *"),
-        elsewhere("Array#each"),
-        elsewhere("Enumerable#sort_by"),
-        source.at("Work.through_c", "sort_by"),
+        elsewhere("Range#each"),
+        source.at("Work.through_c", "(0..0)"),
     ];
     let mut deep = vec![source.at("Object#descend", "spin(2 *")];
     deep.resize(101, source.at("Object#descend", "descend(depth - 1)"));
