@@ -1,10 +1,12 @@
-//! Whole-product figures, each beside its peer. Arguments choose sections by name.
+//! Whole-product figures, each beside its peer. Arguments choose sections by name, or by a word of it.
 
 #[path = "../../tests/guest/support/mod.rs"]
 pub mod support;
 
 mod noise;
+mod py_spy;
 mod simulator;
+mod slowdown;
 mod timing;
 
 use std::path::Path;
@@ -16,13 +18,18 @@ use timing::{median, timed};
 
 type Section = (&'static str, fn(&Scratch));
 
-const SECTIONS: [Section; 10] = [
+const SECTIONS: [Section; 15] = [
     ("start", start_up),
     ("callgrind", beside_callgrind),
     ("agreement", simulator::agreement),
     ("simulation", simulator::speed),
     ("pairs", simulator::pairs),
-    ("slowdown", slowdown),
+    ("slowdown-c", slowdown::of_c),
+    ("slowdown-python", slowdown::of_python),
+    ("slowdown-java", slowdown::of_java),
+    ("slowdown-javascript", slowdown::of_javascript),
+    ("slowdown-ruby", slowdown::of_ruby),
+    ("py-spy", py_spy::agreement),
     ("size", recording_size),
     ("memory", memory),
     ("noise", noise::false_alarms),
@@ -35,7 +42,11 @@ fn main() {
         .filter(|word| !word.starts_with('-'))
         .collect();
     for (name, measure) in SECTIONS {
-        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+        if wanted.is_empty()
+            || wanted
+                .iter()
+                .any(|word| name.split('-').chain([name]).any(|it| it == word))
+        {
             let scratch = Scratch::new();
             scratch.compile("timed_loop.c", "loop", &[]);
             scratch.compile("gated.c", "gated", &[]);
@@ -102,50 +113,6 @@ fn beside_callgrind(scratch: &Scratch) {
             100.0 * (found.total() / truth.total() - 1.0),
             callgrind::in_timer_interrupts(&recording),
             callgrind::missed(&recording),
-        );
-    }
-}
-
-/// In instructions, so one run of each is exact. Each workload times itself, after a warm-up.
-fn slowdown(scratch: &Scratch) {
-    let workloads = [
-        ("loop", "./loop"),
-        ("Python", "python3 script.py 60"),
-        ("nginx", "sh server.sh"),
-    ];
-    let script = |profilers: &[&str]| {
-        let warm_up = "python3 script.py 1 >/dev/null; sh server.sh >/dev/null\n".to_owned();
-        let runs = profilers
-            .iter()
-            .flat_map(|profiler| workloads.map(|(_, run)| format!("{profiler} {run}\n")));
-        runs.fold(warm_up, |script, line| script + &line)
-    };
-    let run = |subcommand: &[&str], profilers: &[&str]| {
-        let script = script(profilers);
-        numbers(
-            &scratch
-                .vmprof(&[subcommand, &["--deterministic", "sh", "-ec", &script]].concat())
-                .ok()
-                .text(),
-        )
-    };
-    let perf = "perf record -q -N -B -a -e cpu-clock -F 1000 -o /tmp/perf.data";
-    let unwatched = run(
-        &["run"],
-        &[
-            "",
-            &format!("{perf} -g"),
-            &format!("{perf} --call-graph dwarf"),
-        ],
-    );
-    let watched = run(&["record", "--guest-user", "-F", "1000"], &[""]);
-    for (index, (name, _)) in workloads.iter().enumerate() {
-        let alone = unwatched[index];
-        let [vmprof, pointers, dwarf] =
-            [watched[index], unwatched[3 + index], unwatched[6 + index]]
-                .map(|seconds| 100.0 * (seconds / alone - 1.0));
-        println!(
-            "{name}: {alone:.4} s alone; vmprof {vmprof:+.2}%, perf -g {pointers:+.2}%, perf dwarf {dwarf:+.2}%"
         );
     }
 }

@@ -14,11 +14,15 @@ fn main() -> std::io::Result<()> {
         ("elf_symbols", programs()),
         ("file_server", scripts(64)),
         ("guest_memory", scripts(50)),
+        ("hotspot_frames", scripts(50)),
         ("kernel_image", images_harness::small_images()),
         ("kernel_tables", scripts(50)),
         ("pmu_msrs", scripts(512)),
+        ("python_frames", scripts(50)),
         ("recording", records()),
+        ("ruby_frames", scripts(50)),
         ("unwind_table", scripts(50)),
+        ("v8_frames", scripts(50)),
         ("virtio_devices", scripts(128)),
     ];
     for (target, seeds) in corpora {
@@ -104,12 +108,17 @@ fn programs() -> Vec<Vec<u8>> {
     options.map(build).into()
 }
 
-/// The beginnings of a released recording's chunks, and its whole body.
+/// The beginnings of a released recording's chunks, its whole body, and the chunks of one with scripts.
 fn records() -> Vec<Vec<u8>> {
     let file = include_bytes!("../../profile/tests/formats/v1.data");
     let chunks = profile_harness::framing::chunks(file).into_iter();
     let beginnings = chunks.flat_map(|(records, _)| {
         [16, 256, 4096].map(|length| records[..length.min(records.len())].to_vec())
     });
-    beginnings.chain([file[12..].to_vec()]).collect()
+    let scripts = profile_harness::framing::chunks(&profile_harness::scripts::example().finish());
+    let scripts = scripts.into_iter().map(|(records, _)| records);
+    beginnings
+        .chain([file[12..].to_vec()])
+        .chain(scripts)
+        .collect()
 }

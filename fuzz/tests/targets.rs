@@ -30,11 +30,15 @@ fn each_target_runs() {
         env!("CARGO_BIN_EXE_agent_protocol"),
         env!("CARGO_BIN_EXE_elf_symbols"),
         env!("CARGO_BIN_EXE_file_server"),
+        env!("CARGO_BIN_EXE_hotspot_frames"),
         env!("CARGO_BIN_EXE_kernel_image"),
         env!("CARGO_BIN_EXE_kernel_tables"),
         env!("CARGO_BIN_EXE_pmu_msrs"),
+        env!("CARGO_BIN_EXE_python_frames"),
         env!("CARGO_BIN_EXE_recording"),
+        env!("CARGO_BIN_EXE_ruby_frames"),
         env!("CARGO_BIN_EXE_unwind_table"),
+        env!("CARGO_BIN_EXE_v8_frames"),
         env!("CARGO_BIN_EXE_virtio_devices"),
     ] {
         survives_noise(target);

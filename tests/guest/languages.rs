@@ -1,6 +1,6 @@
 //! Python, Java, JavaScript and Ruby in a guest, with no flags.
 
-use runtimes_harness::installed::{conda_forge, system};
+use runtimes_harness::installed::{conda_forge, node, system};
 use runtimes_harness::known::{self, java, javascript, python, ruby};
 
 use crate::support::{Scratch, share};
@@ -43,7 +43,7 @@ fn java_has_its_known_profile() {
 
 #[test]
 fn javascript_has_its_known_profile() {
-    Scratch::new().check_known("javascript", &javascript::known(), &system(), "900ms");
+    Scratch::new().check_known("javascript", &javascript::known(), &node(), "900ms");
 }
 
 #[test]
@@ -57,18 +57,20 @@ fn sleeping_threads_have_their_frames_and_so_does_a_crash() {
     scratch.sh(&format!("javac -d . {:?}", known::workload("Nap.java")));
     let python =
         "import time\ndef nap():\n    print('ready', flush=True)\n    time.sleep(1000)\nnap()";
-    let node = "function nap() {\n  require('fs').writeSync(1, 'ready\\n');\n  \
+    let javascript = "function nap() {\n  require('fs').writeSync(1, 'ready\\n');\n  \
                 Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);\n}\nnap();";
     scratch.write("nap.py", python);
-    scratch.write("nap.js", node);
+    scratch.write("nap.js", javascript);
     scratch.write(
         "nap.rb",
         "def nap\n  puts 'ready'; $stdout.flush\n  sleep\nend\nnap",
     );
-    let script =
-        "{ python3 -S nap.py & ruby --disable-gems nap.rb & node nap.js & java Nap & } | head -n 4
-        vmprof-mark resume; sleep 1.5; echo c > /proc/sysrq-trigger";
-    let record = ["record", "-U", "--wall", "--paused", "sh", "-c", script];
+    let script = format!(
+        "(python3 -S nap.py & ruby --disable-gems nap.rb & {:?} nap.js & java Nap &) | head -n 4
+        vmprof-mark resume; sleep 1.5; echo c > /proc/sysrq-trigger",
+        node().join("node")
+    );
+    let record = ["record", "-U", "--wall", "--paused", "sh", "-c", &script];
     let ran = scratch.vmprof(&record).with_status(125);
 
     let recording = scratch.read("vmprof.data");
@@ -138,8 +140,8 @@ fn python_is_read_from_a_root_that_only_the_guest_has() {
         cp -r {prefix:?}/lib/python3.12 root/lib; mkfs.ext4 -q -d root root.img 400M"
     ));
     let run = "unshare -m sh -c 'cd /mnt; exec bin/python3 known.py 5'";
-    let (_, recording) =
-        scratch.record_densely(&["-U", "--disk", "root.img:/mnt", "sh", "-c", run]);
+    let disk = "root.img,mount=/mnt";
+    let (_, recording) = scratch.record_densely(&["-U", "--disk", disk, "sh", "-c", run]);
     recording.reaches("on a disk", "main", 2000);
 }
 

@@ -11,6 +11,7 @@ mod step;
 mod user;
 mod user_code;
 mod user_fallback;
+mod vouched;
 
 pub use code::{Frameless, frameless_at};
 pub(crate) use entry::{SavedRegisters, UserEntry};

@@ -7,9 +7,7 @@ use super::{Arrival, Progress, code, push, user_code};
 use crate::guide::Unguided;
 use crate::registers::Context;
 use crate::table::rule::Rule;
-use crate::{
-    End, Frame, Guide, Interest, Mapping, ModuleId, Place, Process, Registers, Step, VirtAddr,
-};
+use crate::{End, Frame, Guide, Interest, Mapping, Place, Process, Registers, Step, VirtAddr};
 
 /// The user half of a [`Walker`](crate::Walker), for stacks that are not in a guest.
 pub struct UserUnwinder {
@@ -114,36 +112,29 @@ impl<P: Process> UserWalk<'_, P> {
                 }?;
             }
             let callee = frame.position();
-            let resolved = if is_guides_word && self.is_generated(callee.ip) {
-                Ok(Rule::Unknown)
+            let resolved = if is_guides_word {
+                self.resolve_vouched(callee.ip)
             } else {
-                match self.resolve(callee.ip, arrival) {
-                    Err(_) if is_guides_word && self.lacks_rule(callee.ip) => Ok(Rule::Unknown),
-                    resolved => resolved,
+                self.resolve(callee.ip, arrival)
+            };
+            let (rule, needs_guides_word) = match resolved {
+                Ok(rule) => (rule, false),
+                Err(End::BadReturnAddress)
+                    if interest != Interest::None && self.returns_to_anonymous_data(callee.ip) =>
+                {
+                    (Rule::Unknown, true)
+                }
+                Err(end) => {
+                    // The first address is a fact, even where there is no code.
+                    if frames.len() == first {
+                        push(frames, depth, Frame::unknown(callee.ip, false))?;
+                    }
+                    // Ruby starts a fiber with a null return address in the last word of its stack.
+                    let is_at_top = callee.sp.0.is_multiple_of(crate::PAGE_SIZE as u64);
+                    let is_fiber = arrival == Arrival::Call && callee.ip.0 == 0 && is_at_top;
+                    return Err(if is_fiber { End::Complete } else { end });
                 }
             };
-            // YJIT takes away a page's right to execute while it adds to it. Only a guide can vouch for such code.
-            let is_on_trust = resolved == Err(End::BadReturnAddress)
-                && interest != Interest::None
-                && self.returns_to_anonymous_data(callee.ip);
-            let resolved = if is_on_trust {
-                Ok(Rule::Unknown)
-            } else {
-                resolved
-            };
-            // The first address is a fact, even where there is no code.
-            if resolved.is_err() && frames.len() == first {
-                push(frames, depth, Frame::unknown(callee.ip, false))?;
-            }
-            let rule = resolved.map_err(|end| {
-                // Ruby starts a fiber with a null return address in the last word of its stack.
-                let is_at_top = callee.sp.0.is_multiple_of(crate::PAGE_SIZE as u64);
-                if arrival == Arrival::Call && callee.ip.0 == 0 && is_at_top {
-                    End::Complete
-                } else {
-                    end
-                }
-            })?;
             // The kernel makes a handler return to the start of a trampoline, not after a call.
             let is_trampoline = matches!(
                 rule,
@@ -173,7 +164,7 @@ impl<P: Process> UserWalk<'_, P> {
                 _ => Step::Native,
             };
             is_guides_word = step != Step::Native;
-            if is_on_trust && !is_guides_word {
+            if needs_guides_word && !is_guides_word {
                 frames.pop();
                 return Err(End::BadReturnAddress);
             }
@@ -190,35 +181,6 @@ impl<P: Process> UserWalk<'_, P> {
             };
             progress.check(callee, frame.position())?;
         }
-    }
-
-    /// Whether a return address is in code with no file behind it, whose mapping is then the current one.
-    fn is_generated(&mut self, address: VirtAddr) -> bool {
-        let site = Arrival::Call.site(address);
-        (self.mapping.contains(site) || self.change_mapping(site).is_some())
-            && self.mapping.module == ModuleId::ANONYMOUS
-    }
-
-    /// Whether `address` follows a call in memory that has no file and is not executable, whose mapping is then
-    /// the current one.
-    #[cold]
-    fn returns_to_anonymous_data(&mut self, address: VirtAddr) -> bool {
-        let mapping = self.process.mapping(Arrival::Call.site(address));
-        let Some(data) = mapping.filter(|it| !it.executable && it.module == ModuleId::ANONYMOUS)
-        else {
-            return false;
-        };
-        self.mapping = data;
-        self.code_before(address).is_some_and(code::ends_with_call)
-    }
-
-    /// Whether a return address is in the current mapping, in code that its table leaves out.
-    #[cold]
-    fn lacks_rule(&self, address: VirtAddr) -> bool {
-        let site = Arrival::Call.site(address);
-        let table = (self.mapping.table).and_then(|number| self.process.table(number));
-        self.mapping.contains(site)
-            && table.is_none_or(|table| table.rule(self.mapping.offset_of(site)) == Rule::Unknown)
     }
 
     /// Nearly all of a warm walk: return addresses in one mapping, whose standard rules are cached.
@@ -318,7 +280,7 @@ impl<P: Process> UserWalk<'_, P> {
     }
 
     #[inline(never)]
-    fn change_mapping(&mut self, at: VirtAddr) -> Option<()> {
+    pub fn change_mapping(&mut self, at: VirtAddr) -> Option<()> {
         if let Some(known) = self.earlier.iter().find(|mapping| mapping.contains(at)) {
             self.mapping = *known;
             return Some(());

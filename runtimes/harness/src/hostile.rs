@@ -1,10 +1,16 @@
 //! Replays captured walks with damage to their memory, their registers and the runtime's description.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use runtimes::Runtimes;
 
 use crate::capture::{BLOCK, Capture, CapturedWalk, Event};
+
+/// For a process that fuzzes one reader, whose captures' names start with `prefix`.
+pub fn fuzz(prefix: &str, script: &[u8]) {
+    static CAPTURES: OnceLock<Vec<(String, Capture)>> = OnceLock::new();
+    walk(CAPTURES.get_or_init(|| Capture::stored(prefix)), script);
+}
 
 /// `script` chooses a walk, and then each 12 bytes of it make one change.
 pub fn walk(captures: &[(String, Capture)], script: &[u8]) {

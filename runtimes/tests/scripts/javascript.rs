@@ -42,7 +42,7 @@ fn versions() -> impl Iterator<Item = (String, PathBuf)> {
         let bin = installed::conda_forge(&format!("nodejs={version}"));
         (format!("node-{version}"), bin)
     });
-    [("node-system".into(), installed::system())]
+    [("node-system".into(), installed::node())]
         .into_iter()
         .chain(others)
 }
@@ -91,7 +91,7 @@ fn is_whole(stack: &ScriptStack) -> bool {
 
 #[test]
 fn the_systems_node_has_its_known_profile() {
-    known().check_on_host("node-system", &installed::system(), &[]);
+    known().check_on_host("node-system", &installed::node(), &[]);
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn each_tier_has_its_known_profile() {
 fn a_stripped_node_has_its_known_profile() {
     let folder = tempfile::tempdir().unwrap();
     let mut strip = Command::new("strip");
-    strip.arg(installed::system().join("node")).arg("-o");
+    strip.arg(installed::node().join("node")).arg("-o");
     assert!(
         strip
             .arg(folder.path().join("node"))
@@ -186,7 +186,7 @@ fn check_reuse(name: &str, bin: &Path) {
 
 #[test]
 fn names_stay_right_as_functions_and_workers_come_and_go() {
-    check_reuse("node-system", &installed::system());
+    check_reuse("node-system", &installed::node());
 }
 
 /// The callers of `spin` in `awkward.mjs`, from the nearest up.
@@ -263,7 +263,7 @@ fn check_awkward(name: &str, bin: &Path, options: &[&str]) {
 
 #[test]
 fn awkward_frames_have_their_names_and_lines() {
-    check_awkward("node-system", &installed::system(), &[]);
+    check_awkward("node-system", &installed::node(), &[]);
 }
 
 #[test]
@@ -284,7 +284,7 @@ fn each_version_reads_awkward_and_reused_code() {
 fn an_unknown_version_gives_a_note() {
     use object::{Object, ObjectSection, ObjectSymbol};
 
-    let mut bytes = std::fs::read(installed::system().join("node")).unwrap();
+    let mut bytes = std::fs::read(installed::node().join("node")).unwrap();
     let language = Runtime::recognise(&bytes).unwrap().language();
     assert_eq!(language, Some(Language::JavaScript));
 

@@ -12,8 +12,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use sampler::{
-    Clock, Firing, Gatherer, Mode, RING_BYTES, SampleFrame, SampleHeader, Samples, Sampling, Tally,
-    Target, TimerSpec,
+    Clock, Firing, Gatherer, Mode, RING_BYTES, SampleFrame, SampleHeader, Sampling, Tally, Target,
+    TimerSpec,
 };
 use walker_harness::synthetic::function_address;
 

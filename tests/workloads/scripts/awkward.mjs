@@ -19,7 +19,7 @@ function spin(count) {
   return total;
 }
 
-const COUNT = 300_000;
+const COUNT = 300000;
 
 /** @param {boolean} isWarm */
 function saboteur(isWarm) {
@@ -99,7 +99,9 @@ function round() {
 }
 
 keepApart(saboteur);
-for (;;) {
-  round(); // from the top
-  await resumed();
-}
+(async () => {
+  for (;;) {
+    round(); // from the top
+    await resumed();
+  }
+})();

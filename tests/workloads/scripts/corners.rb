@@ -43,7 +43,7 @@ def LONE.on_object = yield
 ANONYMOUS = Class.new { def nameless = yield }.new
 
 def blocks
-  1.times do
+  2.times do
     { key: 1 }.each_pair do
       spin # two deep
     end

@@ -1,7 +1,7 @@
 // Spends 50% in a plain call, 30% in a callback through C++ and 20% in a deep recursion.
 "use strict";
 
-const UNIT = 100_000;
+const UNIT = 100000;
 
 /** @param {number} count */
 function spin(count) {

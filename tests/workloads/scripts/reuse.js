@@ -50,7 +50,7 @@ function startWorker(first) {
 }
 
 if (isMainThread) {
-  startWorker(10_000);
+  startWorker(10000);
 } else {
   work(workerData);
 }

@@ -56,7 +56,7 @@ pub fn corners() -> Known {
         elsewhere("Hash#each_pair"),
         at("block in Object#blocks", "each_pair"),
         elsewhere("Integer#times"),
-        at("Object#blocks", "1.times"),
+        at("Object#blocks", "2.times"),
         at("<main>", "blocks #"),
     ];
     let owners = [
