@@ -1,41 +1,53 @@
-"""Something to profile: JSON, regular expressions, compression and file I/O, a little of each."""
+"""Something to profile: Python's own functions, C libraries and file I/O, a little of each."""
 
 import json
-import re
 import tempfile
 import zlib
+from dataclasses import dataclass
 
-ROUNDS = 12
-
-
-def make_orders(count: int) -> list[dict[str, object]]:
-    return [{"id": n, "customer": f"customer-{n % 97}@example.org"} for n in range(count)]
+ROUNDS = 6
 
 
-def find_addresses(text: str) -> list[str]:
-    return re.findall(r"[\w-]+@[\w.]+", text)
+@dataclass
+class Order:
+    card: str
+    customer: str
+
+    def is_valid(self) -> bool:
+        return checksum(self.card) == 0
 
 
-def compress(text: str) -> bytes:
-    return zlib.compress(text.encode())
+def checksum(digits: str) -> int:
+    total = 0
+    for place, digit in enumerate(reversed(digits)):
+        value = int(digit) * (1 + place % 2)
+        total += value // 10 + value % 10
+    return total % 10
+
+
+def make_orders(count: int) -> list[Order]:
+    return [Order(f"{n * 7919:016}", f"customer-{n % 97}@example.org") for n in range(count)]
+
+
+def count_valid(orders: list[Order]) -> int:
+    return sum(order.is_valid() for order in orders)
+
+
+def compress(orders: list[Order]) -> bytes:
+    return zlib.compress(json.dumps([vars(order) for order in orders]).encode())
 
 
 def save_in_small_pieces(data: bytes) -> None:
     with tempfile.TemporaryFile(buffering=0) as file:
-        for start in range(0, len(data), 16):
-            file.write(data[start:start + 16])
-
-
-def export(orders: list[dict[str, object]]) -> None:
-    text = json.dumps(orders)
-    assert len(find_addresses(text)) == len(json.loads(text))
-    save_in_small_pieces(compress(text))
+        for start in range(0, len(data), 4):
+            file.write(data[start:start + 4])
 
 
 def main() -> None:
-    orders = make_orders(2000)
     for _ in range(ROUNDS):
-        export(orders)
+        orders = make_orders(2000)
+        assert count_valid(orders) > 0
+        save_in_small_pieces(compress(orders))
 
 
 main()

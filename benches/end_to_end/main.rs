@@ -90,7 +90,7 @@ fn start_up(scratch: &Scratch) {
 /// densely, so that chance does not hide a bias.
 fn beside_callgrind(scratch: &Scratch) {
     scratch.compile("libraries.c", "libraries", &["-lm"]);
-    let repeated = callgrind::repeated_demo(6);
+    let repeated = callgrind::repeated_medley(6);
     scratch.record(&["--host=emulated", "true"]);
     for (process, command) in [
         ("python3", &["python3", "-c", &repeated][..]),

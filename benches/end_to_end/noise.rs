@@ -7,7 +7,7 @@ const PAIRS: usize = 20;
 
 /// Each run is compared with the next, on the default clock and with fresh randomness.
 pub fn false_alarms(scratch: &Scratch) {
-    let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/demo.py");
+    let medley = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/workloads/medley.py");
     scratch.copy_example("google-benchmark");
     scratch.sh("make -C examples/google-benchmark");
     let suite = [
@@ -16,7 +16,7 @@ pub fn false_alarms(scratch: &Scratch) {
     ];
     for (command, by) in [
         (&["./gated"][..], "symbol"),
-        (&["-U", "/usr/bin/python3", demo], "symbol"),
+        (&["-U", "/usr/bin/python3", medley], "symbol"),
         (&suite, "region"),
     ] {
         let file = |run: usize| format!("{run}.data");

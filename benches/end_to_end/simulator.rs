@@ -7,13 +7,13 @@ use crate::timing::{median, timed};
 pub fn agreement(scratch: &Scratch) {
     cachegrind::compile_programs(scratch);
     scratch.compile("libraries.c", "libraries", &["-lm"]);
-    let demo = callgrind::repeated_demo(2);
+    let medley = callgrind::repeated_medley(2);
     for (name, command) in [
         ("matrix by rows", &["./matrix", "rows"][..]),
         ("matrix by columns", &["./matrix", "columns"]),
         ("libraries", &["./libraries", "30"]),
         ("lookups", &["./lookups", "1000000"]),
-        ("Python", &["python3", "-c", &demo]),
+        ("Python", &["python3", "-c", &medley]),
     ] {
         let ours = stat(scratch, &format!("-e {EVENTS}"), command);
         let theirs = cachegrind::simulate(scratch, "cachegrind", command);
@@ -31,7 +31,7 @@ pub fn agreement(scratch: &Scratch) {
 /// Whole commands, in turn.
 pub fn speed(scratch: &Scratch) {
     scratch.compile("libraries.c", "libraries", &["-lm"]);
-    let demo = callgrind::repeated_demo(6);
+    let medley = callgrind::repeated_medley(6);
     let vmprof = |options: &str, command: &[&str]| {
         let options: Vec<_> = options.split(' ').collect();
         scratch
@@ -40,7 +40,7 @@ pub fn speed(scratch: &Scratch) {
     };
     vmprof("run", &["true"]);
     vmprof("run --simulate", &["true"]);
-    for command in [&["python3", "-c", &demo][..], &["./libraries", "100"]] {
+    for command in [&["python3", "-c", &medley][..], &["./libraries", "100"]] {
         let valgrind = |tool| drop(cachegrind::simulate(scratch, tool, command));
         let ways: [(&str, &dyn Fn()); 6] = [
             ("run", &|| vmprof("run", command)),

@@ -12,11 +12,12 @@ const PERF: &str = "perf record -q -N -B -a -e cpu-clock -F 1000 -o /tmp/perf.da
 const UNWATCHED: &[&str] = &["run"];
 const WATCHED: &[&str] = &["record", "--guest-user", "-F", "1000"];
 
-/// The last line of each command, run in turn after `warm_up`.
+/// The number that each command prints, run in turn after `warm_up`.
 fn seconds(scratch: &Scratch, vmprof: &[&str], warm_up: &str, commands: &[String]) -> Vec<f64> {
+    // py-spy can fail once its command has ended.
     let timed = commands
         .iter()
-        .map(|it| format!("{it} >/tmp/out; grep -x '[0-9.]*' /tmp/out\n"));
+        .map(|it| format!("{it} >/tmp/out || true; grep -x '[0-9][0-9.e-]*' /tmp/out\n"));
     let script = format!("({warm_up}) >/dev/null\n{}", String::from_iter(timed));
     let arguments = [vmprof, &["--deterministic", "sh", "-ec", &script]].concat();
     numbers(&scratch.vmprof(&arguments).ok().text())

@@ -23,7 +23,7 @@ fn agrees_with_callgrind_under_load(scratch: &Scratch, process: &str, command: &
 #[test]
 #[ignore = "one program is enough for `make test`; `make test-full` runs this"]
 fn python_agrees_with_callgrind_on_an_overloaded_host() {
-    let program = callgrind::repeated_demo(4);
+    let program = callgrind::repeated_medley(4);
     agrees_with_callgrind_under_load(&Scratch::new(), "python3", &["python3", "-c", &program]);
 }
 

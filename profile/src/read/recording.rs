@@ -321,6 +321,9 @@ impl Recording {
     }
 }
 
+/// The last part of a path. Every Python package has the same two files, so those keep their folder.
 pub(crate) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+    let is_a_packages = path.ends_with("/__init__.py") || path.ends_with("/__main__.py");
+    let slash = path.rmatch_indices('/').nth(is_a_packages.into());
+    slash.map_or(path, |(at, _)| &path[at + 1..])
 }

@@ -169,6 +169,18 @@ fn functions_of_one_name_are_told_apart_by_their_files() {
 }
 
 #[test]
+fn a_packages_own_file_is_shown_with_its_folder() {
+    let stacks = [
+        (2, "main load@/lib/json/__init__.py:1 eval@python"),
+        (1, "main load@/lib/yaml/__init__.py:1 eval@python"),
+    ];
+    let recording = shown(of_stacks(&stacks), Frames::Mixed);
+    let report = Report::new(&recording, View::Flat(Grouping::Symbol), 0.0).unwrap();
+    let text = written(|out| report.write_text(out, Style::default()));
+    assert!(text.contains(" json/__init__.py") && text.contains(" yaml/__init__.py"));
+}
+
+#[test]
 fn a_hidden_function_is_known_to_be_hidden() {
     let recording = shown(example(), Frames::All);
     for (frames, name, is_hidden) in [

@@ -6,7 +6,7 @@ use super::layout::{Fact, Structures};
 use super::point::{Code, Effort, Point, Stop};
 use super::scopes::{PcTable, Position};
 use super::stubs;
-use super::trace::{Bounds, Ending, trace};
+use super::trace::{Bounds, Ending, loop_head, trace};
 use crate::memory::Address;
 
 /// Enough to get out of a collector's barrier, which saves registers around its call.
@@ -37,6 +37,11 @@ pub(super) fn study(vm: Structures, blob: &Blob, stop: Stop, effort: Effort) -> 
         let bytes = vm.memory.array(pc)?;
         if is_in_epilogue(&bytes) {
             position = Position::Unknown;
+        } else if position == Position::Unknown
+            && let Some(head) = loop_head(vm.memory, pc, &blob.code)
+        {
+            // Nothing is recorded for what follows a method's last safepoint, which is often in a loop.
+            (position, _) = table.search(vm, head.above(blob.code.start) + 1)?;
         }
         let is_entering = pc.above(Address(vm.get(nmethod, Fact::NmethodOsrEntry)?)) < OSR_PROLOGUE;
         !(is_in_prologue || is_entering || table.is_empty() || may_be_changing(&bytes, blob, pc))

@@ -14,6 +14,7 @@ const GENERAL: Register = 16;
 const CALLER_SAVED: [usize; 9] = [0, 1, 2, 4, 5, 8, 9, 10, 11];
 const MAX_STORES: usize = 48;
 const MAX_BRANCHES: usize = 64;
+const MAX_LOOP_TAIL: usize = 64;
 const WINDOW: usize = 128;
 const MAX_INSTRUCTION: usize = 15;
 
@@ -93,6 +94,27 @@ pub(super) fn trace(memory: Memory, start: Address, bounds: &Bounds) -> (Machine
         }
     }
     (machine, Ending::Lost)
+}
+
+/// The target of the first branch to before `start`, if the code from there gets to one soon.
+pub(super) fn loop_head(memory: Memory, start: Address, code: &Range<Address>) -> Option<Address> {
+    let (mut at, mut window) = (start, Window::default());
+    for _ in 0..MAX_LOOP_TAIL {
+        let instruction = window.decode(memory, at)?;
+        let target = Address(instruction.near_branch_target());
+        match instruction.flow_control() {
+            FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch
+                if (code.start..=start).contains(&target) =>
+            {
+                return Some(target);
+            }
+            FlowControl::Next | FlowControl::ConditionalBranch => {
+                at = Address(instruction.next_ip());
+            }
+            _ => break,
+        }
+    }
+    None
 }
 
 impl Machine {

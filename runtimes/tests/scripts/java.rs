@@ -123,11 +123,13 @@ fn each_tier_and_collector_has_its_known_profile() {
 /// A stack that is not marked must have every caller. Returns how many in a hundred are not marked.
 fn check_awkward(program: &Program, mode: &str, kind: &str, threads: &str, count: usize) -> f64 {
     let stacks = program.sample(&[mode], &[kind, threads], "Awkward.middle", count);
-    let callers = ["lambda$main$0", "top", "middle", kind].map(|it| format!("Awkward.{it}"));
+    let callers = ["lambda$main$", "top", "middle", kind].map(|it| format!("Awkward.{it}"));
     for stack in stacks.iter().filter(|it| !is_marked(it)) {
         let names = Vec::from_iter(stack.frames.iter().rev().map(|it| it.function.as_str()));
         let own = Vec::from_iter(names.iter().filter(|it| it.starts_with("Awkward")));
-        let is_whole = own.iter().zip(&callers).all(|(it, caller)| *it == caller);
+        // Each javac numbers lambdas in its own way.
+        let bare = own.iter().map(|it| it.trim_end_matches(char::is_numeric));
+        let is_whole = bare.zip(&callers).all(|(it, caller)| it == caller);
         // A virtual thread's carrier has work of its own.
         let is_there = own.len() >= 2 || threads == VIRTUAL_THREAD;
         let is_rooted = names.first().is_some_and(|it| it.ends_with("Thread.run"));

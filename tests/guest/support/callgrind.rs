@@ -9,10 +9,10 @@ use super::{Ran, Recording, Sample, Scratch};
 pub(super) const NO_STRING_MOVES: &str =
     "glibc.cpu.x86_rep_movsb_threshold=0x7fffffff:glibc.cpu.x86_rep_stosb_threshold=0x7fffffff";
 
-/// A Python program that does the work of `examples/demo.py` so many times.
-pub fn repeated_demo(times: u32) -> String {
-    let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/demo.py");
-    format!("import runpy\nfor _ in range({times}): runpy.run_path({demo:?})")
+/// A Python program that does the work of `medley.py` so many times.
+pub fn repeated_medley(times: u32) -> String {
+    let medley = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/workloads/medley.py");
+    format!("import runpy\nfor _ in range({times}): runpy.run_path({medley:?})")
 }
 
 /// Instructions in user mode, by the file name of their module.

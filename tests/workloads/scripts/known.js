@@ -1,7 +1,9 @@
 // Spends 50% in a plain call, 30% in a callback through C++ and 20% in a deep recursion.
 "use strict";
 
-const UNIT = 100000;
+// It grows until a round takes this many milliseconds, beside which the calls themselves are nothing.
+const ROUND = 16;
+let unit = 20000;
 
 /** @param {number} count */
 function spin(count) {
@@ -14,13 +16,13 @@ function spin(count) {
 
 class Work {
   plain() {
-    return spin(5 * UNIT);
+    return spin(5 * unit);
   }
 }
 
 const value = {
   toJSON() {
-    return spin(3 * UNIT);
+    return spin(3 * unit);
   },
 };
 
@@ -34,7 +36,7 @@ function throughC() {
  */
 function descend(depth) {
   if (depth === 0) {
-    return spin(2 * UNIT);
+    return spin(2 * unit);
   }
   return descend(depth - 1);
 }
@@ -44,9 +46,11 @@ function main(rounds) {
   const work = new Work();
   let sum = 0;
   for (let round = 0; round < rounds; round++) {
+    const start = Date.now();
     sum ^= work.plain();
     sum ^= throughC(); // calls back
     sum ^= descend(100);
+    unit += Date.now() - start < ROUND ? unit >> 2 : 0;
   }
   return sum;
 }

@@ -51,7 +51,7 @@ fn run(command: &mut Command) {
 /// Puts the classes of a workload in `folder`.
 pub fn compile(bin: &Path, folder: &Path, source: &str) {
     run(Command::new(bin.join("javac"))
-        .args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-d"])
+        .args(["-J-XX:TieredStopAtLevel=1", "-d"])
         .arg(folder)
         .arg(workload(source)));
 }

@@ -82,7 +82,8 @@ impl<'a> Tally<'a> {
     }
 
     pub fn is_near_limit(&self) -> bool {
-        self.shares().1 > POINTS - 1.0
+        let exact = percent(self.by_case.iter().sum(), self.samples());
+        self.shares().1 > POINTS - 1.0 || exact < EXACT_PERCENT + 0.3
     }
 
     /// Prints the figures, and panics unless they are right.

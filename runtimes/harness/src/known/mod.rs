@@ -104,7 +104,7 @@ impl Known {
         );
         let (mut tally, mut walks, mut worker) = (Tally::new(self), Vec::new(), None);
         let (mut shown, mut looks) = (HashSet::new(), 0);
-        // On a busy machine samples come in bursts, and so more are needed.
+        // On a busy machine samples come in bursts, and often where a compiler is woken, so more are needed.
         while tally.samples() < SAMPLES || tally.is_near_limit() && tally.samples() < 5 * SAMPLES {
             let is_running = live.sample(|stop| {
                 if worker.is_none() && self.is_spinning(&stop.stack) {
