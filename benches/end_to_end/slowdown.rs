@@ -69,12 +69,14 @@ pub fn of_python(scratch: &Scratch) {
 
 pub fn of_java(scratch: &Scratch) {
     scratch.sh(&format!("javac -d . {:?}", workload("TimedScript.java")));
-    compare(scratch, "Java", "true", "java TimedScript 150", &[]);
+    // Otherwise a compiler's thread races the program, which moves the time by more than sampling does.
+    let command = "java -Xbatch TimedScript 150";
+    compare(scratch, "Java", "true", command, &[]);
 }
 
 pub fn of_javascript(scratch: &Scratch) {
     let (node, script) = (installed::node().join("node"), workload("timed_script.js"));
-    let command = format!("{node:?} {script:?} 200");
+    let command = format!("{node:?} --single-threaded {script:?} 200");
     compare(scratch, "JavaScript", "true", &command, &[]);
 }
 

@@ -69,7 +69,7 @@ fn in_page(entry: u64, at: VirtAddr, shift: u32) -> PhysAddr {
     PhysAddr(entry & FRAME & !within | at.0 & within)
 }
 
-#[inline]
+#[inline(always)]
 fn through_directory<M: PhysicalMemory + ?Sized>(
     memory: &M,
     pde: u64,
@@ -83,35 +83,46 @@ fn through_directory<M: PhysicalMemory + ?Sized>(
 
 /// The directory entries that were last used for user addresses, which spare reads all over a heap three
 /// of four levels. It lives no longer than one walk.
-#[derive(Default)]
-pub(crate) struct LastTables([Cell<(u64, u64)>; 16]);
+pub(crate) struct LastTables([Cell<(u64, u64)>; 64]);
+
+impl Default for LastTables {
+    #[inline]
+    fn default() -> Self {
+        Self([const { Cell::new((0, 0)) }; 64])
+    }
+}
 
 impl LastTables {
+    /// The slot for `at`, and what it holds if it is in use for that.
     #[inline]
+    fn slot(&self, at: VirtAddr) -> (&Cell<(u64, u64)>, u64) {
+        let key = at.0 | ((1 << 21) - 1);
+        (
+            &self.0[index(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58)],
+            key,
+        )
+    }
+
+    /// Only if its directory entry is at hand. It calls nothing, so its caller need save no registers.
+    #[inline(always)]
+    pub fn recall<M: PhysicalMemory + ?Sized>(&self, memory: &M, at: VirtAddr) -> Option<PhysAddr> {
+        let (slot, key) = self.slot(at);
+        let (held, entry) = slot.get();
+        (held == key).then(|| through_directory(memory, entry, at))?
+    }
+
     pub fn translate<M: PhysicalMemory + ?Sized>(
         &self,
         tables: PageTables,
         memory: &M,
         at: VirtAddr,
     ) -> Option<PhysAddr> {
-        // One more, so that an empty slot matches nothing.
-        let region = (at.0 >> 21) + 1;
-        let slot = &self.0[index(region % 16)];
-        if slot.get().0 != region {
-            slot.set((region, Self::fetch(tables, memory, at)?));
+        let (slot, key) = self.slot(at);
+        if slot.get().0 != key {
+            let entry = tables.directory_entry(memory, at);
+            slot.set((key, entry.filter(|_| !at.is_kernel())?));
         }
         through_directory(memory, slot.get().1, at)
-    }
-
-    #[inline(never)]
-    fn fetch<M: PhysicalMemory + ?Sized>(
-        tables: PageTables,
-        memory: &M,
-        at: VirtAddr,
-    ) -> Option<u64> {
-        tables
-            .directory_entry(memory, at)
-            .filter(|_| !at.is_kernel())
     }
 }
 

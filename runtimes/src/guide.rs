@@ -38,6 +38,8 @@ pub struct Runtimes {
     processes: Vec<Attached>,
     sites: Sites,
     found: Found,
+    /// Of the frames since the walk last entered a mapping.
+    places: Vec<Place>,
 }
 
 /// One process.
@@ -62,6 +64,7 @@ struct Reading {
 impl Runtimes {
     /// The guide for one walk, which may find `depth` functions.
     pub fn guide<'a>(&'a mut self, register: &'a dyn Register, depth: usize) -> impl Guide + 'a {
+        self.places.clear();
         let found = &mut self.found;
         found.frames.clear();
         (found.room, found.overflow, found.has_unreadable) = (depth, None, false);
@@ -71,6 +74,7 @@ impl Runtimes {
             process: None,
             reader: None,
             has_met_generated_code: false,
+            thread_pointer: None,
             fuel: Fuel::default(),
         }
     }
@@ -110,6 +114,7 @@ struct Guided<'a> {
     /// An index into its `readers`, while the walk is in that one's file.
     reader: Option<usize>,
     has_met_generated_code: bool,
+    thread_pointer: Option<Address>,
     fuel: Fuel,
 }
 
@@ -234,17 +239,29 @@ impl Guided<'_> {
         Some(Interest::Steps { start, end })
     }
 
+    #[inline]
+    fn leave_runtime(&mut self) {
+        if let (Some(process), Some(reader)) = (self.process, self.reader.take()) {
+            let reading = &mut self.runtimes.processes[process].readers[reader];
+            reading.places.append(&mut self.runtimes.places);
+        }
+    }
+
     /// Offers `work` to each reader of the process, until one gives something.
+    #[inline]
     fn each_reader<T>(
         &mut self,
         process: &impl Process,
         mut work: impl FnMut(usize, &mut Reading, &mut Walk) -> Option<T>,
     ) -> Option<T> {
+        if self.thread_pointer.is_none() {
+            self.thread_pointer = process.thread_pointer().map(Address::from);
+        }
         let runtimes = &mut *self.runtimes;
         let attached = runtimes.processes.get_mut(self.process?)?;
         let mut walk = Walk {
             memory: Memory::new(process, &self.fuel),
-            thread_pointer: process.thread_pointer().map(Address::from),
+            thread_pointer: self.thread_pointer,
             process: attached.identity,
             language: Language::Python,
             sites: &mut runtimes.sites,
@@ -266,7 +283,7 @@ fn file_code(process: &mut impl Process) -> impl Iterator<Item = Mapping> {
 impl Guide for Guided<'_> {
     #[inline]
     fn enter(&mut self, process: &mut impl Process, mapping: &Mapping) -> Interest {
-        self.reader = None;
+        self.leave_runtime();
         let interest = if mapping.module == ModuleId::ANONYMOUS {
             self.enter_generated_code(process, mapping)
         } else if self.runtime_in(mapping.module).is_some() {
@@ -279,12 +296,10 @@ impl Guide for Guided<'_> {
 
     #[inline]
     fn note(&mut self, place: Place) {
-        if let (Some(process), Some(reader)) = (self.process, self.reader) {
-            let reading = &mut self.runtimes.processes[process].readers[reader];
-            reading.places.push(place);
-        }
+        self.runtimes.places.push(place);
     }
 
+    #[inline]
     fn step(&mut self, process: &impl Process, frame: &GuidedFrame) -> Step {
         let only = self.reader;
         let step = self.each_reader(process, |index, reading, walk| {
@@ -298,6 +313,7 @@ impl Guide for Guided<'_> {
 
     #[inline]
     fn finish(&mut self, process: &mut impl Process, frames: usize, end: End) {
+        self.leave_runtime();
         // A walk that is lost in a library may have been on its way to an interpreter.
         let is_lost = !matches!(end, End::Complete | End::DepthLimit);
         if is_lost && self.process.is_none() {

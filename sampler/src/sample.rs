@@ -136,9 +136,16 @@ impl SampleHeader {
     }
 
     pub(crate) fn encode(mut self, stack: &Stack, into: &mut Vec<u8>) {
-        let (start, first_frame) = (into.len(), into.len() + size_of::<Self>());
-        into.extend_from_slice(self.as_bytes());
-        let mut put = |frame: SampleFrame| into.extend_from_slice(frame.as_bytes());
+        let start = into.len();
+        into.resize(start + Self::encoded_size(stack), 0);
+        let (header, rest) = into[start..].split_at_mut(size_of::<Self>());
+        let (slots, _) = rest.as_chunks_mut::<{ size_of::<SampleFrame>() }>();
+        let (room, mut slots) = (slots.len(), slots.iter_mut());
+        let mut put = |frame: SampleFrame| {
+            if let Some(slot) = slots.next() {
+                *slot = zerocopy::transmute!(frame);
+            }
+        };
         let (mut natives, mut next) = (stack.frames.iter().map(SampleFrame::native), 0);
         for script in &stack.scripts {
             let (is_stub, due) = (
@@ -157,7 +164,7 @@ impl SampleHeader {
         }
         natives.for_each(put);
 
-        let count = u16::try_from((into.len() - first_frame) / size_of::<SampleFrame>());
+        let count = u16::try_from(room - slots.len());
         self.frame_count = count.unwrap_or(Self::MAX_FRAMES);
         self.end = count.map_or(End::DepthLimit, |_| stack.end) as u8;
         self.end |= if stack.has_unreadable {
@@ -165,8 +172,9 @@ impl SampleHeader {
         } else {
             0
         };
-        into.truncate(first_frame + usize::from(self.frame_count) * size_of::<SampleFrame>());
-        into[start..first_frame].copy_from_slice(self.as_bytes());
+        header.copy_from_slice(self.as_bytes());
+        let frames = usize::from(self.frame_count) * size_of::<SampleFrame>();
+        into.truncate(start + size_of::<Self>() + frames);
     }
 }
 

@@ -8,7 +8,7 @@ use crate::support::{Scratch, share};
 #[test]
 fn python_has_its_known_profile_in_every_view() {
     let scratch = Scratch::new();
-    let recording = scratch.check_known("python", &python::known(), &system(), "700ms");
+    let recording = scratch.check_known("python", &python::known(), &system(), 5);
     // The callback is two calls of the interpreter, with `sorted` between them.
     let in_callback = recording.select(|it| it.has("spin") && it.has("through_c"));
     let eval = "_PyEval_EvalFrameDefault";
@@ -38,17 +38,17 @@ fn python_has_its_known_profile_in_every_view() {
 
 #[test]
 fn java_has_its_known_profile() {
-    Scratch::new().check_known("java", &java::known(), &system(), "1s");
+    Scratch::new().check_known("java", &java::known(), &system(), 45);
 }
 
 #[test]
 fn javascript_has_its_known_profile() {
-    Scratch::new().check_known("javascript", &javascript::known(), &node(), "900ms");
+    Scratch::new().check_known("javascript", &javascript::known(), &node(), 45);
 }
 
 #[test]
 fn ruby_has_its_known_profile() {
-    Scratch::new().check_known("ruby", &ruby::known(), &system(), "700ms");
+    Scratch::new().check_known("ruby", &ruby::known(), &system(), 3);
 }
 
 #[test]
@@ -97,14 +97,14 @@ fn sleeping_threads_have_their_frames_and_so_does_a_crash() {
 #[test]
 #[ignore = "it installs each of them: `make test-full` runs this"]
 fn the_oldest_and_newest_of_each_have_their_known_profiles() {
-    for (known, packages) in [
-        (python::known(), ["python=3.8", "python=3.14"]),
-        (java::known(), ["openjdk=21", "openjdk=25"]),
-        (javascript::known(), ["nodejs=22", "nodejs=26"]),
-        (ruby::known(), ["ruby=3.2", "ruby=4.0"]),
+    for (known, rounds, packages) in [
+        (python::known(), 10, ["python=3.8", "python=3.14"]),
+        (java::known(), 80, ["openjdk=21", "openjdk=25"]),
+        (javascript::known(), 80, ["nodejs=22", "nodejs=26"]),
+        (ruby::known(), 6, ["ruby=3.2", "ruby=4.0"]),
     ] {
         for package in packages {
-            Scratch::new().check_known(package, &known, &conda_forge(package), "2s");
+            Scratch::new().check_known(package, &known, &conda_forge(package), rounds);
         }
     }
 }
@@ -142,7 +142,7 @@ fn python_is_read_from_a_root_that_only_the_guest_has() {
     let run = "unshare -m sh -c 'cd /mnt; exec bin/python3 known.py 5'";
     let disk = "root.img,mount=/mnt";
     let (_, recording) = scratch.record_densely(&["-U", "--disk", disk, "sh", "-c", run]);
-    recording.reaches("on a disk", "main", 2000);
+    recording.has_profile("on a disk", &python::known());
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn javac_tsc_and_rdoc_reach_their_entries() {
     for (command, entry) in [
         ("javac Known.java Nap.java", "com.sun.tools.javac.Main.main"),
         (
-            "tsc --noEmit --allowJs --lib es2020 --types '' known.js",
+            "tsc --noEmit --allowJs --lib es2020 known.js",
             "executeCommandLine",
         ),
         (

@@ -132,6 +132,8 @@ pub(crate) struct MappingLayout {
     pub mm_tree_root: u32,
     pub mm_pgd: u32,
     pub mm_id: u32,
+    /// Since 6.4, in kernels that lock each mapping.
+    pub mm_changes: Option<u32>,
     pub mm_vdso: u32,
     pub mm_vdso_image: u32,
     pub vdso_data: u32,
@@ -176,6 +178,7 @@ impl MappingLayout {
             mm_tree_root: btf.offset("mm_struct.mm_mt.ma_root")?,
             mm_pgd: btf.offset("mm_struct.pgd")?,
             mm_id: btf.offset("mm_struct.context.ctx_id")?,
+            mm_changes: btf.offset("mm_struct.mm_lock_seq").ok(),
             mm_vdso: btf.offset("mm_struct.context.vdso")?,
             mm_vdso_image: btf.offset("mm_struct.context.vdso_image")?,
             vdso_data: btf.offset("vdso_image.data")?,

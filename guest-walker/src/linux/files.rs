@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::KernelView;
 use super::page_cache::CachedFile;
 use super::path::Paths;
+use super::recent_mappings::RecentMappings;
 use crate::image::layout::MappingLayout;
 use crate::memory::index;
 use crate::{FileKey, ModuleId, Modules, NewCode, PhysicalMemory, UnwindTable, VirtAddr};
@@ -50,6 +51,7 @@ pub(crate) struct Files {
     tables: Vec<Arc<UnwindTable>>,
     /// The number of the first of `tables`. Numbers are not reused, since rules are cached by them.
     first_table: u32,
+    pub(super) recent: RecentMappings,
 }
 
 impl Files {
@@ -59,6 +61,7 @@ impl Files {
             self.first_table = self.next_table();
             self.known.clear();
             self.tables.clear();
+            self.recent.clear();
         }
     }
 

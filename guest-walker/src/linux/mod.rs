@@ -7,6 +7,7 @@ mod page_cache;
 mod path;
 mod placement;
 mod process;
+mod recent_mappings;
 mod sleepers;
 mod task;
 mod view;

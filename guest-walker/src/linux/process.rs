@@ -7,6 +7,7 @@ use std::cell::Cell;
 
 use super::page_cache::CachedFile;
 use super::path::Paths;
+use super::recent_mappings::Generation;
 use super::{Files, KernelView, TaskRef, file_key, maple};
 use crate::image::layout::MappingLayout;
 use crate::paging::{LastPage, LastTables, PageTables, left_in_page, read_by_page, word_fits_page};
@@ -26,9 +27,11 @@ struct Area {
 
 pub(crate) struct GuestProcess<'a, M: ?Sized> {
     view: &'a KernelView<'a, M>,
+    memory: &'a M,
     task: TaskRef<'a, M>,
     layout: &'a MappingLayout,
     mm: VirtAddr,
+    generation: Option<Generation>,
     page_tables: PageTables,
     last_page: Cell<LastPage>,
     last_tables: LastTables,
@@ -50,11 +53,19 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
             root,
             ..view.space.page_tables
         };
+        let generation = layout.mm_changes.and_then(|changes| {
+            Some(Generation {
+                space: view.u64(mm.plus(layout.mm_id))?,
+                changes: view.u32(mm.plus(changes))?,
+            })
+        });
         Some(Self {
             view,
+            memory: view.memory,
             task,
             layout,
             mm,
+            generation,
             page_tables,
             last_page: Cell::new(LastPage::NONE),
             last_tables: LastTables::default(),
@@ -66,14 +77,8 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
     /// Reads only what the process has touched, which after an exec is nothing.
     pub fn read_resident(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
         read_by_page(at, into, |at, part| {
-            self.view.memory.read(self.translate(at)?, part)
+            self.memory.read(self.translate(at)?, part)
         })
-    }
-
-    fn translate(&self, at: VirtAddr) -> Option<PhysAddr> {
-        self.page_tables
-            .translate(self.view.memory, at)
-            .filter(|_| !at.is_kernel())
     }
 
     #[inline(never)]
@@ -86,12 +91,12 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
         }
         let physical = self.translate(at)?;
         self.last_page.set(LastPage::new(at, physical));
-        self.view.memory.read_u64(physical)
+        self.memory.read_u64(physical)
     }
 
     #[inline]
-    fn translate_data(&self, at: VirtAddr) -> Option<PhysAddr> {
-        (self.last_tables).translate(self.page_tables, self.view.memory, at)
+    fn translate(&self, at: VirtAddr) -> Option<PhysAddr> {
+        (self.last_tables).translate(self.page_tables, self.memory, at)
     }
 
     /// Reads within one page that the process has not touched, from the file behind it.
@@ -107,58 +112,25 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
     }
 
     #[inline(never)]
+    fn read_word_slowly(&self, at: VirtAddr) -> Option<u64> {
+        if let Some(physical) = self.translate(at).filter(|_| word_fits_page(at)) {
+            return self.memory.read_u64(physical);
+        }
+        let mut bytes = [0; 8];
+        self.read_data_slowly(at, &mut bytes)?;
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    #[inline(never)]
     fn read_data_slowly(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
-        read_by_page(at, into, |at, part| match self.translate_data(at) {
-            Some(physical) => self.view.memory.read(physical, part),
+        read_by_page(at, into, |at, part| match self.translate(at) {
+            Some(physical) => self.memory.read(physical, part),
             None => self.read_untouched(at, part),
         })
     }
 
-    fn area(&self, at: VirtAddr) -> Option<Area> {
-        let (vma, _) = maple::lookup(self.view, self.layout, self.mm, at.0)?;
-        self.area_of(vma?).filter(|area| area.mapping.contains(at))
-    }
-
-    fn area_of(&self, vma: VirtAddr) -> Option<Area> {
-        let member = |offset: u32| self.view.u64(vma.plus(offset));
-        let mapping = Mapping {
-            start: VirtAddr(member(self.layout.vma_start)?),
-            end: VirtAddr(member(self.layout.vma_end)?),
-            executable: member(self.layout.vma_flags)? & VM_EXEC != 0,
-            file_offset: member(self.layout.vma_page_offset)?.wrapping_mul(PAGE_SIZE as u64),
-            module: ModuleId::UNKNOWN,
-            table: None,
-        };
-        let file = self.view.pointer(vma.plus(self.layout.vma_file));
-        Some(Area { mapping, file })
-    }
-}
-
-impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
-    #[inline]
-    fn read_u64(&self, at: VirtAddr) -> Option<u64> {
-        match self.last_page.get().translate(at) {
-            Some(physical) if word_fits_page(at) => self.view.memory.read_u64(physical),
-            _ => self.read_u64_slowly(at),
-        }
-    }
-
-    /// A child does not inherit the page-table entries of code, so its callers' code is often
-    /// only in the page cache.
-    fn read_code(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
-        read_by_page(at, into, |at, part| {
-            self.read_resident(at, part).or_else(|| {
-                let Area { mapping, file } = self.area(at)?;
-                CachedFile {
-                    view: self.view,
-                    file: file?,
-                }
-                .read(mapping.offset_of(at), part)
-            })
-        })
-    }
-
-    fn mapping(&mut self, at: VirtAddr) -> Option<Mapping> {
+    #[inline(never)]
+    fn find_mapping(&mut self, at: VirtAddr) -> Option<Mapping> {
         let (view, layout) = (self.view, self.layout);
         let Area { mut mapping, file } = self.area(at)?;
         if !mapping.executable {
@@ -186,27 +158,78 @@ impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
         Some(mapping)
     }
 
+    fn area(&self, at: VirtAddr) -> Option<Area> {
+        let (vma, _) = maple::lookup(self.view, self.layout, self.mm, at.0)?;
+        self.area_of(vma?).filter(|area| area.mapping.contains(at))
+    }
+
+    fn area_of(&self, vma: VirtAddr) -> Option<Area> {
+        let member = |offset: u32| self.view.u64(vma.plus(offset));
+        let mapping = Mapping {
+            start: VirtAddr(member(self.layout.vma_start)?),
+            end: VirtAddr(member(self.layout.vma_end)?),
+            executable: member(self.layout.vma_flags)? & VM_EXEC != 0,
+            file_offset: member(self.layout.vma_page_offset)?.wrapping_mul(PAGE_SIZE as u64),
+            module: ModuleId::UNKNOWN,
+            table: None,
+        };
+        let file = self.view.pointer(vma.plus(self.layout.vma_file));
+        Some(Area { mapping, file })
+    }
+}
+
+impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
+    #[inline(always)]
+    fn read_u64(&self, at: VirtAddr) -> Option<u64> {
+        match self.last_page.get().translate(at) {
+            Some(physical) if word_fits_page(at) => self.memory.read_u64(physical),
+            _ => self.read_u64_slowly(at),
+        }
+    }
+
+    /// A child does not inherit the page-table entries of code, so its callers' code is often
+    /// only in the page cache.
+    fn read_code(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
+        read_by_page(at, into, |at, part| {
+            self.read_resident(at, part).or_else(|| {
+                let Area { mapping, file } = self.area(at)?;
+                CachedFile {
+                    view: self.view,
+                    file: file?,
+                }
+                .read(mapping.offset_of(at), part)
+            })
+        })
+    }
+
+    fn mapping(&mut self, at: VirtAddr) -> Option<Mapping> {
+        let Some(generation) = self.generation else {
+            return self.find_mapping(at);
+        };
+        self.files.recent.get(generation, at).or_else(|| {
+            let mapping = self.find_mapping(at)?;
+            if mapping.executable {
+                self.files.recent.insert(generation, mapping);
+            }
+            Some(mapping)
+        })
+    }
+
     fn table(&self, number: u32) -> Option<&UnwindTable> {
         self.files.table(number)
     }
 
     fn read_data(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
-        match self.translate_data(at) {
-            Some(physical) if into.len() <= left_in_page(at) => {
-                self.view.memory.read(physical, into)
-            }
+        match self.last_tables.recall(self.memory, at) {
+            Some(physical) if into.len() <= left_in_page(at) => self.memory.read(physical, into),
             _ => self.read_data_slowly(at, into),
         }
     }
 
     fn read_word(&self, at: VirtAddr) -> Option<u64> {
-        match self.translate_data(at) {
-            Some(physical) if word_fits_page(at) => self.view.memory.read_u64(physical),
-            _ => {
-                let mut bytes = [0; 8];
-                self.read_data_slowly(at, &mut bytes)?;
-                Some(u64::from_le_bytes(bytes))
-            }
+        match self.last_tables.recall(self.memory, at) {
+            Some(physical) if word_fits_page(at) => self.memory.read_u64(physical),
+            _ => self.read_word_slowly(at),
         }
     }
 

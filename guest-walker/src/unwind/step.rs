@@ -37,10 +37,17 @@ impl UserFrame {
     pub fn for_guide(&self, place: Place, arrival: Arrival, process: &impl Process) -> GuidedFrame {
         let is_interrupted = arrival == Arrival::Interrupted;
         let has_all = is_interrupted && self.context.known == Context::ALL;
+        let mut saved = [None; 6];
+        for (slot, number) in CALLEE_SAVED.into_iter().enumerate() {
+            saved[slot] = match self.saved_at[slot] {
+                0 => self.context.get(number),
+                at => process.read_u64(VirtAddr(at)),
+            };
+        }
         GuidedFrame {
             place,
             is_interrupted,
-            saved: CALLEE_SAVED.map(|number| self.register(number, process).ok()),
+            saved,
             registers: self
                 .context
                 .values
@@ -66,7 +73,7 @@ impl UserFrame {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn register(&self, number: u8, process: &impl Process) -> Result<u64, End> {
         match CALLEE_SAVED
             .iter()

@@ -3,7 +3,7 @@
 use super::cache::DirectCache;
 use super::code::Calls;
 use super::step::UserFrame;
-use super::{Arrival, Progress, code, push, user_code};
+use super::{Arrival, Position, Progress, code, push, user_code};
 use crate::guide::Unguided;
 use crate::registers::Context;
 use crate::table::rule::Rule;
@@ -171,8 +171,12 @@ impl<P: Process> UserWalk<'_, P> {
             arrival = match (step, &rule) {
                 (Step::Stop(end), _) => return Err(end),
                 (Step::Caller { ip, sp, bp }, _) => {
-                    frame = UserFrame::with_only(ip, sp, bp);
-                    Arrival::Call
+                    let first = Position { ip, sp };
+                    progress.check(callee, first)?;
+                    let (first, progress) = ((first, bp), &mut progress);
+                    frame = self.follow_guide(guide, interest, first, progress, depth, frames)?;
+                    arrival = Arrival::Call;
+                    continue;
                 }
                 (Step::Native, Rule::Standard(rule)) => {
                     frame.apply(rule, self.process).map(|()| Arrival::Call)?

@@ -1,11 +1,52 @@
 //! Return addresses that no unwind table knows, and that a guide answers for.
 
+use super::step::UserFrame;
 use super::user::UserWalk;
-use super::{Arrival, code};
+use super::{Arrival, Position, Progress, code, push};
 use crate::table::rule::Rule;
-use crate::{End, ModuleId, Process, VirtAddr};
+use crate::{End, Frame, Guide, GuidedFrame, Interest, ModuleId, Process, Step, VirtAddr};
 
 impl<P: Process> UserWalk<'_, P> {
+    /// Lets the guide step on from a caller that it has found, with its RBP, while that is its own code in the
+    /// current mapping. Gives the first frame that is not.
+    #[inline]
+    pub fn follow_guide(
+        &self,
+        guide: &mut impl Guide,
+        interest: Interest,
+        (mut callee, mut bp): (Position, u64),
+        progress: &mut Progress,
+        depth: usize,
+        frames: &mut Vec<Frame>,
+    ) -> Result<UserFrame, End> {
+        let own = match interest {
+            Interest::Steps { start, end } => start..end,
+            _ => VirtAddr(0)..VirtAddr(0),
+        };
+        let mut frame = GuidedFrame {
+            place: callee.place(0),
+            is_interrupted: false,
+            saved: [None; 6],
+            registers: None,
+        };
+        while own.contains(&callee.ip) && self.mapping.contains(Arrival::Call.site(callee.ip)) {
+            (frame.place, frame.saved[0]) = (callee.place(frames.len()), Some(bp));
+            push(frames, depth, self.mapping.frame(callee.ip, true))?;
+            match guide.step(self.process, &frame) {
+                Step::Caller { ip, sp, bp: saved } => {
+                    progress.check(callee, Position { ip, sp })?;
+                    (callee, bp) = (Position { ip, sp }, saved);
+                }
+                Step::Stop(end) => return Err(end),
+                Step::Native => {
+                    frames.pop();
+                    break;
+                }
+            }
+        }
+        Ok(UserFrame::with_only(callee.ip, callee.sp, bp))
+    }
+
     /// Resolves a return address that the guide gave. It need not follow a call where no table has rules.
     #[inline]
     pub fn resolve_vouched(&mut self, address: VirtAddr) -> Result<Rule, End> {

@@ -47,9 +47,14 @@ impl Iseq {
         heap.object(self.fields.address(iseq::LABEL))
     }
 
+    /// All the code of one file has the same.
+    pub fn paths(&self) -> Address {
+        self.fields.address(iseq::PATH)
+    }
+
     /// The absolute path, if there is one.
     pub fn path(&self, heap: &Heap) -> Option<Object> {
-        let paths = heap.object(self.fields.address(iseq::PATH))?;
+        let paths = heap.object(self.paths())?;
         if !paths.is_array() {
             return Some(paths);
         }

@@ -20,10 +20,30 @@ pub(super) struct Location {
     pc: Option<Address>,
 }
 
+/// Spares the frames of one file, in one walk, a hash of its path each.
+#[derive(Default)]
+pub(super) struct LastFile(Option<(Address, Fingerprint)>);
+
+impl LastFile {
+    fn text(&mut self, heap: &Heap, code: &Iseq) -> Option<Fingerprint> {
+        if self.0.is_none_or(|(paths, _)| paths != code.paths()) {
+            let text = heap.add_text(Fingerprint::of(0), &code.path(heap)?)?;
+            self.0 = Some((code.paths(), text));
+        }
+        self.0.map(|(_, text)| text)
+    }
+}
+
 impl Location {
     /// `None` if the frame does not hold together.
     #[inline]
-    pub fn of(heap: &Heap, process: u64, frame: &Frame, is_leaf: bool) -> Option<Self> {
+    pub fn of(
+        heap: &Heap,
+        process: u64,
+        frame: &Frame,
+        is_leaf: bool,
+        last_file: &mut LastFile,
+    ) -> Option<Self> {
         let scope = frame.scope(heap)?;
         let method = scope.method;
         // One definition can have two owners, as after `module_function`.
@@ -55,7 +75,7 @@ impl Location {
                 let line = line(heap, &code, pc)?.cast_unsigned();
                 let start = in_method.unwrap_or(Fingerprint::of(0)).and(line.into());
                 let labelled = heap.add_text(start, &code.label(heap)?)?;
-                heap.add_text(labelled, &code.path(heap)?)?
+                labelled.and(last_file.text(heap, &code)?.value())
             }
         };
         Some(Self {

@@ -8,7 +8,7 @@ use super::description::Description;
 use super::frames::{Context, Frame, Kind};
 use super::heap::Heap;
 use super::jit;
-use super::names::Location;
+use super::names::{LastFile, Location};
 use crate::fingerprint::Fingerprint;
 use crate::memory::Address;
 use crate::reader::{NativeStack, Reader};
@@ -86,6 +86,7 @@ impl Vm {
         };
 
         let (mut run, mut is_in_clause) = (finished, false);
+        let mut last_file = LastFile::default();
         let mut last: Option<(&Frame, Location)> = None;
         for (index, frame) in self.frames.iter().enumerate() {
             let host = self.hosts.get(run.saturating_sub(unstarted));
@@ -99,7 +100,7 @@ impl Vm {
             let location = match last {
                 _ if frame.kind == Kind::Unreadable => None,
                 Some((callee, location)) if frame.repeats(callee) => Some(location),
-                _ => Location::of(&heap, walk.process, frame, index == 0),
+                _ => Location::of(&heap, walk.process, frame, index == 0, &mut last_file),
             };
             let Some(location) = location else {
                 // The YJIT of 3.1 pushes a frame and then fills it in. Until then it is the caller that runs.

@@ -102,6 +102,7 @@ impl Builtins {
     }
 
     /// Finds out whether the mapping that was last entered is a copy.
+    #[inline]
     pub fn examine(&mut self, memory: Memory) {
         if let Some(range) = self.candidate.take()
             && memory.array(range.start) == Some(self.first_bytes)

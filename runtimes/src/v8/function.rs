@@ -36,12 +36,6 @@ pub(super) struct Script {
     line_offset: i32,
 }
 
-pub(super) enum Callee {
-    Script(Function),
-    /// A builtin or a function of the embedder's, whose native frames say all that there is to say.
-    Native,
-}
-
 /// What a `ScopeInfo` says of its function.
 struct Scope {
     name: String,
@@ -83,28 +77,29 @@ impl Functions<'_> {
         }
     }
 
+    /// What [`Function::identity`] would be, with no look at the type of `shared`, or `Some(None)` for a
+    /// native function.
     #[inline]
-    pub fn callee(self, shared: Tagged) -> Option<Callee> {
-        let (types, layout) = (&self.heap.layout.types, &self.heap.layout.function);
-        let shared = (self.heap).typed(shared, types.shared_function, layout.literal_id)?;
-        let literal_id = shared.u32(layout.literal_id)?;
-        // Only the parser gives these out. Any other function has -1.
-        if literal_id.cast_signed() < 0 {
-            return Some(Callee::Native);
+    pub fn unchecked_identity(self, shared: Tagged) -> Option<Option<Fingerprint>> {
+        let (heap, layout) = (self.heap, &self.heap.layout.function);
+        let literal_id = (heap.memory).u32(shared.address()? + layout.literal_id.into())?;
+        if is_native(literal_id) {
+            return Some(None);
         }
-        Some(Callee::Script(Function {
-            scope_info: shared.field(layout.scope_info)?,
-            literal_id,
-            script: self.script(shared.field(layout.script)?)?,
-        }))
+        let script = self.script(heap.field(shared, layout.script)?)?;
+        Some(Some(script.identity.and(literal_id.into())))
     }
 
+    /// `None` for a native function too.
     #[inline]
     pub fn function(self, shared: Tagged) -> Option<Function> {
-        match self.callee(shared)? {
-            Callee::Script(function) => Some(function),
-            Callee::Native => None,
-        }
+        let (types, layout) = (&self.heap.layout.types, &self.heap.layout.function);
+        let shared = (self.heap).typed(shared, types.shared_function, layout.literal_id)?;
+        Some(Function {
+            scope_info: shared.field(layout.scope_info)?,
+            literal_id: shared.u32(layout.literal_id).filter(|&it| !is_native(it))?,
+            script: self.script(shared.field(layout.script)?)?,
+        })
     }
 
     #[inline]
@@ -196,6 +191,12 @@ impl Functions<'_> {
             line,
         })
     }
+}
+
+/// Only the parser gives out ids. A builtin or a function of the embedder's has -1, and its native frames say all
+/// that there is to say.
+fn is_native(literal_id: u32) -> bool {
+    literal_id.cast_signed() < 0
 }
 
 /// ES modules are named by URLs.

@@ -49,6 +49,7 @@ impl Handler {
 }
 
 impl Stepper<'_, '_> {
+    #[inline(never)]
     pub fn step_from_leaf(&mut self, frame: &Frame, is_builtin: bool) -> Option<Step> {
         if is_builtin {
             return Some(self.leave_builtin(frame));

@@ -6,7 +6,7 @@ use super::builtins::Builtins;
 use super::bytecode::Bytecode;
 use super::code::{Code, CodeFinder, Tier};
 use super::frame::{Frame, Kind};
-use super::function::{Callee, Function, Functions};
+use super::function::{Function, Functions};
 use super::heap::Tagged;
 use super::leaf::{Handler, Outlooks};
 use super::lines::Lines;
@@ -30,7 +30,6 @@ pub(super) struct Stepper<'a, 'w> {
 #[derive(Clone, Copy)]
 enum Offset {
     Entry,
-    Bytecode,
     Baseline,
     Interrupted,
     Return,
@@ -52,6 +51,7 @@ impl Stepper<'_, '_> {
     }
 
     /// `None` if the code is not V8's.
+    #[inline]
     pub fn step(&mut self) -> Option<Step> {
         let is_builtin = self.builtins.contains(self.ip());
         let pointer = self.at.saved[0].ok_or(End::BadFrame);
@@ -99,17 +99,12 @@ impl Stepper<'_, '_> {
         let Kind::Function(closure) = frame.kind else {
             return;
         };
-        let functions = self.functions;
-        match functions
-            .shared(closure)
-            .and_then(|it| functions.callee(it))
-        {
-            Some(Callee::Script(function)) => self.name_interpreted(frame, &function),
-            Some(Callee::Native) => {}
-            None => self.mark_unless(None),
-        }
+        let named =
+            (self.functions.shared(closure)).and_then(|it| self.name_interpreted(frame, it));
+        self.mark_unless(named);
     }
 
+    #[inline(never)]
     fn name_generated(&mut self, frame: &Frame, closure: Tagged, code: &Code) -> Option<()> {
         let shared = self.functions.shared(closure)?;
         match code.tier {
@@ -151,19 +146,32 @@ impl Stepper<'_, '_> {
         );
     }
 
-    fn name_interpreted(&mut self, frame: &Frame, function: &Function) {
-        let (heap, handler) = (self.functions.heap, self.handler.take());
-        let progress = frame.bytecode_offset.natural().and_then(|saved| {
-            let bytecode = Bytecode::read(heap, frame.bytecode)?;
-            let offset = |value| bytecode.offset_from_interpreter(heap, value);
-            let current = handler.and_then(|it| offset(it.offset_in(frame)?));
-            Some((current.or(offset(saved.into()))?, bytecode))
-        });
-        let Some((offset, bytecode)) = progress else {
-            return self.name_entry(function);
+    /// The words that tell one place from another are read first. Their objects are checked only if they are new.
+    #[inline]
+    fn name_interpreted(&mut self, frame: &Frame, shared: Tagged) -> Option<()> {
+        let functions = self.functions;
+        let Some(identity) = functions.unchecked_identity(shared)? else {
+            return Some(());
         };
-        let code = Offset::Bytecode.within(bytecode.identity(function.identity()), offset);
-        self.place(function, code, || bytecode.position(heap, offset));
+        let (heap, saved) = (functions.heap, frame.bytecode_offset);
+        let current = self.handler.take().and_then(|it| it.offset_in(frame));
+        // V8 may add the source positions later, in which case their pointer changes.
+        let positions = heap.field(frame.bytecode, heap.layout.bytecode.positions);
+        let code = (identity.and(positions.unwrap_or_default().0))
+            .and(saved.0)
+            .and(current.unwrap_or(0));
+        let position = || {
+            let (saved, bytecode) = (saved.natural()?, Bytecode::read(heap, frame.bytecode)?);
+            let offset = |value| bytecode.offset_from_interpreter(heap, value);
+            bytecode.position(heap, current.and_then(offset).or(offset(saved.into()))?)
+        };
+        let lines = &mut *self.lines;
+        let read = || {
+            let site = functions.site(lines, &functions.function(shared)?, position())?;
+            Some(vec![site])
+        };
+        self.walk.place(self.at.place.index, code, read);
+        Some(())
     }
 
     /// Whether `frame` runs the bytecode from which Sparkplug made `code`.

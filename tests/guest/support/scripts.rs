@@ -33,6 +33,17 @@ impl Sample {
 }
 
 impl Recording {
+    /// Checks the samples from the script's first spin to its last.
+    #[track_caller]
+    pub fn has_profile(&self, name: &str, known: &Known) {
+        let mut tally = Tally::new(known);
+        for sample in self.while_at(|sample| known.is_spinning(&sample.script_stack())) {
+            tally.add(&sample.script_stack());
+        }
+        assert!(tally.samples() >= 2000, "{name}: {}", tally.samples());
+        tally.check(name);
+    }
+
     /// For each thread, all its samples from the first that is `at_work` to the last.
     pub fn while_at(&self, at_work: impl Fn(&Sample) -> bool) -> Vec<&Sample> {
         let mut spans = std::collections::HashMap::new();
@@ -54,19 +65,14 @@ impl Recording {
 }
 
 impl Scratch {
-    /// Records a known script for `duration` on the guest's clock, and checks its profile.
+    /// Records a known script for so many rounds, and checks its profile.
     #[track_caller]
-    pub fn check_known(&self, name: &str, known: &Known, bin: &Path, duration: &str) -> Recording {
-        let command = known.command(bin, self.dir(), &[], 1_000_000_000);
-        let options = ["-U", "--duration", duration, "--"].into_iter();
+    pub fn check_known(&self, name: &str, known: &Known, bin: &Path, rounds: u64) -> Recording {
+        let command = known.command(bin, self.dir(), &[], rounds);
+        let options = ["-U", "--"].into_iter();
         let arguments = Vec::from_iter(options.chain(command.iter().map(String::as_str)));
         let (_, recording) = self.record_densely(&arguments);
-        let mut tally = Tally::new(known);
-        for sample in recording.while_at(|sample| known.is_spinning(&sample.script_stack())) {
-            tally.add(&sample.script_stack());
-        }
-        assert!(tally.samples() >= 2000, "{name}: {}", tally.samples());
-        tally.check(name);
+        recording.has_profile(name, known);
         recording
     }
 }
