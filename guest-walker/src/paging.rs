@@ -33,7 +33,7 @@ impl PageTables {
     }
 
     /// What maps the 2 MiB around `at`: a table, or a large page, which may be part of a huge one.
-    #[inline]
+    #[inline(always)]
     fn directory_entry<M: PhysicalMemory + ?Sized>(self, memory: &M, at: VirtAddr) -> Option<u64> {
         let unused_bits = if self.five_levels { 7 } else { 16 };
         if (at.0.cast_signed() << unused_bits >> unused_bits).cast_unsigned() != at.0 {
@@ -111,6 +111,7 @@ impl LastTables {
         (held == key).then(|| through_directory(memory, entry, at))?
     }
 
+    #[inline(always)]
     pub fn translate<M: PhysicalMemory + ?Sized>(
         &self,
         tables: PageTables,

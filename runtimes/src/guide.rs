@@ -79,6 +79,20 @@ impl Runtimes {
         }
     }
 
+    fn index_of(&mut self, identity: u64) -> usize {
+        if self.processes.len() >= MAX_PROCESSES && !self.indices.contains_key(&identity) {
+            self.processes.clear();
+            self.indices.clear();
+        }
+        *self.indices.entry(identity).or_insert_with(|| {
+            self.processes.push(Attached {
+                identity,
+                ..Attached::default()
+            });
+            self.processes.len() - 1
+        })
+    }
+
     /// Of the last walk, from the leaf up.
     pub fn frames(&self) -> &[ScriptFrame] {
         &self.found.frames
@@ -129,25 +143,12 @@ impl Guided<'_> {
         modules.get_mut(id)?.get_or_insert_with(ask).as_ref()
     }
 
+    #[inline]
     fn attached(&mut self, process: &impl Process) -> Option<&mut Attached> {
-        let Runtimes {
-            indices, processes, ..
-        } = self.runtimes;
         if self.process.is_none() {
-            let identity = process.identity()?;
-            if processes.len() >= MAX_PROCESSES && !indices.contains_key(&identity) {
-                processes.clear();
-                indices.clear();
-            }
-            self.process = Some(*indices.entry(identity).or_insert_with(|| {
-                processes.push(Attached {
-                    identity,
-                    ..Attached::default()
-                });
-                processes.len() - 1
-            }));
+            self.process = Some(self.runtimes.index_of(process.identity()?));
         }
-        processes.get_mut(self.process?)
+        self.runtimes.processes.get_mut(self.process?)
     }
 
     /// The index of the reader for the runtime in `mapping`.

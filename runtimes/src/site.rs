@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fingerprint::Fingerprint;
 
-/// Readers cut a name or a path at this many bytes.
+/// A name or a path is cut at this many bytes.
 pub(crate) const MAX_TEXT: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +39,14 @@ impl Site {
             function: Self::UNREADABLE.into(),
             file: Self::UNREADABLE.into(),
             line: None,
+        }
+    }
+
+    pub(crate) fn cut(&mut self) {
+        for text in [&mut self.function, &mut self.file] {
+            while text.len() > MAX_TEXT {
+                text.pop();
+            }
         }
     }
 

@@ -42,7 +42,8 @@ impl Sites {
             self.forget();
         }
         let start = self.keys.len();
-        for site in chain.into_iter().take(MAX_INLINED) {
+        for mut site in chain.into_iter().take(MAX_INLINED) {
+            site.cut();
             let key = site.key();
             self.keys.push(key);
             if self.announced.insert(key) {

@@ -94,6 +94,37 @@ impl SampleFrame {
     }
 }
 
+type Slot = [u8; size_of::<SampleFrame>()];
+
+/// Fills as many of `slots` as it gives. There must be one for each frame of either kind.
+fn interleave(stack: &Stack, slots: &mut [Slot]) -> usize {
+    let (mut natives, mut filled, mut hosts) = (&stack.frames[..], 0, 0);
+    let put_natives = |frames: &[Frame], slots: &mut [Slot]| {
+        for (slot, frame) in slots.iter_mut().zip(frames) {
+            *slot = zerocopy::transmute!(SampleFrame::native(frame));
+        }
+    };
+    for script in &stack.scripts {
+        let mut has_new_host = false;
+        if script.host >= hosts && !natives.is_empty() {
+            let due;
+            (due, natives) = natives.split_at(natives.len().min(script.host + 1 - hosts));
+            put_natives(due, &mut slots[filled..]);
+            (filled, hosts) = (filled + due.len(), hosts + due.len());
+            has_new_host = hosts > script.host;
+        }
+        if script.role != Role::Stub {
+            slots[filled] = zerocopy::transmute!(SampleFrame::new_zeroed().with_site(script));
+            filled += 1;
+        } else if has_new_host {
+            let host = SampleFrame::native(&stack.frames[script.host]);
+            slots[filled - 1] = zerocopy::transmute!(host.with_site(script));
+        }
+    }
+    put_natives(natives, &mut slots[filled..]);
+    filled + natives.len()
+}
+
 impl SampleHeader {
     /// The deepest stack that a sample holds.
     pub const MAX_FRAMES: u16 = u16::MAX;
@@ -139,32 +170,7 @@ impl SampleHeader {
         let start = into.len();
         into.resize(start + Self::encoded_size(stack), 0);
         let (header, rest) = into[start..].split_at_mut(size_of::<Self>());
-        let (slots, _) = rest.as_chunks_mut::<{ size_of::<SampleFrame>() }>();
-        let (room, mut slots) = (slots.len(), slots.iter_mut());
-        let mut put = |frame: SampleFrame| {
-            if let Some(slot) = slots.next() {
-                *slot = zerocopy::transmute!(frame);
-            }
-        };
-        let (mut natives, mut next) = (stack.frames.iter().map(SampleFrame::native), 0);
-        for script in &stack.scripts {
-            let (is_stub, due) = (
-                script.role == Role::Stub,
-                (script.host + 1).saturating_sub(next),
-            );
-            next += due;
-            (natives.by_ref().take(due.saturating_sub(is_stub.into()))).for_each(&mut put);
-            if !is_stub {
-                put(SampleFrame::new_zeroed().with_site(script));
-            } else if due > 0
-                && let Some(host) = natives.next()
-            {
-                put(host.with_site(script));
-            }
-        }
-        natives.for_each(put);
-
-        let count = u16::try_from(room - slots.len());
+        let count = u16::try_from(interleave(stack, rest.as_chunks_mut().0));
         self.frame_count = count.unwrap_or(Self::MAX_FRAMES);
         self.end = count.map_or(End::DepthLimit, |_| stack.end) as u8;
         self.end |= if stack.has_unreadable {

@@ -94,7 +94,7 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
         self.memory.read_u64(physical)
     }
 
-    #[inline]
+    #[inline(always)]
     fn translate(&self, at: VirtAddr) -> Option<PhysAddr> {
         (self.last_tables).translate(self.page_tables, self.memory, at)
     }

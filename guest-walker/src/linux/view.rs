@@ -96,7 +96,7 @@ impl<'a, M: PhysicalMemory + ?Sized> KernelView<'a, M> {
         self.read(at, &mut bytes).map(|()| bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u64(&self, at: VirtAddr) -> Option<u64> {
         if word_fits_page(at) {
             self.memory.read_u64(self.translate(at)?)

@@ -1,6 +1,6 @@
 //! A cache of fixed size, in which each key has one place.
 
-const BITS: u32 = 12;
+const BITS: u32 = 14;
 const EMPTY: u64 = u64::MAX;
 
 pub(super) struct DirectCache<T> {

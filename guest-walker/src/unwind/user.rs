@@ -62,6 +62,8 @@ impl UserUnwinder {
             mapping: Mapping::NONE,
             earlier: [Mapping::NONE; 4],
             evicted: 0,
+            entered: Mapping::NONE.start,
+            interest: Interest::None,
         };
         let Err(end) = walk.run(UserFrame::new(*context), arrival, guide, depth, frames);
         guide.finish(process, frames.len(), end);
@@ -76,6 +78,9 @@ pub(super) struct UserWalk<'a, P> {
     pub mapping: Mapping,
     earlier: [Mapping; 4],
     evicted: usize,
+    /// The start of the mapping that the guide last entered, and what it wants there.
+    entered: VirtAddr,
+    pub interest: Interest,
 }
 
 impl<P: Process> UserWalk<'_, P> {
@@ -88,13 +93,11 @@ impl<P: Process> UserWalk<'_, P> {
         frames: &mut Vec<Frame>,
     ) -> Result<std::convert::Infallible, End> {
         let (mut progress, first) = (Progress::default(), frames.len());
-        // The start of the mapping that the guide last entered, and what it wants there.
-        let (mut entered, mut interest) = (Mapping::NONE.start, Interest::None);
         let mut is_guides_word = false;
         loop {
-            if arrival == Arrival::Call && self.mapping.start == entered {
+            if arrival == Arrival::Call && self.mapping.start == self.entered {
                 let (frame, progress) = (&mut frame, &mut progress);
-                match interest {
+                match self.interest {
                     Interest::None => {
                         self.follow_known_calls(frame, progress, |_| true, depth, frames)
                     }
@@ -120,7 +123,8 @@ impl<P: Process> UserWalk<'_, P> {
             let (rule, needs_guides_word) = match resolved {
                 Ok(rule) => (rule, false),
                 Err(End::BadReturnAddress)
-                    if interest != Interest::None && self.returns_to_anonymous_data(callee.ip) =>
+                    if self.interest != Interest::None
+                        && self.returns_to_anonymous_data(callee.ip) =>
                 {
                     (Rule::Unknown, true)
                 }
@@ -148,12 +152,9 @@ impl<P: Process> UserWalk<'_, P> {
                 self.mapping.frame(callee.ip, is_return_address),
             )?;
 
-            if self.mapping.start != entered {
-                entered = self.mapping.start;
-                interest = guide.enter(self.process, &self.mapping);
-            }
+            self.enter_mapping(guide);
             let place = callee.place(frames.len() - 1);
-            let step = match interest {
+            let step = match self.interest {
                 Interest::Places => {
                     guide.note(place);
                     Step::Native
@@ -174,7 +175,7 @@ impl<P: Process> UserWalk<'_, P> {
                     let first = Position { ip, sp };
                     progress.check(callee, first)?;
                     let (first, progress) = ((first, bp), &mut progress);
-                    frame = self.follow_guide(guide, interest, first, progress, depth, frames)?;
+                    frame = self.follow_guide(guide, first, progress, depth, frames)?;
                     arrival = Arrival::Call;
                     continue;
                 }
@@ -184,6 +185,15 @@ impl<P: Process> UserWalk<'_, P> {
                 (Step::Native, _) => self.step_unusually(&mut frame, rule, arrival)?,
             };
             progress.check(callee, frame.position())?;
+        }
+    }
+
+    /// Tells the guide of the current mapping, unless it was the last.
+    #[inline]
+    pub fn enter_mapping(&mut self, guide: &mut impl Guide) {
+        if self.mapping.start != self.entered {
+            self.entered = self.mapping.start;
+            self.interest = guide.enter(self.process, &self.mapping);
         }
     }
 

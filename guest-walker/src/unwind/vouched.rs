@@ -7,29 +7,35 @@ use crate::table::rule::Rule;
 use crate::{End, Frame, Guide, GuidedFrame, Interest, ModuleId, Process, Step, VirtAddr};
 
 impl<P: Process> UserWalk<'_, P> {
-    /// Lets the guide step on from a caller that it has found, with its RBP, while that is its own code in the
-    /// current mapping. Gives the first frame that is not.
+    /// Lets the guide step on from a caller that it has found, with its RBP, while that is in its own
+    /// code. Gives the first frame that is not.
     #[inline]
     pub fn follow_guide(
-        &self,
+        &mut self,
         guide: &mut impl Guide,
-        interest: Interest,
         (mut callee, mut bp): (Position, u64),
         progress: &mut Progress,
         depth: usize,
         frames: &mut Vec<Frame>,
     ) -> Result<UserFrame, End> {
-        let own = match interest {
-            Interest::Steps { start, end } => start..end,
-            _ => VirtAddr(0)..VirtAddr(0),
-        };
         let mut frame = GuidedFrame {
             place: callee.place(0),
             is_interrupted: false,
             saved: [None; 6],
             registers: None,
         };
-        while own.contains(&callee.ip) && self.mapping.contains(Arrival::Call.site(callee.ip)) {
+        loop {
+            let site = Arrival::Call.site(callee.ip);
+            if !self.mapping.contains(site) {
+                if self.change_mapping(site).is_none() {
+                    break;
+                }
+                self.enter_mapping(guide);
+            }
+            if !matches!(self.interest, Interest::Steps { start, end } if (start..end).contains(&callee.ip))
+            {
+                break;
+            }
             (frame.place, frame.saved[0]) = (callee.place(frames.len()), Some(bp));
             push(frames, depth, self.mapping.frame(callee.ip, true))?;
             match guide.step(self.process, &frame) {

@@ -34,9 +34,8 @@ pub(super) struct Blob {
 /// Tells whether a blob is still there.
 #[derive(Clone, Copy)]
 pub(super) struct Stamp {
-    block: Address,
-    /// The block's length, and that it is in use. Freeing it leaves all else as it was.
-    header: [u8; 16],
+    /// The block's flag. Freeing it leaves all else as it was.
+    is_used_at: Address,
     serial_at: Address,
     /// An nmethod's compile id, or some of the pointer to a stub's name.
     pub serial: u32,
@@ -45,8 +44,7 @@ pub(super) struct Stamp {
 impl Stamp {
     #[inline]
     pub fn holds(&self, memory: Memory) -> bool {
-        memory.u32(self.serial_at) == Some(self.serial)
-            && memory.array(self.block) == Some(self.header)
+        memory.u32(self.serial_at) == Some(self.serial) && memory.u8(self.is_used_at) == Some(1)
     }
 }
 
@@ -101,8 +99,7 @@ impl CodeCache {
             frame_size: i32::try_from(8 * words.unwrap_or(0)).ok()?,
             is_nmethod,
             stamp: Stamp {
-                block,
-                header: vm.memory.array(block)?,
+                is_used_at: block + vm.number(Fact::BlockIsUsed)?,
                 serial_at,
                 serial: vm.memory.u32(serial_at)?,
             },

@@ -44,7 +44,7 @@ impl Value {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn of(self, frame: &GuidedFrame, memory: Memory) -> Option<Address> {
         match self {
             Self::Unknown => None,
@@ -74,6 +74,14 @@ impl Exit {
         sp: Value::Sum(RBP, 16),
         bp: Value::Load(RBP, 0),
     };
+
+    /// If it is [`by_size`](Self::by_size).
+    pub fn size(&self) -> Option<i32> {
+        match self.sp {
+            Value::Sum(RSP, size @ 16..) if *self == Self::by_size(size) => Some(size),
+            _ => None,
+        }
+    }
 
     /// A whole frame of `size` bytes. It keeps its caller's RBP even if it uses that for other things.
     pub fn by_size(size: i32) -> Self {

@@ -4,7 +4,6 @@ use super::layout::{Fact, Structures};
 use super::stream::Stream;
 use crate::fingerprint::Fingerprint;
 use crate::memory::Address;
-use crate::site::MAX_TEXT;
 use crate::{Language, Site};
 
 /// `ConstMethodFlags::_misc_is_hidden`, which 21 introduced and does not publish.
@@ -91,8 +90,8 @@ impl Method {
         };
         sites.push(Site {
             language: Language::Java,
-            function: cut(class.replace('/', ".") + "." + &text(vm, self.name)?),
-            file: cut(file),
+            function: class.replace('/', ".") + "." + &text(vm, self.name)?,
+            file,
             line,
         });
         Some(())
@@ -150,12 +149,6 @@ fn from_modified_utf8(mut bytes: &[u8]) -> Option<String> {
         units.push(own.iter().fold(bits.into(), append));
     }
     String::from_utf16(&units).ok()
-}
-
-fn cut(mut text: String) -> String {
-    let length = (0..=MAX_TEXT).rfind(|&it| text.is_char_boundary(it));
-    text.truncate(length.unwrap_or(0));
-    text
 }
 
 #[cfg(test)]

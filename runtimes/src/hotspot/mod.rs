@@ -3,6 +3,7 @@
 //! The library publishes the layout of its structures. With that, an address leads to a blob in the code
 //! cache, which says how large its frame is and which methods it stands for.
 
+mod calls;
 mod code_cache;
 mod compiled;
 mod description;

@@ -99,6 +99,13 @@ impl Points {
         }
     }
 
+    /// The stamp of the code at a return address that has just been got, and its frame's size if it is left by that.
+    pub fn whole_frame(&self, pc: Address) -> Option<(Stamp, i32)> {
+        let is_interrupted = false;
+        let (point, stamp) = self.known.get(&Stop { pc, is_interrupted })?;
+        Some(((*stamp)?, point.exit.size()?))
+    }
+
     #[cold]
     fn learn(&mut self, vm: Structures, stop: Stop) -> Option<Point> {
         let studied = self.study(vm, stop, Effort::Quick)?;

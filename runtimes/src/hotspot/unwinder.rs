@@ -2,6 +2,7 @@
 
 use guest_walker::{End, GuidedFrame, Step};
 
+use super::calls::{Call, Calls};
 use super::code_cache::CodeCache;
 use super::exit::Exit;
 use super::interpreter::{Namer, Phase};
@@ -16,6 +17,7 @@ const INTERPRETER: &str = "Interpreter";
 
 pub(super) struct Unwinder {
     points: Points,
+    calls: Calls,
     namer: Namer,
     /// The caller that the last step of this walk has checked.
     next: Option<(Address, Point)>,
@@ -25,6 +27,7 @@ impl Unwinder {
     pub fn new(code_cache: CodeCache) -> Self {
         Self {
             points: Points::new(code_cache),
+            calls: Calls::default(),
             namer: Namer::default(),
             next: None,
         }
@@ -35,7 +38,23 @@ impl Unwinder {
     }
 
     /// `None` for a frame outside the code cache.
+    #[inline]
     pub fn step(&mut self, vm: Structures, walk: &mut Walk, frame: &GuidedFrame) -> Option<Step> {
+        if !frame.is_interrupted
+            && let Some(step) = self.calls.step(vm, walk, frame.place)
+        {
+            return Some(step);
+        }
+        self.step_with_care(vm, walk, frame)
+    }
+
+    #[inline(never)]
+    fn step_with_care(
+        &mut self,
+        vm: Structures,
+        walk: &mut Walk,
+        frame: &GuidedFrame,
+    ) -> Option<Step> {
         let stop = Stop {
             pc: frame.place.ip.into(),
             is_interrupted: frame.is_interrupted,
@@ -91,9 +110,19 @@ impl Unwinder {
                 nmethod,
                 id,
                 position,
-                ..
+                is_safepoint,
             } => {
                 let code = process.and(nmethod.0).and(id.into()).and(position.number());
+                if is_safepoint && let Some((stamp, frame_size)) = self.points.whole_frame(pc) {
+                    let call = Call {
+                        stamp,
+                        frame_size,
+                        nmethod,
+                        position,
+                        code,
+                    };
+                    self.calls.remember(pc, call);
+                }
                 walk.place(host, code, || position.sites(vm, nmethod))?;
             }
             Code::Stub { blob, serial, .. } => {

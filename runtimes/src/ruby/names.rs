@@ -5,7 +5,6 @@ use super::heap::Heap;
 use super::iseq::Iseq;
 use crate::fingerprint::Fingerprint;
 use crate::memory::Address;
-use crate::site::MAX_TEXT;
 use crate::{Language, Site};
 
 const C_FILE: &str = "<cfunc>";
@@ -103,8 +102,8 @@ impl Location {
         };
         Some(Site {
             language: Language::Ruby,
-            function: cut(function),
-            file: cut(file),
+            function,
+            file,
             line,
         })
     }
@@ -115,11 +114,4 @@ fn line(heap: &Heap, code: &Iseq, pc: Option<Address>) -> Option<i32> {
         Some(pc) => code.line(heap, Some(code.position(pc)?)),
         None => code.line(heap, None),
     }
-}
-
-fn cut(mut text: String) -> String {
-    while text.len() > MAX_TEXT {
-        text.pop();
-    }
-    text
 }

@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 
 use super::heap::{Heap, Tagged};
 use super::lines::{Lines, Uncounted};
-use super::string::cut;
 use crate::fingerprint::Fingerprint;
 use crate::{Language, Site};
 
@@ -216,7 +215,7 @@ fn path_of(name: String) -> String {
         path.push(byte);
         rest = after.get(digits..).unwrap_or_default();
     }
-    cut(String::from_utf8_lossy(&path).into_owned())
+    String::from_utf8_lossy(&path).into_owned()
 }
 
 #[cfg(test)]

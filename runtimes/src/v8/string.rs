@@ -102,15 +102,8 @@ impl Heap<'_> {
     /// A name or a path, cut at [`MAX_TEXT`].
     pub fn text(self, string: Tagged) -> Option<String> {
         let length = self.string_length(string)?.min(MAX_TEXT.try_into().ok()?);
-        Some(cut(String::from_utf16_lossy(
+        Some(String::from_utf16_lossy(
             &self.code_units(string, 0..length)?,
-        )))
+        ))
     }
-}
-
-pub(super) fn cut(mut text: String) -> String {
-    while text.len() > MAX_TEXT {
-        text.pop();
-    }
-    text
 }
