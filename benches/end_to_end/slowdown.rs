@@ -7,7 +7,6 @@ use runtimes_harness::installed;
 use crate::numbers;
 use crate::support::{Scratch, workload};
 
-const PYTHON: &str = "python3 script.py 60";
 const PERF: &str = "perf record -q -N -B -a -e cpu-clock -F 1000 -o /tmp/perf.data";
 const UNWATCHED: &[&str] = &["run"];
 const WATCHED: &[&str] = &["record", "--guest-user", "-F", "1000"];
@@ -41,6 +40,11 @@ fn compare(scratch: &Scratch, name: &str, warm_up: &str, command: &str, peers: &
     println!();
 }
 
+/// For a command that warms itself up, and has no peer.
+fn alone(scratch: &Scratch, name: &str, command: &str) {
+    compare(scratch, name, "true", command, &[]);
+}
+
 fn perf() -> Vec<(&'static str, String)> {
     vec![
         ("perf -g", format!("{PERF} -g")),
@@ -61,26 +65,42 @@ pub fn of_python(scratch: &Scratch) {
     };
     let mut peers = perf();
     peers.extend([py_spy("py-spy", ""), py_spy("py-spy --native", "--native")]);
-    compare(scratch, "Python", "python3 script.py 1", PYTHON, &peers);
+    let (name, command) = ("Python, libraries", "python3 script.py 60");
+    compare(scratch, name, "python3 script.py 1", command, &peers);
+    let command = format!("python3 {:?}", workload("timed_loop.py"));
+    alone(scratch, "Python, a loop", &command);
 
     let flask = |requests| format!("python3 {:?} {requests}", workload("scripts/server.py"));
     compare(scratch, "Flask", &flask(4), &flask(200), &[]);
 }
 
 pub fn of_java(scratch: &Scratch) {
-    scratch.sh(&format!("javac -d . {:?}", workload("TimedScript.java")));
+    let sources = ["TimedLoop.java", "TimedScript.java"].map(workload);
+    scratch.sh(&format!("javac -d . {:?} {:?}", sources[0], sources[1]));
     // Otherwise a compiler's thread races the program, which moves the time by more than sampling does.
-    let command = "java -Xbatch TimedScript 150";
-    compare(scratch, "Java", "true", command, &[]);
+    let java = "java -Xbatch";
+    alone(scratch, "Java, a loop", &format!("{java} TimedLoop"));
+    alone(
+        scratch,
+        "Java, libraries",
+        &format!("{java} TimedScript 600"),
+    );
 }
 
 pub fn of_javascript(scratch: &Scratch) {
-    let (node, script) = (installed::node().join("node"), workload("timed_script.js"));
-    let command = format!("{node:?} --single-threaded {script:?} 200");
-    compare(scratch, "JavaScript", "true", &command, &[]);
+    // As for Java.
+    let node = format!("{:?} --single-threaded", installed::node().join("node"));
+    let command = |script| format!("{node} {:?} 200", workload(script));
+    alone(scratch, "JavaScript, a loop", &command("timed_loop.js"));
+    alone(
+        scratch,
+        "JavaScript, libraries",
+        &command("timed_script.js"),
+    );
 }
 
 pub fn of_ruby(scratch: &Scratch) {
-    let command = |rounds| format!("ruby {:?} {rounds}", workload("timed_script.rb"));
-    compare(scratch, "Ruby", &command(1), &command(60), &[]);
+    let command = |script| format!("ruby {:?} 60", workload(script));
+    alone(scratch, "Ruby, a loop", &command("timed_loop.rb"));
+    alone(scratch, "Ruby, libraries", &command("timed_script.rb"));
 }

@@ -143,7 +143,7 @@ impl Guided<'_> {
         modules.get_mut(id)?.get_or_insert_with(ask).as_ref()
     }
 
-    #[inline]
+    #[inline(always)]
     fn attached(&mut self, process: &impl Process) -> Option<&mut Attached> {
         if self.process.is_none() {
             self.process = Some(self.runtimes.index_of(process.identity()?));
@@ -151,22 +151,36 @@ impl Guided<'_> {
         self.runtimes.processes.get_mut(self.process?)
     }
 
-    /// The index of the reader for the runtime in `mapping`.
-    fn attach(&mut self, process: &mut impl Process, mapping: &Mapping) -> Option<usize> {
-        let (mut bias, is_sure) = self.runtime_in(mapping.module)?.bias(mapping)?;
-        let readers = &mut self.attached(process)?.readers;
-        let known = readers.iter().position(|it| it.module == mapping.module);
-        if let Some(index) = known.filter(|&index| !is_sure || readers[index].bias == bias) {
-            return Some(index);
-        }
-        let runtime = self.runtime_in(mapping.module)?.clone();
+    /// The index of the reader for the runtime in `module`, given what one of its mappings says of its bias.
+    #[inline(always)]
+    fn attach(
+        &mut self,
+        process: &mut impl Process,
+        module: ModuleId,
+        (bias, is_sure): (u64, bool),
+    ) -> Option<usize> {
+        let readers = &self.attached(process)?.readers;
+        let known = readers.iter().position(|it| it.module == module);
+        (known.filter(|&index| !is_sure || readers[index].bias == bias))
+            .or_else(|| self.attach_anew(process, module, (bias, is_sure), known))
+    }
+
+    #[cold]
+    fn attach_anew(
+        &mut self,
+        process: &mut impl Process,
+        module: ModuleId,
+        (mut bias, is_sure): (u64, bool),
+        known: Option<usize>,
+    ) -> Option<usize> {
+        let runtime = self.runtime_in(module)?.clone();
         if !is_sure {
-            bias = (file_code(process).filter(|other| other.module == mapping.module))
+            bias = (file_code(process).filter(|other| other.module == module))
                 .find_map(|other| runtime.bias(&other).filter(|&(_, is_sure)| is_sure))
                 .map_or(bias, |(bias, _)| bias);
         }
         let reading = Reading {
-            module: mapping.module,
+            module,
             bias,
             language: runtime.language()?,
             reader: runtime.attach(bias)?,
@@ -195,7 +209,12 @@ impl Guided<'_> {
         let mut from = VirtAddr(0);
         for _ in 0..MAX_SEARCHED_MAPPINGS {
             let mapping = process.next_file_code(from)?;
-            self.attach(process, &mapping);
+            if let Some(bias) = self
+                .runtime_in(mapping.module)
+                .and_then(|it| it.bias(&mapping))
+            {
+                self.attach(process, mapping.module, bias);
+            }
             from = mapping.end;
         }
         None
@@ -221,7 +240,8 @@ impl Guided<'_> {
 
     #[inline(never)]
     fn enter_runtime(&mut self, process: &mut impl Process, mapping: &Mapping) -> Option<Interest> {
-        self.reader = self.attach(process, mapping);
+        let (bias, is_sure) = self.runtime_in(mapping.module)?.bias(mapping)?;
+        self.reader = self.attach(process, mapping.module, (bias, is_sure));
         let index = self.reader?;
         let reading = &mut self.attached(process)?.readers[index];
         reading.takes_part = true;
@@ -230,9 +250,7 @@ impl Guided<'_> {
         };
         reading.reader.enter(mapping);
         // A second mapping of the file is there for the sake of that code.
-        let bias = reading.bias;
-        let is_copy = self.runtime_in(mapping.module)?.bias(mapping)?.0 != bias;
-        let (start, end) = if is_copy {
+        let (start, end) = if reading.bias != bias {
             (mapping.start, mapping.end)
         } else {
             (own.start.into(), own.end.into())
@@ -244,12 +262,14 @@ impl Guided<'_> {
     fn leave_runtime(&mut self) {
         if let (Some(process), Some(reader)) = (self.process, self.reader.take()) {
             let reading = &mut self.runtimes.processes[process].readers[reader];
-            reading.places.append(&mut self.runtimes.places);
+            if !self.runtimes.places.is_empty() {
+                reading.places.append(&mut self.runtimes.places);
+            }
         }
     }
 
     /// Offers `work` to each reader of the process, until one gives something.
-    #[inline]
+    #[inline(always)]
     fn each_reader<T>(
         &mut self,
         process: &impl Process,
@@ -300,7 +320,7 @@ impl Guide for Guided<'_> {
         self.runtimes.places.push(place);
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, process: &impl Process, frame: &GuidedFrame) -> Step {
         let only = self.reader;
         let step = self.each_reader(process, |index, reading, walk| {

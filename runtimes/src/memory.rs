@@ -76,7 +76,7 @@ impl fmt::Debug for Address {
     }
 }
 
-/// A word costs about 40 instructions, and a short run of bytes about twice that.
+/// A word costs about 50 instructions, and a short run of bytes about twice that.
 #[derive(Clone, Copy)]
 pub(crate) struct Memory<'a> {
     process: &'a dyn Process,

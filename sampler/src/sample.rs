@@ -98,31 +98,27 @@ type Slot = [u8; size_of::<SampleFrame>()];
 
 /// Fills as many of `slots` as it gives. There must be one for each frame of either kind.
 fn interleave(stack: &Stack, slots: &mut [Slot]) -> usize {
-    let (mut natives, mut filled, mut hosts) = (&stack.frames[..], 0, 0);
-    let put_natives = |frames: &[Frame], slots: &mut [Slot]| {
-        for (slot, frame) in slots.iter_mut().zip(frames) {
-            *slot = zerocopy::transmute!(SampleFrame::native(frame));
-        }
-    };
+    let (mut filled, mut hosts) = (0, 0);
     for script in &stack.scripts {
-        let mut has_new_host = false;
-        if script.host >= hosts && !natives.is_empty() {
-            let due;
-            (due, natives) = natives.split_at(natives.len().min(script.host + 1 - hosts));
-            put_natives(due, &mut slots[filled..]);
-            (filled, hosts) = (filled + due.len(), hosts + due.len());
-            has_new_host = hosts > script.host;
+        let is_new_host = hosts <= script.host;
+        while hosts <= script.host
+            && let Some(frame) = stack.frames.get(hosts)
+        {
+            slots[filled] = zerocopy::transmute!(SampleFrame::native(frame));
+            (filled, hosts) = (filled + 1, hosts + 1);
         }
         if script.role != Role::Stub {
             slots[filled] = zerocopy::transmute!(SampleFrame::new_zeroed().with_site(script));
             filled += 1;
-        } else if has_new_host {
-            let host = SampleFrame::native(&stack.frames[script.host]);
-            slots[filled - 1] = zerocopy::transmute!(host.with_site(script));
+        } else if is_new_host && let Some(host) = stack.frames.get(script.host) {
+            slots[filled - 1] = zerocopy::transmute!(SampleFrame::native(host).with_site(script));
         }
     }
-    put_natives(natives, &mut slots[filled..]);
-    filled + natives.len()
+    let rest = &stack.frames[hosts..];
+    for (slot, frame) in slots[filled..].iter_mut().zip(rest) {
+        *slot = zerocopy::transmute!(SampleFrame::native(frame));
+    }
+    filled + rest.len()
 }
 
 impl SampleHeader {

@@ -26,7 +26,7 @@ public final class TimedScript {
 
     public static void main(String[] arguments) {
         int rounds = Integer.parseInt(arguments[0]);
-        work(4 * rounds);
+        work(rounds);
         System.out.println(work(rounds));
     }
 }

@@ -68,8 +68,17 @@ impl GuestRam {
     /// The eight bytes at a guest-physical address, if they are RAM.
     #[inline]
     pub fn read_u64(&self, address: u64) -> Option<u64> {
-        let (mapping, offset) = self.locate(address)?;
-        Some(mapping.get_ref::<u64>(offset).ok()?.load())
+        // A walk reads hundreds of words, so the bounds check is also what tells the two regions apart.
+        match self.low.get_ref::<u64>(usize::try_from(address).ok()?) {
+            Ok(word) => Some(word.load()),
+            Err(_) => self.read_high_u64(address),
+        }
+    }
+
+    #[inline]
+    fn read_high_u64(&self, address: u64) -> Option<u64> {
+        let offset = usize::try_from(address.checked_sub(DEVICE_HOLE.end)?).ok()?;
+        Some(self.high.as_ref()?.get_ref::<u64>(offset).ok()?.load())
     }
 
     /// Fills `into` from a guest-physical address, if the whole range is RAM.

@@ -117,12 +117,20 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
             return self.memory.read_u64(physical);
         }
         let mut bytes = [0; 8];
-        self.read_data_slowly(at, &mut bytes)?;
+        self.read_data_by_page(at, &mut bytes)?;
         Some(u64::from_le_bytes(bytes))
     }
 
     #[inline(never)]
     fn read_data_slowly(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
+        match self.translate(at) {
+            Some(physical) if into.len() <= left_in_page(at) => self.memory.read(physical, into),
+            _ => self.read_data_by_page(at, into),
+        }
+    }
+
+    #[inline(never)]
+    fn read_data_by_page(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
         read_by_page(at, into, |at, part| match self.translate(at) {
             Some(physical) => self.memory.read(physical, part),
             None => self.read_untouched(at, part),

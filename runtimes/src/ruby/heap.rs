@@ -16,6 +16,7 @@ const MOVED: u64 = 0x1e;
 
 /// No object is smaller.
 const SLOT: usize = 40;
+const SHORT_TEXT: usize = 96;
 /// It says that an array holds its own contents, and that a string does not.
 const EMBEDDING_FLAG: u64 = 1 << 13;
 
@@ -141,7 +142,11 @@ impl Heap<'_> {
         if let Some(bytes) = (string.fields.0.get(within..)).and_then(|it| it.get(..length)) {
             return Some(look(bytes));
         }
-        let bytes = &mut [0; MAX_TEXT][..length];
+        // Most are short, and a buffer for the longest takes long to clear.
+        let bytes = match length {
+            ..=SHORT_TEXT => &mut [0; SHORT_TEXT][..length],
+            _ => &mut [0; MAX_TEXT][..length],
+        };
         self.memory.read(start, bytes)?;
         Some(look(bytes))
     }

@@ -76,8 +76,7 @@ impl Functions<'_> {
         }
     }
 
-    /// What [`Function::identity`] would be, with no look at the type of `shared`, or `Some(None)` for a
-    /// native function.
+    /// Tells functions apart with no look at their objects' types. It is `Some(None)` for a native function.
     #[inline]
     pub fn unchecked_identity(self, shared: Tagged) -> Option<Option<Fingerprint>> {
         let (heap, layout) = (self.heap, &self.heap.layout.function);
@@ -85,8 +84,10 @@ impl Functions<'_> {
         if is_native(literal_id) {
             return Some(None);
         }
-        let script = self.script(heap.field(shared, layout.script)?)?;
-        Some(Some(script.identity.and(literal_id.into())))
+        let script = heap.field(shared, layout.script)?;
+        // The script's id is in the upper half.
+        let ids = heap.field(script, layout.script_id)?.0 ^ u64::from(literal_id);
+        Some(Some(self.isolate.and(script.0).and(ids)))
     }
 
     /// `None` for a native function too.

@@ -95,6 +95,7 @@ impl Stepper<'_, '_> {
 
     /// A builtin that runs in the frame of a script's function is the interpreter, or is building that frame,
     /// leaving it or deoptimising it.
+    #[inline(always)]
     pub fn name_builtin(&mut self, frame: &Frame) {
         let Kind::Function(closure) = frame.kind else {
             return;
@@ -147,7 +148,7 @@ impl Stepper<'_, '_> {
     }
 
     /// The words that tell one place from another are read first. Their objects are checked only if they are new.
-    #[inline]
+    #[inline(always)]
     fn name_interpreted(&mut self, frame: &Frame, shared: Tagged) -> Option<()> {
         let functions = self.functions;
         let Some(identity) = functions.unchecked_identity(shared)? else {
