@@ -30,8 +30,9 @@ impl Totals {
 
 pub fn agreement(scratch: &Scratch) {
     let py_spy = installed::conda_forge("py-spy").join("py-spy");
+    // py-spy can fail once its command has ended, and falls behind at higher rates.
     let script = format!(
-        "{py_spy:?} record -r 500 -s -f raw -o spy.txt -- python3 {:?} 1000",
+        "{py_spy:?} record -r 200 -s -f raw -o spy.txt -- python3 {:?} 2000 || true",
         workload("scripts/server.py")
     );
     let (_, recording) = scratch.record(&["-U", "--rw", ".", "sh", "-c", &script]);

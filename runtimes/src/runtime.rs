@@ -96,15 +96,16 @@ impl Runtime {
         }
     }
 
-    /// A line for the user of a runtime that cannot be read.
+    /// A line for the user of a runtime that cannot be read, or not exactly.
     pub fn note(&self) -> Option<String> {
-        let Kind::Unread { advice } = &self.kind else {
-            return None;
-        };
         let name = &self.name;
-        Some(format!(
-            "vmprof does not read this {name}, so its stacks have native frames only: {advice}"
-        ))
+        match &self.kind {
+            Kind::Unread { advice } => Some(format!(
+                "vmprof does not read this {name}, so its stacks have native frames only: {advice}"
+            )),
+            Kind::HotSpot(_) => Some(format!("{name} {}", hotspot::CAVEAT)),
+            Kind::Python(_) | Kind::V8(_) | Kind::Ruby(_) => None,
+        }
     }
 
     /// What has been added to link addresses, going by one mapping of the file's code, and whether that

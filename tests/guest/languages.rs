@@ -38,7 +38,9 @@ fn python_has_its_known_profile_in_every_view() {
 
 #[test]
 fn java_has_its_known_profile() {
-    Scratch::new().check_known("java", &java::known(), &system(), 45);
+    let recording = Scratch::new().check_known("java", &java::known(), &system(), 45);
+    let notes = recording.info["runtime_notes"].to_string();
+    assert!(notes.contains("-XX:+DebugNonSafepoints"), "{notes}");
 }
 
 #[test]

@@ -217,7 +217,7 @@ fn openssl_a_compiler_and_programs_in_cpp_rust_and_go_unwind() {
 }
 
 #[test]
-fn javascript_names_appear_between_native_frames() {
+fn a_perf_maps_names_appear_between_native_frames() {
     let scratch = with_sources();
     let node = [
         "node",

@@ -6,13 +6,14 @@ use super::layout::{Fact, Structures};
 use super::point::{Code, Effort, Point, Stop};
 use super::scopes::{PcTable, Position};
 use super::stubs;
-use super::trace::{Bounds, Ending, loop_head, trace};
+use super::trace::{Bounds, Ending, detour, trace};
 use crate::memory::Address;
 
 /// Enough to get out of a collector's barrier, which saves registers around its call.
 const TRACED_STEPS: usize = 128;
 /// C1 puts the entry for on-stack replacement in the midst of the code, with a prologue no longer than this.
 const OSR_PROLOGUE: u64 = 20;
+const MAX_JUMPS: usize = 4;
 
 pub(super) fn study(vm: Structures, blob: &Blob, stop: Stop, effort: Effort) -> Option<Point> {
     let (nmethod, pc) = (blob.address, stop.pc);
@@ -30,18 +31,18 @@ pub(super) fn study(vm: Structures, blob: &Blob, stop: Stop, effort: Effort) -> 
 
     let body = blob.code.start + vm.get(nmethod, Fact::BlobFrameComplete)?;
     let is_in_prologue = pc < body && blob.code.contains(&body);
-    let end = pc.above(blob.code.start) + u64::from(stop.is_interrupted);
-    let (mut position, is_exact) = table.search(vm, end)?;
+    let offset = pc.above(blob.code.start);
+    let exact = (table.search(vm, offset)?).filter(|it| it.1 == offset && !stop.is_interrupted);
+    let is_exact = exact.is_some();
+    let mut position = match exact {
+        Some((position, _)) => position,
+        None => next_position(vm, blob, &table, pc - u64::from(!stop.is_interrupted), pc)?,
+    };
     let is_safepoint = !stop.is_interrupted && (is_exact || table.is_empty());
     let is_whole = if stop.is_interrupted {
         let bytes = vm.memory.array(pc)?;
         if is_in_epilogue(&bytes) {
             position = Position::Unknown;
-        } else if position == Position::Unknown
-            && let Some(head) = loop_head(vm.memory, pc, &blob.code)
-        {
-            // Nothing is recorded for what follows a method's last safepoint, which is often in a loop.
-            (position, _) = table.search(vm, head.above(blob.code.start) + 1)?;
         }
         let is_entering = pc.above(Address(vm.get(nmethod, Fact::NmethodOsrEntry)?)) < OSR_PROLOGUE;
         !(is_in_prologue || is_entering || table.is_empty() || may_be_changing(&bytes, blob, pc))
@@ -63,6 +64,28 @@ pub(super) fn study(vm: Structures, blob: &Blob, stop: Stop, effort: Effort) -> 
         is_safepoint,
     };
     Some(Point::new(code, exit))
+}
+
+/// The position that the code gets to next, from the instruction around `within`, decoding from `start`.
+///
+/// The next in the order of addresses may be a slow path of some method that has never run.
+fn next_position(
+    vm: Structures,
+    blob: &Blob,
+    table: &PcTable,
+    mut within: Address,
+    mut start: Address,
+) -> Option<Position> {
+    for _ in 0..MAX_JUMPS {
+        let next = table.search(vm, within.above(blob.code.start) + 1)?;
+        let end = next.map(|(_, offset)| blob.code.start + offset);
+        match detour(vm.memory, start, end) {
+            None => return Some(next.map_or(Position::Unknown, |(position, _)| position)),
+            Some(target) if blob.code.contains(&target) => (within, start) = (target, target),
+            Some(_) => break,
+        }
+    }
+    Some(Position::Unknown)
 }
 
 fn traced(vm: Structures, blob: &Blob, pc: Address, goal: Option<Address>) -> Exit {

@@ -32,6 +32,8 @@ use crate::walk::Walk;
 
 pub(crate) const SIGN: &str = "gHotSpotVMStructs";
 pub(crate) const VERSIONS: &str = "HotSpot 17 and later";
+pub(crate) const CAVEAT: &str = "can charge an inlined method to its caller, unless it runs with \
+    -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints";
 
 pub(crate) struct Vm {
     description: Description,

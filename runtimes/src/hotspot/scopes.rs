@@ -48,27 +48,25 @@ impl PcTable {
         self.count == 0
     }
 
-    /// The first position that is recorded at or after `offset`, and whether it is right there.
-    pub fn search(&self, vm: Structures, offset: u64) -> Option<(Position, bool)> {
+    /// The first position that is recorded at or after `offset`, and its own offset.
+    pub fn search(&self, vm: Structures, offset: u64) -> Option<Option<(Position, u64)>> {
         let entry = |index: u64| self.first.element(index, self.stride);
         // The first entry is a sentinel, at -1.
-        let (mut low, mut high, mut is_exact) = (1, self.count, false);
+        let (mut low, mut high, mut end) = (1, self.count, 0);
         while low < high {
             let middle = low.midpoint(high);
             let found = vm.get(entry(middle), Fact::PcOffset)?;
             if found < offset {
                 low = middle + 1;
             } else {
-                (high, is_exact) = (middle, found == offset);
+                (high, end) = (middle, found);
             }
         }
         if low >= self.count {
-            return Some((Position::Unknown, false));
+            return Some(None);
         }
         let scope = NonZeroU32::new(vm.get(entry(low), Fact::PcScope)?.try_into().ok()?);
-        Some(scope.map_or((Position::Unknown, false), |it| {
-            (Position::Scope(it), is_exact)
-        }))
+        Some(scope.map(|it| (Position::Scope(it), end)))
     }
 }
 

@@ -14,7 +14,7 @@ const GENERAL: Register = 16;
 const CALLER_SAVED: [usize; 9] = [0, 1, 2, 4, 5, 8, 9, 10, 11];
 const MAX_STORES: usize = 48;
 const MAX_BRANCHES: usize = 64;
-const MAX_LOOP_TAIL: usize = 64;
+const MAX_STRAIGHT: usize = 32;
 const WINDOW: usize = 128;
 const MAX_INSTRUCTION: usize = 15;
 
@@ -96,22 +96,26 @@ pub(super) fn trace(memory: Memory, start: Address, bounds: &Bounds) -> (Machine
     (machine, Ending::Lost)
 }
 
-/// The target of the first branch to before `start`, if the code from there gets to one soon.
-pub(super) fn loop_head(memory: Memory, start: Address, code: &Range<Address>) -> Option<Address> {
+/// Where the code from `start` goes, if it soon leaves before it gets to `end`. That is null if it cannot be told.
+/// With no `end`, a loop is taken to go round again.
+pub(super) fn detour(memory: Memory, start: Address, end: Option<Address>) -> Option<Address> {
     let (mut at, mut window) = (start, Window::default());
-    for _ in 0..MAX_LOOP_TAIL {
+    for _ in 0..MAX_STRAIGHT {
         let instruction = window.decode(memory, at)?;
         let target = Address(instruction.near_branch_target());
+        at = Address(instruction.next_ip());
         match instruction.flow_control() {
-            FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch
-                if (code.start..=start).contains(&target) =>
-            {
+            _ if end.is_some_and(|end| at >= end) => break,
+            FlowControl::ConditionalBranch if end.is_none() && target <= start => {
                 return Some(target);
             }
-            FlowControl::Next | FlowControl::ConditionalBranch => {
-                at = Address(instruction.next_ip());
+            FlowControl::UnconditionalBranch
+            | FlowControl::IndirectBranch
+            | FlowControl::Return => {
+                return Some(target);
             }
-            _ => break,
+            _ if instruction.mnemonic() == Mnemonic::Hlt => return Some(Address(0)),
+            _ => {}
         }
     }
     None

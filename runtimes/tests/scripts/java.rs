@@ -120,16 +120,27 @@ fn each_tier_and_collector_has_its_known_profile() {
     }
 }
 
-/// A stack that is not marked must have every caller. Returns how many in a hundred are not marked.
+/// A stack that is not marked must have every caller. Returns how many in a hundred are not marked, and have not
+/// taken a neighbour for the method that is inlined at their leaf.
 fn check_awkward(program: &Program, mode: &str, kind: &str, threads: &str, count: usize) -> f64 {
     let stacks = program.sample(&[mode], &[kind, threads], "Awkward.middle", count);
     let callers = ["lambda$main$", "top", "middle", kind].map(|it| format!("Awkward.{it}"));
+    let is_in_neighbour = |stack: &ScriptStack| {
+        let others = KINDS.into_iter().chain(["yields"]).filter(|&it| it != kind);
+        let mut others = others.map(|it| format!("Awkward.{it}"));
+        let inner = stack
+            .frames
+            .windows(2)
+            .find(|it| it[1].function == callers[2]);
+        inner.is_some_and(|inner| others.any(|it| it == inner[0].function))
+    };
     for stack in stacks.iter().filter(|it| !is_marked(it)) {
+        let callers = &callers[..callers.len() - usize::from(is_in_neighbour(stack))];
         let names = Vec::from_iter(stack.frames.iter().rev().map(|it| it.function.as_str()));
         let own = Vec::from_iter(names.iter().filter(|it| it.starts_with("Awkward")));
         // Each javac numbers lambdas in its own way.
         let bare = own.iter().map(|it| it.trim_end_matches(char::is_numeric));
-        let is_whole = bare.zip(&callers).all(|(it, caller)| it == caller);
+        let is_whole = bare.zip(callers).all(|(it, caller)| it == caller);
         // A virtual thread's carrier has work of its own.
         let is_there = own.len() >= 2 || threads == VIRTUAL_THREAD;
         let is_rooted = names.first().is_some_and(|it| it.ends_with("Thread.run"));
@@ -137,7 +148,7 @@ fn check_awkward(program: &Program, mode: &str, kind: &str, threads: &str, count
         let is_plumbing = |it: &&str| it.contains("$$Lambda") || it.contains("LambdaForm$MH");
         assert!(!names.iter().any(is_plumbing), "{mode} {kind}: {stack}");
     }
-    let whole = percent(&stacks, |it| !is_marked(it));
+    let whole = percent(&stacks, |it| !is_marked(it) && !is_in_neighbour(it));
     let bin = program.bin.display();
     println!("{bin} {mode} {kind} {threads}: {whole:.1}% of {count} whole");
     whole
@@ -175,7 +186,8 @@ fn virtual_threads_are_right_or_marked() {
 fn check_reuse(program: &Program, mode: &str) {
     let options = [mode, "-Xbatch", "-XX:+UseSerialGC"];
     let (mut seen, mut latest) = (HashSet::new(), 0);
-    for stack in program.sample(&options, &[], "Reuse.spin", 1500) {
+    let count = if mode == "-Xint" { 4500 } else { 1500 };
+    for stack in program.sample(&options, &[], "Reuse.spin", count) {
         let names = Vec::from_iter(stack.frames.iter().map(|it| it.function.as_str()));
         let ["Reuse.spin", tell, run, apply, "Reuse.main"] = names[..] else {
             assert!(
@@ -273,7 +285,7 @@ fn a_version_that_lacks_a_structure_gives_a_note() {
     let java = installed::system().join("java").canonicalize().unwrap();
     let mut library = fs::read(java.with_file_name("../lib/server/libjvm.so")).unwrap();
     let whole = Runtime::recognise(&library).unwrap();
-    assert_eq!(whole.note(), None);
+    assert!(whole.note().unwrap().ends_with("-XX:+DebugNonSafepoints"));
     assert!(whole.name().starts_with("HotSpot ") && whole.name().matches('.').count() == 2);
 
     let member = b"_scopes_pcs_offset\0";
