@@ -1,4 +1,5 @@
-//! vmprof and py-spy watch one run of a Flask server.
+//! vmprof and py-spy watch one run of a Flask server. It has one worker, since py-spy also counts one that waits
+//! for the CPU.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -6,7 +7,7 @@ use runtimes_harness::installed;
 
 use crate::support::{Scratch, workload};
 
-/// Shares are of the samples beneath this function, since py-spy also counts a worker that waits for the CPU.
+/// Shares are of the samples beneath this function.
 const ROOT: &str = "wsgi_app";
 
 /// For each function, the samples that have it on their stack. py-spy's names are not qualified.
@@ -32,7 +33,7 @@ pub fn agreement(scratch: &Scratch) {
     let py_spy = installed::conda_forge("py-spy").join("py-spy");
     // py-spy can fail once its command has ended, and falls behind at higher rates.
     let script = format!(
-        "{py_spy:?} record -r 200 -s -f raw -o spy.txt -- python3 {:?} 2000 || true",
+        "{py_spy:?} record -r 200 -s -f raw -o spy.txt -- python3 {:?} 2000 1 || true",
         workload("scripts/server.py")
     );
     let (_, recording) = scratch.record(&["-U", "--rw", ".", "sh", "-c", &script]);

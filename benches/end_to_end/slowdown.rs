@@ -70,7 +70,7 @@ pub fn of_python(scratch: &Scratch) {
     let command = format!("python3 {:?}", workload("timed_loop.py"));
     alone(scratch, "Python, a loop", &command);
 
-    let flask = |requests| format!("python3 {:?} {requests}", workload("scripts/server.py"));
+    let flask = |requests| format!("python3 {:?} {requests} 2", workload("scripts/server.py"));
     compare(scratch, "Flask", &flask(4), &flask(200), &[]);
 }
 

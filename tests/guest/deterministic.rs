@@ -10,6 +10,7 @@ fn two_runs_are_identical() {
 }
 
 #[test]
+#[ignore = "it boots twice; `make test-full` runs it"]
 fn two_vcpus_take_even_turns_at_a_lock_and_do_the_same_cold_and_warm() {
     let scratch = Scratch::new();
     scratch.compile("contended.c", "contended", &["-pthread"]);

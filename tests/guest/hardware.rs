@@ -80,6 +80,7 @@ fn self_test(options: &[&str]) -> (Option<i32>, String) {
 }
 
 #[test]
+#[ignore = "it takes a minute; `make test-full` runs it"]
 fn the_self_test_passes_and_says_what_it_left_out() {
     let expected = "user-stacks pass, kernel-stacks pass, shares pass, pause pass, guest-perf pass, \
         pmis pass, counter-samples pass, tsc-ticks pass, instructions skip";

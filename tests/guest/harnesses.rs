@@ -82,6 +82,7 @@ fn google_benchmark() {
 }
 
 #[test]
+#[ignore = "two harnesses are enough for `make test`; `make test-full` runs this"]
 fn pytest_benchmark() {
     let scratch = Scratch::new();
     scratch.copy_example("pytest-benchmark");

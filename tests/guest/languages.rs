@@ -117,7 +117,13 @@ fn a_server_in_a_venv_reaches_its_entry_in_its_forked_workers() {
     let scratch = Scratch::new();
     scratch.sh("python3 -m venv --without-pip --system-site-packages --copies venv");
     let server = known::workload("server.py");
-    let command = ["-U", "venv/bin/python", server.to_str().unwrap(), "200"];
+    let command = [
+        "-U",
+        "venv/bin/python",
+        server.to_str().unwrap(),
+        "200",
+        "2",
+    ];
     let (_, recording) = scratch.record_densely(&command);
     recording.reaches("Flask", "BaseWSGIServer.serve_forever", 2000);
     let order = [

@@ -89,6 +89,7 @@ fn bad_options_get_one_line_and_lose_no_recording() {
 }
 
 #[test]
+#[ignore = "it boots with no snapshot; `make test-full` runs it"]
 fn a_plain_vmlinux_boots_cleanly_on_three_vcpus_with_memory_above_4g() {
     for series in KERNELS {
         let scratch = Scratch::new();

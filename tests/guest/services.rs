@@ -3,6 +3,7 @@
 use crate::support::{Recording, Scratch, share, workload};
 
 #[test]
+#[ignore = "one service is enough for `make test`; `make test-full` runs this"]
 fn postgres_leads_from_its_executor_into_the_kernels_write_path() {
     let scratch = Scratch::new();
     std::fs::copy(

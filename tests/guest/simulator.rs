@@ -236,6 +236,7 @@ fn the_guests_perf_agrees_on_the_amd_model() {
 }
 
 #[test]
+#[ignore = "one model is enough for `make test`; `make test-full` runs this"]
 fn the_guests_perf_agrees_on_the_intel_model_and_each_vcpu_has_its_own_counts() {
     let machine = "--vcpus 2 --pmu-model intel";
     let scratch = guests_perf(machine);

@@ -32,7 +32,10 @@ pub(super) fn study(vm: Structures, blob: &Blob, stop: Stop, effort: Effort) -> 
     let body = blob.code.start + vm.get(nmethod, Fact::BlobFrameComplete)?;
     let is_in_prologue = pc < body && blob.code.contains(&body);
     let offset = pc.above(blob.code.start);
-    let exact = (table.search(vm, offset)?).filter(|it| it.1 == offset && !stop.is_interrupted);
+    let exact = match stop.is_interrupted {
+        true => None,
+        false => table.search(vm, offset)?.filter(|it| it.1 == offset),
+    };
     let is_exact = exact.is_some();
     let mut position = match exact {
         Some((position, _)) => position,

@@ -14,9 +14,10 @@ const GENERAL: Register = 16;
 const CALLER_SAVED: [usize; 9] = [0, 1, 2, 4, 5, 8, 9, 10, 11];
 const MAX_STORES: usize = 48;
 const MAX_BRANCHES: usize = 64;
-const MAX_STRAIGHT: usize = 32;
 const WINDOW: usize = 128;
 const MAX_INSTRUCTION: usize = 15;
+/// In bytes.
+const MAX_STRAIGHT: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ending {
@@ -99,11 +100,14 @@ pub(super) fn trace(memory: Memory, start: Address, bounds: &Bounds) -> (Machine
 /// Where the code from `start` goes, if it soon leaves before it gets to `end`. That is null if it cannot be told.
 /// With no `end`, a loop is taken to go round again.
 pub(super) fn detour(memory: Memory, start: Address, end: Option<Address>) -> Option<Address> {
-    let (mut at, mut window) = (start, Window::default());
-    for _ in 0..MAX_STRAIGHT {
-        let instruction = window.decode(memory, at)?;
-        let target = Address(instruction.near_branch_target());
-        at = Address(instruction.next_ip());
+    let bytes: [u8; WINDOW] = memory.array(start)?;
+    let mut decoder = Decoder::with_ip(64, &bytes, start.0, DecoderOptions::NONE);
+    while decoder.position() < MAX_STRAIGHT {
+        let instruction = decoder.decode();
+        let (target, at) = (
+            Address(instruction.near_branch_target()),
+            Address(decoder.ip()),
+        );
         match instruction.flow_control() {
             _ if end.is_some_and(|end| at >= end) => break,
             FlowControl::ConditionalBranch if end.is_none() && target <= start => {

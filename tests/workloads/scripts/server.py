@@ -1,6 +1,6 @@
-"""A Flask server with NumPy in its handler, in two forked workers, under load from `ab`.
+"""A Flask server with NumPy in its handler, in forked workers, under load from `ab`.
 
-Usage: server.py REQUESTS. It prints how many seconds they took.
+Usage: server.py REQUESTS WORKERS. It prints how many seconds they took.
 """
 
 import logging
@@ -41,7 +41,7 @@ def main() -> None:
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = make_server("127.0.0.1", 0, app)
     workers = []
-    for _ in range(2):
+    for _ in range(int(sys.argv[2])):
         workers.append(os.fork())
         if workers[-1] == 0:
             server.serve_forever()
