@@ -86,6 +86,7 @@ fn build(
     if variable("PROFILE") == "debug" {
         cargo
             .env("CARGO_PROFILE_GUEST_LTO", "off")
+            .env("CARGO_PROFILE_GUEST_CODEGEN_UNITS", "256")
             .env("CARGO_PROFILE_GUEST_INCREMENTAL", "true");
     }
     let is_built = cargo.status().expect("cargo can be started").success();

@@ -8,10 +8,12 @@ use rustc_hash::FxHashMap;
 /// Past this many, all are forgotten, and asked for again when they are next needed.
 const MAX_PAGES: usize = 2048;
 
+type FileOffset = (FileKey, u64);
+
 pub struct SharedPages {
     link: Link,
-    /// By their offsets. One that cannot be had is empty.
-    pages: Mutex<FxHashMap<(FileKey, u64), Box<[u8]>>>,
+    /// One that cannot be had is empty.
+    pages: Mutex<FxHashMap<FileOffset, Box<[u8]>>>,
 }
 
 impl SharedPages {

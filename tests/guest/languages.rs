@@ -33,7 +33,11 @@ fn python_has_its_known_profile_in_every_view() {
     assert!(first_row(&read(&["report", "--by", "line"])).contains("known.py:11"));
     assert!(!read(&["report", "--frames", "native"]).contains("known.py"));
     assert!(read(&["annotate", "spin"]).contains("total = (total * 31 + 7) & 0xFFFF"));
-    assert!(read(&["export", "--format", "folded"]).contains(";<module>;main;Work.plain;spin "));
+    let folded = read(&["export", "--format", "folded"]);
+    let plain = folded
+        .lines()
+        .find(|it| it.contains(";<module>;main;Work.plain;spin "));
+    assert!(plain.unwrap().starts_with("python3;_start;"), "{plain:?}");
 }
 
 #[test]

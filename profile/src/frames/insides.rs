@@ -61,7 +61,8 @@ fn role_in_runtime(recording: &Recording, symbol: &Symbol, language: Language) -
         return Role::Inside;
     };
     let file = file_name(recording.text(symbol.module));
-    if collectors(language).split(' ').any(|it| name == it) {
+    // Without its entry, a program's stacks would have one root with scripts and another without.
+    if name == "_start" || collectors(language).split(' ').any(|it| name == it) {
         Role::Other
     } else if INTERPRETERS.iter().any(|it| file.starts_with(it))
         || (own_prefixes(language).split(' ')).any(|it| name.starts_with(it))

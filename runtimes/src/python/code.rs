@@ -58,10 +58,10 @@ impl<'a> Namer<'a> {
         if self.last_code.is_none_or(|last| last.at != frame.code) {
             self.last_code = self.read_code(memory, frame.code);
         }
-        let found = self.last_code.and_then(|code| {
+        let found = self.last_code.map(|code| {
             // Since 3.13, a nameless frame checks what `__init__` returns.
             let is_shim = code.first_line == 0 && code.name == code.file;
-            Some((code, (!is_shim).then(|| self.offset(memory, frame, &code))))
+            (code, (!is_shim).then(|| self.offset(memory, frame, &code)))
         });
         match found {
             Some((_, None)) => Some(()),

@@ -44,7 +44,7 @@ impl Chain<'_> {
             Frames::Objects {
                 instruction_size, ..
             } => self.objects(top, instruction_size),
-            Frames::UnderCFrames {
+            Frames::UnderCalls {
                 current,
                 outer,
                 entry,

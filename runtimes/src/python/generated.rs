@@ -167,7 +167,7 @@ pub(super) const LAYOUTS: [Layout; 5] = [
             id: 152,
             top: 56,
         },
-        frames: Frames::UnderCFrames {
+        frames: Frames::UnderCalls {
             current: 8,
             outer: 16,
             entry: Entry {
@@ -207,7 +207,7 @@ pub(super) const LAYOUTS: [Layout; 5] = [
             id: 136,
             top: 56,
         },
-        frames: Frames::UnderCFrames {
+        frames: Frames::UnderCalls {
             current: 0,
             outer: 8,
             entry: Entry {

@@ -35,7 +35,7 @@ pub(super) enum Frames {
         owners: Owners,
     },
     /// In 3.11 and 3.12, each call has a `_PyCFrame` on the C stack, which points to its innermost frame.
-    UnderCFrames {
+    UnderCalls {
         current: u64,
         outer: u64,
         entry: Entry,

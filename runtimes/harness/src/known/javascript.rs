@@ -1,6 +1,6 @@
 //! `known.js`.
 
-use super::{Case, Known, Source};
+use super::{Case, Known, Source, command};
 
 const SCRIPT: &str = "known.js";
 
@@ -37,11 +37,6 @@ pub fn known() -> Known {
             case("callback", 30.0, &callback, "// calls back"),
             case("deep", 20.0, &deep, "descend(100)"),
         ],
-        prepare: |bin, folder, options| {
-            let [node, script] =
-                [bin.join("node"), folder.join(SCRIPT)].map(|it| it.display().to_string());
-            let options = options.iter().map(|&it| it.to_owned());
-            [node].into_iter().chain(options).chain([script]).collect()
-        },
+        prepare: |bin, folder, options| command(&bin.join("node"), options, &folder.join(SCRIPT)),
     }
 }

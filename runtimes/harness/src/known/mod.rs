@@ -50,6 +50,12 @@ pub fn workload(name: &str) -> PathBuf {
     root.join("tests/workloads/scripts").join(name)
 }
 
+fn command(interpreter: &Path, options: &[&str], script: &Path) -> Vec<String> {
+    let [interpreter, script] = [interpreter, script].map(|it| it.to_str().unwrap());
+    let words = [&[interpreter], options, &[script]].concat();
+    words.into_iter().map(String::from).collect()
+}
+
 /// Finds lines by what they say.
 pub struct Source(String);
 

@@ -1,6 +1,6 @@
 //! `known.py`.
 
-use super::{Case, Known, Source};
+use super::{Case, Known, Source, command};
 
 const SCRIPT: &str = "known.py";
 
@@ -35,14 +35,7 @@ pub fn known() -> Known {
             case("deep", 20.0, &deep, "descend(100)"),
         ],
         prepare: |bin, folder, options| {
-            let [python, script] =
-                [bin.join("python3"), folder.join(SCRIPT)].map(|it| it.display().to_string());
-            let options = options.iter().map(|&it| it.to_owned());
-            [python]
-                .into_iter()
-                .chain(options)
-                .chain([script])
-                .collect()
+            command(&bin.join("python3"), options, &folder.join(SCRIPT))
         },
     }
 }

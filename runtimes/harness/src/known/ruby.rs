@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Case, Expected, Known, Source, elsewhere};
+use super::{Case, Expected, Known, Source, command, elsewhere};
 
 const SCRIPT: &str = "known.rb";
 const CORNERS: &str = "corners.rb";
@@ -37,7 +37,7 @@ pub fn known() -> Known {
             case("callback", 30.0, &callback, "Work.through_c"),
             case("deep", 20.0, &deep, "descend(100)"),
         ],
-        prepare: |bin, folder, options| command(SCRIPT, bin, folder, options),
+        prepare: |bin, folder, options| ruby(bin, options, &folder.join(SCRIPT)),
     }
 }
 
@@ -109,17 +109,12 @@ pub fn corners() -> Known {
             case("fiber", &[at("block in <main>", "in a fiber")]),
             case("enumerator", &enumerator),
         ],
-        prepare: |bin, folder, options| command(CORNERS, bin, folder, options),
+        prepare: |bin, folder, options| ruby(bin, options, &folder.join(CORNERS)),
     }
 }
 
-fn command(script: &str, bin: &Path, folder: &Path, options: &[&str]) -> Vec<String> {
-    let [ruby, script] = [bin.join("ruby"), folder.join(script)].map(|it| it.display().to_string());
+fn ruby(bin: &Path, options: &[&str], script: &Path) -> Vec<String> {
     // Loading RubyGems is most of Ruby's start.
-    let options = ["--disable-gems"].iter().chain(options);
-    [ruby]
-        .into_iter()
-        .chain(options.map(|&it| it.to_owned()))
-        .chain([script])
-        .collect()
+    let options = [&["--disable-gems"], options].concat();
+    command(&bin.join("ruby"), &options, script)
 }
