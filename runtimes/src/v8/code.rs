@@ -30,6 +30,7 @@ pub(super) struct Code {
     /// Of the tables that follow the instructions.
     pub metadata_size: u32,
     pub tier: Tier,
+    pub is_maglevs: bool,
     pub data: Tagged,
     pub table: Tagged,
 }
@@ -99,6 +100,7 @@ fn owned_by(heap: Heap, start: Address, owner: Tagged) -> Option<Code> {
             std::cmp::Ordering::Equal => Tier::Baseline,
             std::cmp::Ordering::Greater => Tier::Optimised,
         },
+        is_maglevs: kind == u32::from(layout.baseline_kind) + 1,
         data: code.field(layout.data)?,
         table: code.field(layout.table)?,
     })

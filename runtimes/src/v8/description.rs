@@ -15,7 +15,7 @@ use crate::reader::Recognised;
 
 /// From that of Node.js 20. The encoding of V8's tables is not published, and a later one may differ.
 const VERSIONS: Range<[u32; 2]> = [11, 3]..[15, 0];
-const MAGLEV_WITHOUT_POSITIONS: Range<[u32; 2]> = [12, 0]..[14, 0];
+const FIRST_WITH_MAGLEV: [u32; 2] = [12, 0];
 const BYTECODE_SIZES: &str = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE";
 /// Bytecodes have three widths of operand, and are numbered by a byte.
 const MAX_BYTECODE_SIZES: u64 = 3 * 256;
@@ -101,7 +101,7 @@ pub(super) struct DeoptimizationLayout {
     pub id: u8,
     pub function: u8,
     pub inlinings: u8,
-    /// Of each opcode in a translation. Empty where the compilers all record source positions.
+    /// Of each opcode in a translation. Empty where there is no Maglev.
     pub operand_counts: Vec<u8>,
 }
 
@@ -253,9 +253,7 @@ impl<'a> Constants<'a> {
 fn describe(elf: &Elf, version: [u32; 2]) -> Option<Description> {
     let constants = Constants::read(elf);
     (VERSIONS.contains(&version) && constants.are_usual()).then_some(())?;
-    let operand_counts = MAGLEV_WITHOUT_POSITIONS
-        .contains(&version)
-        .then(|| operand_counts(elf));
+    let operand_counts = (version >= FIRST_WITH_MAGLEV).then(|| operand_counts(elf));
     Some(Description {
         blob: Blob::find(elf)?,
         types: constants.types()?,

@@ -139,7 +139,7 @@ impl<'a> Optimised<'a> {
             _ => at,
         };
         let table = heap.table(self.code.table)?;
-        if table.is_empty()
+        if (self.code.is_maglevs || table.is_empty())
             && let Some(exits) = exits
             && let Some(exit) = exits.next(at, is_return)?
         {

@@ -1,6 +1,6 @@
 //! Decodes frame translations, which say what frames the interpreter would have at an exit from optimised code.
 //!
-//! Before V8 14, Maglev records no source positions, and these are the only trace of its lines and inlinings.
+//! Maglev records few source positions or none, and these are the only trace of its lines and inlinings.
 
 use object::{Object, ObjectSection};
 

@@ -113,6 +113,20 @@ fn each_tier_has_its_known_profile() {
 }
 
 #[test]
+#[ignore = "it installs each version: `make test-full` runs this"]
+fn callers_that_maglev_has_compiled_have_their_lines() {
+    let options = [
+        "--no-turbofan",
+        "--invocation-count-for-feedback-allocation=1",
+        "--invocation-count-for-maglev=5",
+        "--invocation-count-for-maglev-osr=5",
+    ];
+    for (name, bin) in versions().skip(2) {
+        known().check_on_host(&format!("{name}-maglev"), &bin, &options);
+    }
+}
+
+#[test]
 #[ignore = "it copies Node.js: `make test-full` runs this"]
 fn a_stripped_node_has_its_known_profile() {
     let folder = tempfile::tempdir().unwrap();
