@@ -191,8 +191,6 @@ impl Moments {
     /// Walks one moment `count` times with one walker, making init's file a new one each time.
     /// Gives the most tables that the walker held.
     pub fn most_tables_held(&self, count: u64) -> usize {
-        let (mut walker, mut frames) = (Walker::new(self.kernel.clone()), Vec::new());
-        let mut modules = AllInit(Arc::new(UnwindTable::clone(&self.table)));
         let holds_size = |moment: &Moment| {
             moment.words[0]
                 .iter()
@@ -204,19 +202,29 @@ impl Moments {
             .iter()
             .find_map(|moment| Some((moment, holds_size(moment)?)))
             .unwrap();
-        let mut memory = moment.memory.clone();
-        let held = (0..count).map(|number| {
-            memory.write(at, self.init_size + number);
-            walker.walk(
-                &memory,
-                &moment.registers,
-                OPTIONS,
-                &mut modules,
-                &mut frames,
-            );
-            Arc::strong_count(&modules.0) - 1
-        });
-        held.max().unwrap()
+        let most_held = |changes_at: u64, count: u64| {
+            let (mut walker, mut frames) = (Walker::new(self.kernel.clone()), Vec::new());
+            let mut modules = AllInit(Arc::new(UnwindTable::clone(&self.table)));
+            let mut memory = moment.memory.clone();
+            let changes = memory.read_u64(PhysAddr(changes_at))?;
+            let held = (0..count).map(|number| {
+                memory.write(changes_at, changes.wrapping_add(number));
+                memory.write(at, self.init_size + number);
+                walker.walk(
+                    &memory,
+                    &moment.registers,
+                    OPTIONS,
+                    &mut modules,
+                    &mut frames,
+                );
+                Arc::strong_count(&modules.0) - 1
+            });
+            held.max()
+        };
+        // To map a file, the kernel also counts a change. That word is the one with which each file is noticed.
+        let mut words = moment.words[0].iter().copied();
+        let changes_at = words.find(|&word| most_held(word, 4) == Some(4)).unwrap();
+        most_held(changes_at, count).unwrap()
     }
 
     /// The allocations of a walk of each moment, by a walker that has seen them all before.
