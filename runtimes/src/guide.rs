@@ -356,13 +356,10 @@ impl Guide for Guided<'_> {
             reading.places.clear();
             None::<()>
         });
-        let found = &mut self.runtimes.found.frames;
+        let found = &mut self.runtimes.found;
         if end == End::DepthLimit {
-            found.retain(|frame| frame.host < frames);
+            found.frames.retain(|frame| frame.host < frames);
         }
-        // Each reader's frames are in order, but a process may have two.
-        if !found.is_sorted_by_key(|frame| frame.host) {
-            found.sort_by_key(|frame| frame.host);
-        }
+        found.sort_by_host();
     }
 }

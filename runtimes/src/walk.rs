@@ -14,6 +14,20 @@ pub(crate) struct Found {
     /// The host of the first function for which there was no room.
     pub overflow: Option<usize>,
     pub has_unreadable: bool,
+    /// Kept for its room, since a stable sort would allocate.
+    numbered: Vec<(usize, ScriptFrame)>,
+}
+
+impl Found {
+    /// A reader names stubs before it places functions, and a process may have two readers.
+    #[inline]
+    pub fn sort_by_host(&mut self) {
+        if !self.frames.is_sorted_by_key(|frame| frame.host) {
+            self.numbered.extend(self.frames.drain(..).enumerate());
+            (self.numbered).sort_unstable_by_key(|&(number, frame)| (frame.host, number));
+            (self.frames).extend(self.numbered.drain(..).map(|(_, frame)| frame));
+        }
+    }
 }
 
 pub(crate) struct Walk<'a> {
