@@ -143,11 +143,11 @@ fn a_stripped_node_has_its_known_profile() {
 }
 
 /// `tsc` checks its own declarations. Every stack must lead to its entry, or to the loader while it is loaded.
-fn check_tsc(name: &str, bin: &Path) {
+fn score_tsc(bin: &Path, score: &mut Score) {
     let library = Path::new(TYPESCRIPT);
     let input = library.join("typescript.d.ts").display().to_string();
     let mut live = start(bin, &[], &library.join("tsc.js"), &["--noEmit", &input]);
-    let (mut score, mut main, mut reads, mut frames) = (Score::default(), None, 0, 0);
+    let mut main = None;
     while live.sample(|stop| {
         let has = |name: &str| stop.stack.frames.iter().any(|it| it.function == name);
         if has("executeCommandLine") {
@@ -155,20 +155,21 @@ fn check_tsc(name: &str, bin: &Path) {
         }
         if main == Some(stop.tid) && !(stop.stack.is_complete && stop.stack.frames.is_empty()) {
             let is_right = is_whole(&stop.stack) && has("executeCommandLine");
-            (reads, frames) = (reads + stop.reads, frames + stop.stack.frames.len());
             score.add(stop, is_right);
         }
     }) {}
-    println!("{name}: {reads} reads for {frames} frames, cold ones included");
-    assert!(score.samples > 300, "{name}: {} samples", score.samples);
-    score.check(name, 99.0);
+    assert!(main.is_some(), "{bin:?}: no stack has the entry");
 }
 
 #[test]
 #[ignore = "it installs each version: `make test-full` runs this"]
 fn tsc_reaches_its_entry_point() {
     for (name, bin) in versions() {
-        check_tsc(&name, &bin);
+        let mut score = Score::default();
+        while score.samples < 3000 {
+            score_tsc(&bin, &mut score);
+        }
+        score.check(&name, 99.0);
     }
 }
 
