@@ -12,7 +12,7 @@ use guest_walker::{
 use runtimes::{Register, Runtime, Runtimes};
 use serde::{Deserialize, Serialize};
 
-use crate::live::DEPTH;
+use crate::stack::DEPTH;
 
 /// Memory is kept in blocks of this many bytes.
 pub const BLOCK: usize = 32;

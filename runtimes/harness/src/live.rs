@@ -18,9 +18,7 @@ use runtimes::{Register, Role, Runtime, Runtimes};
 use walker_harness::host_process::{HostProcess, registers};
 
 use crate::capture::{CapturedWalk, Capturing};
-use crate::stack::{Namer, ScriptStack};
-
-pub const DEPTH: usize = 1024;
+use crate::stack::{DEPTH, Namer, ScriptStack};
 
 pub struct Live {
     child: Child,

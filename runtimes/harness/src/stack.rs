@@ -5,6 +5,9 @@ use std::fmt;
 
 use runtimes::{Role, Runtimes, Site, SiteKey};
 
+/// Of every walk.
+pub(crate) const DEPTH: usize = 1024;
+
 /// From the leaf up, with no stubs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ScriptStack {

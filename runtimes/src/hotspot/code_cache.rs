@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::layout::{Fact, Structures};
+use super::fact::Fact;
+use super::layout::Structures;
 use crate::memory::{Address, Memory};
 
 const MAX_HEAPS: u64 = 8;

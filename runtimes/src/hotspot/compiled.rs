@@ -2,7 +2,8 @@
 
 use super::code_cache::Blob;
 use super::exit::Exit;
-use super::layout::{Fact, Structures};
+use super::fact::Fact;
+use super::layout::Structures;
 use super::point::{Code, Effort, Point, Stop};
 use super::scopes::{PcTable, Position};
 use super::stubs;

@@ -5,7 +5,7 @@ use object::{Object, RelocationFlags};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::layout::Fact;
+use super::fact::Fact;
 use crate::elf::Elf;
 use crate::reader::Recognised;
 

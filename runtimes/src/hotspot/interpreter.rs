@@ -6,9 +6,10 @@ use guest_walker::GuidedFrame;
 
 use super::code_cache::Blob;
 use super::exit::{Exit, R13, RBP, RBX, Value, register};
-use super::layout::{Fact, Structures};
+use super::fact::Fact;
+use super::layout::Structures;
 use super::method::Method;
-use super::point::{Code, Point, Stop};
+use super::point::{Code, Phase, Point, Stop};
 use super::trace::{Bounds, Ending, trace};
 use crate::fingerprint::Fingerprint;
 use crate::memory::Address;
@@ -29,15 +30,6 @@ const MAX_PROLOGUE: u64 = 512;
 const MAX_EPILOGUE: usize = 96;
 const MAX_CODELETS: usize = 256;
 const TRACED_STEPS: usize = 96;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Phase {
-    /// RBX has the method, whose frame is not yet linked.
-    Entering,
-    Running,
-    /// In an intrinsic, or on the way back to the caller.
-    Frameless,
-}
 
 /// The codelets through which methods are entered.
 pub(super) struct Entries(Vec<Entry>);

@@ -1,6 +1,7 @@
 //! Names a `Method`, and finds the lines of its bytecodes.
 
-use super::layout::{Fact, Structures};
+use super::fact::Fact;
+use super::layout::Structures;
 use super::stream::Stream;
 use crate::fingerprint::Fingerprint;
 use crate::memory::Address;

@@ -2,7 +2,8 @@
 
 use std::num::NonZeroU32;
 
-use super::layout::{Fact, Structures};
+use super::fact::Fact;
+use super::layout::Structures;
 use super::method::Method;
 use super::stream::Stream;
 use crate::Site;

@@ -2,7 +2,8 @@
 
 use super::code_cache::Blob;
 use super::exit::{Exit, R13, RBX};
-use super::layout::{Fact, Structures};
+use super::fact::Fact;
+use super::layout::Structures;
 use super::point::{Code, Point, Stop, StubKind};
 use super::trace::{Bounds, Ending, trace};
 use crate::memory::Address;

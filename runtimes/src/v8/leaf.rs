@@ -5,9 +5,9 @@ use guest_walker::Step;
 use super::code::{Code, Tier};
 use super::frame::{Frame, Kind};
 use super::heap::Tagged;
+use super::interrupted::Handler;
 use super::lookahead::{Origin, Outlook, end_of_first_call, look_ahead};
 use super::optimised::Optimised;
-use super::recent::Recent;
 use super::step::Stepper;
 use crate::fingerprint::Fingerprint;
 use crate::memory::Address;
@@ -25,28 +25,6 @@ const EPILOGUE: &[u8] = &[0x48, 0x8b, 0xe5, 0x5d];
 const MAX_EPILOGUE: usize = 40;
 /// Of WebAssembly's code, which has no header to find.
 const FOREIGN_BLOCK: u64 = 4096;
-
-#[derive(Default)]
-pub(super) struct Outlooks {
-    /// By the address of a builtin, or the fingerprint of optimised code.
-    at: Recent<Outlook, 4096>,
-    /// The blocks in which a search for code has failed.
-    foreign: Recent<(), 256>,
-}
-
-/// The registers of a bytecode's handler, which saves its offset in the frame only before a call.
-#[derive(Clone, Copy)]
-pub(super) struct Handler {
-    bytecode: Tagged,
-    offset: u64,
-}
-
-impl Handler {
-    /// `None` if the registers hold something else.
-    pub fn offset_in(self, frame: &Frame) -> Option<u64> {
-        (self.bytecode == frame.bytecode).then_some(self.offset)
-    }
-}
 
 impl Stepper<'_, '_> {
     #[inline(never)]

@@ -8,7 +8,7 @@ use super::code::{Code, CodeFinder, Tier};
 use super::frame::{Frame, Kind};
 use super::function::{Function, Functions};
 use super::heap::Tagged;
-use super::leaf::{Handler, Outlooks};
+use super::interrupted::{Handler, Outlooks};
 use super::lines::Lines;
 use super::optimised::Optimised;
 use crate::fingerprint::Fingerprint;
