@@ -9,6 +9,7 @@ use super::fact::Fact;
 use crate::elf::Elf;
 use crate::reader::Recognised;
 
+pub(crate) const SIGN: &str = "gHotSpotVMStructs";
 const OLDEST: u64 = 17;
 const MAX_ENTRIES: u64 = 8192;
 /// The head of the list that names each of the `StubRoutines`. A stripped file does not have it.
@@ -111,7 +112,7 @@ impl<'a> Relocated<'a> {
 
     /// Members and constants by their qualified names, and the sizes of types by theirs.
     fn published(&self) -> FxHashMap<String, Source> {
-        let members = self.entries(super::SIGN).filter_map(|(owner, words)| {
+        let members = self.entries(SIGN).filter_map(|(owner, words)| {
             let [_, name, kind, is_static, offset_at, address] = words;
             let width = width(self.string(kind).unwrap_or_default());
             let source = if self.word(is_static)? & 1 == 0 {

@@ -25,14 +25,13 @@ use std::ops::Range;
 use guest_walker::{GuidedFrame, Step};
 
 use self::code_cache::CodeCache;
-pub(crate) use self::description::{Description, recognise};
+pub(crate) use self::description::{Description, SIGN, recognise};
 use self::layout::{Layout, Structures};
 use self::unwinder::Unwinder;
 use crate::memory::{Address, Memory};
 use crate::reader::{NativeStack, Reader};
 use crate::walk::Walk;
 
-pub(crate) const SIGN: &str = "gHotSpotVMStructs";
 pub(crate) const VERSIONS: &str = "HotSpot 17 and later";
 pub(crate) const CAVEAT: &str = "can charge an inlined method to its caller, unless it runs with \
     -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints";
