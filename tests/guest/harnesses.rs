@@ -82,7 +82,7 @@ fn google_benchmark() {
 }
 
 #[test]
-#[ignore = "two harnesses are enough for `make test`; `make test-full` runs this"]
+#[ignore = "it takes a minute; `make test-full` runs it"]
 fn pytest_benchmark() {
     let scratch = Scratch::new();
     scratch.copy_example("pytest-benchmark");
@@ -128,6 +128,7 @@ fn run_action(scratch: &Scratch, inputs: &[&str]) -> Ran {
 }
 
 #[test]
+#[ignore = "it takes minutes; `make test-full` runs it"]
 fn criterion_through_the_steps_of_the_action() {
     let scratch = Scratch::new();
     scratch.copy_example("criterion");
