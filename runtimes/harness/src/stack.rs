@@ -16,6 +16,17 @@ pub struct ScriptStack {
     pub is_complete: bool,
 }
 
+impl ScriptStack {
+    pub fn has(&self, function: &str) -> bool {
+        self.frames.iter().any(|it| it.function == function)
+    }
+
+    /// Whether it says that it lacks frames.
+    pub fn is_marked(&self) -> bool {
+        !self.is_complete || self.has(Site::UNREADABLE)
+    }
+}
+
 impl fmt::Display for ScriptStack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for run in self.frames.chunk_by(PartialEq::eq) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use runtimes::{Runtime, Site};
+use runtimes::Runtime;
 use runtimes_harness::installed;
 use runtimes_harness::known::java::{self, known};
 use runtimes_harness::live::Live;
@@ -71,7 +71,7 @@ impl<'a> Program<'a> {
         let (mut stacks, mut worker, start) = (Vec::new(), None, Instant::now());
         while stacks.len() < count {
             let is_running = live.sample(|stop| {
-                if worker.is_none() && has(&stop.stack, function) {
+                if worker.is_none() && stop.stack.has(function) {
                     worker = Some(stop.tid);
                 }
                 if worker == Some(stop.tid) {
@@ -82,14 +82,6 @@ impl<'a> Program<'a> {
         }
         stacks
     }
-}
-
-fn has(stack: &ScriptStack, function: &str) -> bool {
-    stack.frames.iter().any(|it| it.function == function)
-}
-
-fn is_marked(stack: &ScriptStack) -> bool {
-    !stack.is_complete || has(stack, Site::UNREADABLE)
 }
 
 #[expect(clippy::cast_precision_loss, reason = "counts of samples are small")]
@@ -134,7 +126,7 @@ fn check_awkward(program: &Program, mode: &str, kind: &str, threads: &str, count
             .find(|it| it[1].function == callers[2]);
         inner.is_some_and(|inner| others.any(|it| it == inner[0].function))
     };
-    for stack in stacks.iter().filter(|it| !is_marked(it)) {
+    for stack in stacks.iter().filter(|it| !it.is_marked()) {
         let callers = &callers[..callers.len() - usize::from(is_in_neighbour(stack))];
         let names = Vec::from_iter(stack.frames.iter().rev().map(|it| it.function.as_str()));
         let own = Vec::from_iter(names.iter().filter(|it| it.starts_with("Awkward")));
@@ -148,7 +140,7 @@ fn check_awkward(program: &Program, mode: &str, kind: &str, threads: &str, count
         let is_plumbing = |it: &&str| it.contains("$$Lambda") || it.contains("LambdaForm$MH");
         assert!(!names.iter().any(is_plumbing), "{mode} {kind}: {stack}");
     }
-    let whole = percent(&stacks, |it| !is_marked(it) && !is_in_neighbour(it));
+    let whole = percent(&stacks, |it| !it.is_marked() && !is_in_neighbour(it));
     let bin = program.bin.display();
     println!("{bin} {mode} {kind} {threads}: {whole:.1}% of {count} whole");
     whole
@@ -191,7 +183,7 @@ fn check_reuse(program: &Program, mode: &str) {
         let names = Vec::from_iter(stack.frames.iter().map(|it| it.function.as_str()));
         let ["Reuse.spin", tell, run, apply, "Reuse.main"] = names[..] else {
             assert!(
-                !has(&stack, "Reuse.spin") || is_marked(&stack),
+                !stack.has("Reuse.spin") || stack.is_marked(),
                 "{mode}: {stack}"
             );
             continue;
@@ -232,7 +224,7 @@ fn inlined_methods_have_their_shares_with_debug_non_safepoints() {
             let options = ["-XX:+UnlockDiagnosticVMOptions", flag, "-Xbatch"];
             let stacks = program.sample(&options, &[], "Inlined.heavy", 6000);
             let shares = ["Inlined.heavy", "Inlined.light"]
-                .map(|function| percent(&stacks[1500..], |it| has(it, function)));
+                .map(|function| percent(&stacks[1500..], |it| it.has(function)));
             println!("{name} {flag}: {shares:.1?}");
             shares
         };
@@ -262,7 +254,7 @@ fn javac_reaches_its_entry_point() {
         let (mut stacks, mut main) = (Vec::new(), None);
         while live.sample(|stop| {
             // Until then, the same thread runs the VM's own start-up.
-            if has(&stop.stack, ENTRY) {
+            if stop.stack.has(ENTRY) {
                 main = Some(stop.tid);
             }
             if main == Some(stop.tid) {
@@ -270,7 +262,7 @@ fn javac_reaches_its_entry_point() {
             }
         }) {}
         let is_rooted = |it: &ScriptStack| it.frames.last().is_some_and(|it| it.function == ENTRY);
-        let whole = percent(&stacks, |it| is_rooted(it) && !is_marked(it));
+        let whole = percent(&stacks, |it| is_rooted(it) && !it.is_marked());
         println!("{name}: {whole:.2}% of {} reach {ENTRY}", stacks.len());
         assert!(stacks.len() >= 500 && whole >= 99.0);
         let sites = || stacks.iter().flat_map(|it| &it.frames);

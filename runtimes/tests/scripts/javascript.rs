@@ -81,14 +81,6 @@ impl Score {
     }
 }
 
-fn is_whole(stack: &ScriptStack) -> bool {
-    stack.is_complete
-        && stack
-            .frames
-            .iter()
-            .all(|it| it.function != Site::UNREADABLE)
-}
-
 #[test]
 fn the_systems_node_has_its_known_profile() {
     known().check_on_host("node-system", &installed::node(), &[]);
@@ -149,12 +141,11 @@ fn score_tsc(bin: &Path, score: &mut Score) {
     let mut live = start(bin, &[], &library.join("tsc.js"), &["--noEmit", &input]);
     let mut main = None;
     while live.sample(|stop| {
-        let has = |name: &str| stop.stack.frames.iter().any(|it| it.function == name);
-        if has("executeCommandLine") {
+        if stop.stack.has("executeCommandLine") {
             main = Some(stop.tid);
         }
         if main == Some(stop.tid) && !(stop.stack.is_complete && stop.stack.frames.is_empty()) {
-            let is_right = is_whole(&stop.stack) && has("executeCommandLine");
+            let is_right = !stop.stack.is_marked() && stop.stack.has("executeCommandLine");
             score.add(stop, is_right);
         }
     }) {}
@@ -193,7 +184,7 @@ fn check_reuse(name: &str, bin: &Path) {
                 let place = (&site.file, site.line);
                 is_newest && number % 3 == leaf && place == (&site.function, Some(number % 5 + 1))
             });
-            score.add(stop, is_right && is_whole(&stop.stack));
+            score.add(stop, is_right && !stop.stack.is_marked());
         }));
     }
     score.check(name, 100.0);
@@ -269,7 +260,7 @@ fn check_awkward(name: &str, bin: &Path, options: &[&str]) {
                 |case: &Vec<_>| callers.len() >= case.len() && case.iter().zip(callers).all(is_at);
             let case = cases.iter().position(is_of);
             seen.extend(case);
-            score.add(stop, case.is_some() && is_whole(&stop.stack));
+            score.add(stop, case.is_some() && !stop.stack.is_marked());
         }));
     }
     score.check(name, 99.0);

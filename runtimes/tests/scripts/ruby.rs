@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use runtimes::{Runtime, Site};
+use runtimes::Runtime;
 use runtimes_harness::installed;
 use runtimes_harness::known::ruby::{corners, known};
 use runtimes_harness::known::workload;
@@ -58,10 +58,6 @@ fn ask(bin: &Path, expression: &str) -> String {
 
 fn library(bin: &Path) -> String {
     ask(bin, r#"File.read("/proc/self/maps")[%r{/.*libruby.*}]"#)
-}
-
-fn is_marked(stack: &ScriptStack) -> bool {
-    !stack.is_complete || (stack.frames.iter()).any(|it| it.function == Site::UNREADABLE)
 }
 
 #[test]
@@ -177,8 +173,8 @@ fn check_rdoc(name: &str, bin: &Path, options: &[&str]) {
         };
         (frames, reads) = (frames + stop.stack.frames.len() as u64, reads + stop.reads);
         match &root.function[..] {
-            "<main>" if !is_marked(&stop.stack) => reached += 1,
-            "<internal:gem_prelude>" if !is_marked(&stop.stack) => preludes += 1,
+            "<main>" if !stop.stack.is_marked() => reached += 1,
+            "<internal:gem_prelude>" if !stop.stack.is_marked() => preludes += 1,
             _ => {
                 short += 1;
                 if short <= SHOWN {

@@ -3,37 +3,32 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::{Case, Known, Source, elsewhere, workload};
+use super::{Known, Source, Split, elsewhere, workload};
 
 const SCRIPT: &str = "Known.java";
 
 pub fn known() -> Known {
     let source = Source::read(SCRIPT);
-    let case = |name, percent, inner: &[_], call| Case {
-        name,
-        percent,
-        frames: [
-            &[source.between("Known.spin", "long total = sink", "return total")],
-            inner,
-            &[source.at("Known.main", call)],
-        ]
-        .concat(),
+    let main = "Known.main";
+    let split = Split {
+        spin: source.between("Known.spin", "long total = sink", "return total"),
+        plain: &[
+            source.at("Known$Work.plain", "spin(5 *"),
+            source.at(main, "work.plain()"),
+        ],
+        callback: &[
+            source.at("Known.calledBack", "spin(3 *"),
+            // A native method has no lines.
+            elsewhere("Known.throughC"),
+            source.at(main, "+= throughC()"),
+        ],
+        descend: "Known.descend",
+        main,
+        outer: &[],
     };
-    let plain = [source.at("Known$Work.plain", "spin(5 *")];
-    let callback = [
-        source.at("Known.calledBack", "spin(3 *"),
-        // A native method has no lines.
-        elsewhere("Known.throughC"),
-    ];
-    let mut deep = vec![source.at("Known.descend", "spin(2 *")];
-    deep.resize(101, source.at("Known.descend", "descend(depth - 1)"));
     Known {
         script: SCRIPT,
-        cases: vec![
-            case("plain", 50.0, &plain, "work.plain()"),
-            case("callback", 30.0, &callback, "+= throughC()"),
-            case("deep", 20.0, &deep, "descend(100)"),
-        ],
+        cases: split.cases(&source),
         prepare: |bin, folder, options| {
             build_library(bin, folder);
             compile(bin, folder, SCRIPT);

@@ -36,6 +36,36 @@ pub struct Expected {
     pub lines: Option<RangeInclusive<u32>>,
 }
 
+/// The three cases of a script, each with its frames from the caller of `spin` up to `main`.
+struct Split<'a> {
+    spin: Expected,
+    plain: &'a [Expected],
+    callback: &'a [Expected],
+    /// These two are names of functions.
+    descend: &'static str,
+    main: &'static str,
+    /// What the script has above `main`.
+    outer: &'a [Expected],
+}
+
+impl Split<'_> {
+    fn cases(&self, source: &Source) -> Vec<Case> {
+        let mut deep = vec![source.at(self.descend, "spin(2 *")];
+        deep.resize(101, source.at(self.descend, "descend(depth - 1)"));
+        deep.push(source.at(self.main, "descend(100)"));
+        let case = |name, percent, inner| Case {
+            name,
+            percent,
+            frames: [std::slice::from_ref(&self.spin), inner, self.outer].concat(),
+        };
+        vec![
+            case("plain", 50.0, self.plain),
+            case("callback", 30.0, self.callback),
+            case("deep", 20.0, &deep),
+        ]
+    }
+}
+
 pub fn workload(name: &str) -> PathBuf {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     root.join("tests/workloads/scripts").join(name)

@@ -2,41 +2,33 @@
 
 use std::path::Path;
 
-use super::{Case, Expected, Known, Source, command, elsewhere};
+use super::{Case, Expected, Known, Source, Split, command, elsewhere};
 
 const SCRIPT: &str = "known.rb";
 const CORNERS: &str = "corners.rb";
 
 pub fn known() -> Known {
     let source = Source::read(SCRIPT);
-    let case = |name, percent, inner: &[_], call| Case {
-        name,
-        percent,
-        frames: [
-            &[source.between("Object#spin", "def spin", "of spin")],
-            inner,
-            &[
-                source.at("Object#main", call),
-                source.at("<main>", "main(Integer("),
-            ],
-        ]
-        .concat(),
+    let main = "Object#main";
+    let split = Split {
+        spin: source.between("Object#spin", "def spin", "of spin"),
+        plain: &[
+            source.at("Work#plain", "spin(5 *"),
+            source.at(main, "work.plain"),
+        ],
+        callback: &[
+            source.at("block in Work.through_c", "spin(3 *"),
+            elsewhere("Range#each"),
+            source.at("Work.through_c", "(0..0)"),
+            source.at(main, "Work.through_c"),
+        ],
+        descend: "Object#descend",
+        main,
+        outer: &[source.at("<main>", "main(Integer(")],
     };
-    let plain = [source.at("Work#plain", "spin(5 *")];
-    let callback = [
-        source.at("block in Work.through_c", "spin(3 *"),
-        elsewhere("Range#each"),
-        source.at("Work.through_c", "(0..0)"),
-    ];
-    let mut deep = vec![source.at("Object#descend", "spin(2 *")];
-    deep.resize(101, source.at("Object#descend", "descend(depth - 1)"));
     Known {
         script: SCRIPT,
-        cases: vec![
-            case("plain", 50.0, &plain, "work.plain"),
-            case("callback", 30.0, &callback, "Work.through_c"),
-            case("deep", 20.0, &deep, "descend(100)"),
-        ],
+        cases: split.cases(&source),
         prepare: |bin, folder, options| ruby(bin, options, &folder.join(SCRIPT)),
     }
 }
