@@ -36,5 +36,5 @@ pub use modules::{FileKey, Modules, NewCode, PageSource, Symbol};
 pub use process::{Mapping, Process};
 pub use registers::Registers;
 pub use table::{TableError, UnwindTable};
-pub use unwind::{Frameless, UserUnwinder, frameless_at};
+pub use unwind::UserUnwinder;
 pub use walker::{Options, Walker};

@@ -93,7 +93,7 @@ impl Default for LastTables {
 }
 
 impl LastTables {
-    /// The slot for `at`, and what it holds if it is in use for that.
+    /// The slot for `at`, and the key that it holds while it is in use for that.
     #[inline]
     fn slot(&self, at: VirtAddr) -> (&Cell<(u64, u64)>, u64) {
         let key = at.0 | ((1 << 21) - 1);

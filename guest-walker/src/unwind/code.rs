@@ -33,7 +33,7 @@ pub(super) fn direct_call_distance(bytes: [u8; 7]) -> Option<i32> {
 
 /// A frame in which RBP is not, or no longer, the frame pointer. Offsets are from RSP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frameless {
+pub(super) struct Frameless {
     pub return_address: i32,
     /// `None` if RBP holds the caller's value.
     pub saved_rbp: Option<i32>,
@@ -48,15 +48,6 @@ pub(super) enum Calls {
     /// As `ProveNothing`, and one has been passed. If it never returns, what follows is the next
     /// function, so only a return that frees an aligned frame is believed.
     Passed,
-}
-
-/// For code that keeps frame pointers: where the return address is, if the instruction at `at` is in a
-/// prologue or an epilogue. It decodes up to 96 instructions, which `read` fetches.
-pub fn frameless_at(
-    at: VirtAddr,
-    read: impl FnMut(VirtAddr, &mut [u8]) -> Option<()>,
-) -> Option<Frameless> {
-    look_ahead(at, Calls::ProveFrame, read)
 }
 
 /// Looks ahead from an instruction for signs that the frame pointer is not its

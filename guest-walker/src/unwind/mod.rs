@@ -13,7 +13,6 @@ mod user_code;
 mod user_fallback;
 mod vouched;
 
-pub use code::{Frameless, frameless_at};
 pub(crate) use entry::{SavedRegisters, UserEntry};
 pub(crate) use kernel::{KernelRules, KernelWalk};
 pub(crate) use progress::{Arrival, push};

@@ -1,6 +1,6 @@
 //! Tells whether interrupted code has a frame, by following its instructions.
 //!
-//! V8's code does two things that compilers for C do not, and `guest_walker::frameless_at` does not follow: it
+//! V8's code does two things that compilers for C do not, and the walker's own look ahead does not follow: it
 //! takes its return address off the stack to move arguments, and it leaves by jumping to a register.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};

@@ -18,7 +18,7 @@ pub struct FrameWriter {
     sites: HashMap<SiteKey, (Arc<Site>, [Option<NewFrame>; 3])>,
     /// Of the last sample.
     pub frames: Vec<NewFrame>,
-    /// One for each runtime that cannot be read.
+    /// One for each runtime that cannot be read, or not exactly.
     pub notes: Vec<String>,
 }
 

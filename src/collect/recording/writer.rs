@@ -100,7 +100,7 @@ impl<W: Write> Writer<W> {
     }
 
     /// What to say at the end of a run that missed many of its ticks, left marks unpaired, or met a runtime
-    /// that cannot be read.
+    /// that has a note.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let missed = (self.accounting).missed_ticks_warning("the run", self.host, self.clock);
         let unpaired = &self.marks.unpaired;
