@@ -15,6 +15,17 @@ use crate::error::{During, Error};
 pub(crate) const FETCH_LOCK: &str = "fetch";
 pub(crate) const DAY: Duration = Duration::from_secs(86_400);
 
+pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
+}
+
+pub(crate) fn users_caches() -> Option<PathBuf> {
+    (path_variable("XDG_CACHE_HOME").filter(|dir| dir.is_absolute()))
+        .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+}
+
 #[derive(Clone, Debug)]
 pub struct Cache {
     dir: PathBuf,
@@ -23,18 +34,8 @@ pub struct Cache {
 impl Cache {
     /// `$VMPROF_CACHE`, else `$XDG_CACHE_HOME/vmprof`, else `~/.cache/vmprof`.
     pub fn open() -> Result<Self, Error> {
-        let variable = |name| {
-            std::env::var_os(name)
-                .filter(|value| !value.is_empty())
-                .map(PathBuf::from)
-        };
-        let dir = variable("VMPROF_CACHE")
-            .or_else(|| {
-                variable("XDG_CACHE_HOME")
-                    .filter(|dir| dir.is_absolute())
-                    .or_else(|| Some(std::env::home_dir()?.join(".cache")))
-                    .map(|dir| dir.join("vmprof"))
-            })
+        let dir = path_variable("VMPROF_CACHE")
+            .or_else(|| Some(users_caches()?.join("vmprof")))
             .ok_or(Error::NoCacheFolder)?;
         Self::at(&dir)
     }

@@ -1,11 +1,12 @@
 //! What gets booted: finding, fetching and unpacking kernels, their modules and QEMU, and the
-//! initramfs.
+//! initramfs. It fetches debug files too.
 
 mod apt;
 mod archive;
 mod cache;
 mod compression;
 mod config;
+mod debuginfod;
 mod depmod;
 mod derived;
 pub mod emulated_host;
@@ -21,10 +22,12 @@ mod qemu;
 mod repository;
 mod spec;
 mod store;
+mod transport;
 mod vmlinux;
 
 pub use cache::Cache;
 pub use config::{Driver, KernelConfig, Requirement, Severity};
+pub use debuginfod::{Artifact, Debuginfod};
 pub use error::Error;
 pub use initramfs::Initramfs;
 pub use kernel::Kernel;

@@ -15,6 +15,7 @@ mod format;
 mod frames;
 mod gate;
 mod info;
+mod late;
 mod live;
 mod notes;
 mod read;
@@ -41,16 +42,17 @@ pub use format::simulation::{MissCosts, Simulation};
 pub use format::{FORMAT_VERSION, MAGIC, MAX_DEPTH};
 pub use gate::{Budget, Check, CheckError, Gate, GateError, Judgement, Limit, Limits, Rules};
 pub use info::Info;
+pub use late::{Gain, Lack, symbolize};
 pub use live::{Live, Recent, Tally};
 pub use notes::Notes;
 pub use read::{Damage, Frames, Recording};
 pub use report::{Grouping, RegionReport, Report, Row, Subject, View};
 pub use select::{Selectors, Unmatched};
+pub use symbols::{BuildPart, DebugStore, SymbolTable, Symbolizer};
 pub use symbols::{DebugRoots, Image, Inlined, ModuleId, ModuleSource, Resolved, SourceLine};
-pub use symbols::{SymbolTable, Symbolizer};
 pub use table::Style;
 pub use unpaired::UnpairedMarks;
-pub use write::{NewFrame, NewSample, NewThread, Recorder, ScriptLine};
+pub use write::{JitFunction, JitPlace, NewFrame, NewSample, NewThread, Recorder, ScriptLine};
 
 /// The index that the next item of `table` will have.
 fn next_id<T>(table: &[T]) -> u32 {

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
+use crate::analysis::callers::NamedCallers;
 use crate::format::chunk::{ChunkReader, OpenError};
 use crate::format::facts::{Accounting, Clock, Header};
 use crate::format::record::{Envelope, Record};
@@ -88,6 +89,7 @@ impl<R: Read> Live<R> {
     /// Waits for another chunk. False at the end.
     pub fn advance(&mut self) -> bool {
         let more = self.loader.advance(&mut self.chunks);
+        self.loader.name_generated_code();
         let recording = &mut self.loader.recording;
         let latest = recording
             .samples
@@ -138,8 +140,16 @@ impl<R: Read> Live<R> {
     pub fn recent(&self) -> Vec<Recent> {
         let recording = self.loader.recording.with_frames(Frames::Mixed);
         let flat = |event, grouping| rows::flat(&recording, event, grouping);
+        let callers = NamedCallers::of(&recording);
+        let placed = |row: Row| Row {
+            subject: row.subject.with_caller(&callers),
+            ..row
+        };
         let recent = |event| Recent {
-            functions: flat(event, Grouping::Symbol),
+            functions: flat(event, Grouping::Symbol)
+                .into_iter()
+                .map(placed)
+                .collect(),
             threads: flat(event, Grouping::Thread),
         };
         self.events().map(recent).collect()

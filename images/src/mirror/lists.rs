@@ -8,12 +8,12 @@ use sha2::{Digest, Sha256};
 
 use super::deb;
 use super::keyring::Keyring;
-use super::transport::Address;
 use crate::cache::hex;
 use crate::compression::Compression;
 use crate::error::{During, Error};
 use crate::package::{Catalogue, Package};
 use crate::repository::{DEBIAN, Repository, download_progress};
+use crate::transport::Address;
 
 const MAIN: &str = "VMPROF_MIRROR";
 const SECURITY: &str = "VMPROF_SECURITY_MIRROR";

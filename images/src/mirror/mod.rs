@@ -4,6 +4,5 @@
 mod deb;
 mod keyring;
 mod lists;
-mod transport;
 
 pub(crate) use lists::Mirror;

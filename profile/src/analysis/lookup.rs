@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::callers::without_caller;
 use super::flat::{Share, shares};
 use crate::read::Recording;
 use crate::text::listing;
@@ -29,6 +30,7 @@ pub(crate) fn find_shares(
     recording: &Recording,
     wanted: &str,
 ) -> Result<Vec<(u32, Share)>, LookupError> {
+    let wanted = without_caller(wanted);
     let mut sampled = shares(recording, &recording.samples, |call| call.symbol);
     sampled.sort_by_key(|(_, share)| std::cmp::Reverse((share.own.samples, share.total.samples)));
     let named: Vec<_> = sampled

@@ -9,8 +9,8 @@ use super::{CONTEXT, LONG_FUNCTION};
 use crate::analysis::Cost;
 use crate::analysis::lookup::{LookupError, MOST_CANDIDATES, find_symbols};
 use crate::analysis::rates::PerThousand;
-use crate::format::record::Line;
-use crate::read::{Code, Location, Recording, Sample, file_name};
+use crate::format::record::{Line, TextId};
+use crate::read::{Code, Kind, Location, Recording, Sample, file_name};
 use crate::table::{Paint, Style};
 use crate::text::{counted, fit, listing, percent, printable};
 
@@ -23,22 +23,24 @@ pub enum AnnotateError {
     )]
     NeverLeaf(String),
     #[error(
-        "the code of {0:?} is not in the recording: it was generated at run time, or its file was not found (see --symfs)"
+        "the code of {0:?} is not in the recording: it was generated with no jitdump, is 32-bit, or its file was not found (see --symfs)"
     )]
     NoCode(String),
 }
 
-/// One copy of a function, by its module's path, build id and start.
-type Identity<'a> = (&'a str, &'a [u8], u64);
+/// One copy of a function, by its module's path and build id, its start and, if it was generated, its name.
+type Identity<'a> = (&'a str, &'a [u8], u64, Option<TextId>);
 
-fn identity(recording: &Recording, module: u32, start: u64) -> Identity<'_> {
+fn identity(recording: &Recording, module: u32, start: u64, name: Option<TextId>) -> Identity<'_> {
     let module = &recording.modules[module as usize];
-    (recording.text(module.name), &module.build_id, start)
+    (recording.text(module.name), &module.build_id, start, name)
 }
 
 fn function_of<'a>(recording: &'a Recording, location: &Location) -> Identity<'a> {
     let function = recording.functions[location.function as usize];
-    identity(recording, function.module, function.start)
+    let symbol = recording.symbol(recording.calls[location.calls.start as usize].symbol);
+    let name = function.name.filter(|_| symbol.kind == Kind::Generated);
+    identity(recording, function.module, function.start, name)
 }
 
 fn leaf<'a>(recording: &'a Recording, sample: &Sample) -> Option<&'a Location> {
@@ -50,7 +52,7 @@ fn choose<'a>(
     recording: &'a Recording,
     wanted: &str,
 ) -> Result<(Identity<'a>, u32), AnnotateError> {
-    let place = |(module, _, start): Identity<'_>| format!("{}+{start:#x}", file_name(module));
+    let place = |(module, _, start, _): Identity<'_>| format!("{}+{start:#x}", file_name(module));
     let sampled: BTreeSet<_> = recording
         .samples
         .iter()
@@ -114,10 +116,9 @@ impl<'a> Annotation<'a> {
     /// one that it was inlined into.
     pub fn new(recording: &'a Recording, wanted: &str) -> Result<Self, AnnotateError> {
         let (function, symbol) = choose(recording, wanted)?;
-        let code = (recording.code.iter())
-            .find(|code| {
-                !code.bytes.is_empty() && identity(recording, code.module, code.start) == function
-            })
+        // A later copy has the lines that were found later.
+        let code = (recording.code.iter().filter(|code| !code.bytes.is_empty()))
+            .rfind(|it| identity(recording, it.module, it.start, it.generated_name) == function)
             .ok_or_else(|| AnnotateError::NoCode(wanted.to_owned()))?;
         let hits = |event| {
             recording.samples_of(event).filter_map(move |sample| {
@@ -145,6 +146,11 @@ impl<'a> Annotation<'a> {
             costs: costs.collect(),
             instructions,
         })
+    }
+
+    /// Of the function's module. It is empty if that has none.
+    pub fn build_id(&self) -> &[u8] {
+        &self.recording.modules[self.code.module as usize].build_id
     }
 
     /// `source` gives a source file's text, if it can be had.
@@ -185,9 +191,8 @@ impl<'a> Annotation<'a> {
                 }
                 continue;
             }
-            if let Some(line) = self
-                .line_at(instruction.ip())
-                .filter(|&line| last_line != Some(line))
+            if let Some(line) =
+                Line::at(&self.code.lines, instruction.ip()).filter(|&line| last_line != Some(line))
             {
                 last_line = Some(line);
                 let path = self.recording.text(line.file);
@@ -329,14 +334,6 @@ impl<'a> Annotation<'a> {
             })
             .collect();
         targets.into_iter().zip(1..).collect()
-    }
-
-    fn line_at(&self, displacement: u64) -> Option<Line> {
-        let after = self
-            .code
-            .lines
-            .partition_point(|&(from, _)| u64::from(from) <= displacement);
-        Some(self.code.lines[..after].last()?.1)
     }
 }
 

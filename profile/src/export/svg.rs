@@ -8,6 +8,7 @@ use inferno::flamegraph::{Direction, Options, TextTruncateDirection, from_lines}
 use rustc_hash::FxBuildHasher;
 
 use super::folded::{self, folded_name};
+use crate::analysis::callers::NamedCallers;
 use crate::analysis::measure::Measure;
 use crate::format::language::Language;
 use crate::read::{Recording, SharedNames, Symbol};
@@ -139,7 +140,13 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
     }
     // Colours go by name, so no script's function may have another's.
     let shared = SharedNames::default().and(recording);
-    let label = |symbol: &Symbol| shared.label(recording, symbol).into_owned();
+    let callers = NamedCallers::of(recording);
+    let label = |symbol: &Symbol| {
+        let label = shared.label(recording, symbol);
+        callers
+            .label(recording.text(symbol.module), label)
+            .into_owned()
+    };
     for symbol in &recording.symbols {
         let name = folded_name(&label(symbol), symbol.kernel);
         // It varies so that neighbours differ.

@@ -25,5 +25,8 @@ pub(crate) const MAX_TEXT: usize = 1 << 16;
 /// The most bytes of one function that are kept for `annotate`.
 pub(crate) const MAX_CODE: usize = 1 << 20;
 
+pub(crate) const MAX_BUILD_ID: usize = 64;
+pub(crate) const MAX_SEGMENTS: usize = 64;
+
 /// The most functions that one address may be inlined through.
 pub(crate) const MAX_INLINE_DEPTH: usize = 128;

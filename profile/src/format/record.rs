@@ -42,6 +42,30 @@ pub(crate) struct Module {
     pub build_id: Vec<u8>,
 }
 
+/// A part of a program's file, and its link address.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Segment {
+    pub offset: u64,
+    pub address: u64,
+    pub size: u64,
+}
+
+impl Segment {
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        let inside = offset.checked_sub(self.offset)?;
+        self.address
+            .checked_add(inside)
+            .filter(|_| inside < self.size)
+    }
+
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        let inside = address.checked_sub(self.address)?;
+        self.offset
+            .checked_add(inside)
+            .filter(|_| inside < self.size)
+    }
+}
+
 /// A range of machine code. One without a name is known only from an unwind table, or is a
 /// single address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -57,6 +81,14 @@ pub(crate) struct Line {
     pub line: u32,
 }
 
+impl Line {
+    /// Of lines that each hold from a displacement on, the one at `displacement`.
+    pub fn at(lines: &[(u32, Self)], displacement: u64) -> Option<Self> {
+        let after = lines.partition_point(|&(from, _)| u64::from(from) <= displacement);
+        Some(lines[..after].last()?.1)
+    }
+}
+
 /// An instruction in a function, and what the source says about it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Location {
@@ -66,6 +98,13 @@ pub(crate) struct Location {
     pub line: Option<Line>,
     /// Functions inlined here, outermost first.
     pub inlined: Vec<(TextId, Option<Line>)>,
+}
+
+/// What was learnt of a location after it was defined. It replaces what was known.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct LateLocation {
+    pub id: u32,
+    pub location: Location,
 }
 
 /// An instruction in generated code. It is named by a [`JitSymbol`], which may come later.
@@ -83,6 +122,17 @@ pub(crate) struct JitSymbol<'a> {
     pub size: u64,
     #[serde(with = "serde_bytes")]
     pub name: &'a [u8],
+}
+
+/// The instructions of a generated function.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct JitCode<'a> {
+    /// How many [`JitSymbol`]s came before its own.
+    pub symbol: u64,
+    #[serde(with = "serde_bytes")]
+    pub bytes: &'a [u8],
+    /// The source line that holds from each displacement on.
+    pub lines: Vec<(u32, Line)>,
 }
 
 /// A language's runtime, and the native file that holds it.
@@ -280,6 +330,14 @@ records! {
     23 InlinedScript(()) as packed,
     24 Runtime(Runtime<'a>) as packed,
     25 RuntimeNote(&'a str) as packed,
+    /// Of the newest module's file.
+    26 Segments(Vec<Segment>) as packed,
+    27 LateLocation(LateLocation) as packed,
+    /// Where the mapping of the next `JitLocation` starts.
+    28 JitMapping(u64) as packed,
+    /// When the code of the newest `JitSymbol` came to be there.
+    29 JitTime(u64) as packed,
+    30 JitCode(JitCode<'a>) as packed,
 }
 
 impl Record<'_> {

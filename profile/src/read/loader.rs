@@ -4,6 +4,7 @@ use std::io::Read;
 
 use rustc_hash::FxHashMap;
 
+use super::generated::{Generated, Listing};
 use super::naming::Naming;
 use super::{
     Call, Code, Damage, Frame, Kind, Location, Mark, Recording, Runtime, Sample, Stack, Symbol,
@@ -13,16 +14,20 @@ use crate::format::chunk::{ChunkReader, Fault, OpenError};
 use crate::format::counts::Scope;
 use crate::format::facts::{Clock, Header};
 use crate::format::language::Language;
-use crate::format::record::{self, Envelope, Function, Line, Record, TextId, Thread};
+use crate::format::record::{self, Envelope, Function, Line, Record, Segment, TextId, Thread};
 use crate::format::simulation::Simulation;
-use crate::format::{MAX_DEPTH, MAX_INLINE_DEPTH};
+use crate::format::{MAX_DEPTH, MAX_INLINE_DEPTH, MAX_SEGMENTS};
 use crate::next_id;
 
 const MAX_EVENTS: usize = 256;
 
 pub(crate) struct Loader {
     pub recording: Recording,
+    /// By module.
+    pub segments: FxHashMap<u32, Vec<Segment>>,
     naming: Naming,
+    generated: Generated,
+    jit_mapping: Option<u64>,
     /// From ids in the file to ids in the recording.
     texts: Vec<TextId>,
     functions: Vec<u32>,
@@ -88,7 +93,10 @@ impl Loader {
         };
         let mut loader = Self {
             recording,
+            segments: FxHashMap::default(),
             naming: Naming::default(),
+            generated: Generated::default(),
+            jit_mapping: None,
             texts: Vec::new(),
             functions: Vec::new(),
             threads: Vec::new(),
@@ -147,49 +155,32 @@ impl Loader {
                 self.functions.push(next_id(&recording.functions));
                 recording.functions.push(function);
             }
+            Record::Segments(segments) => {
+                let module = next_id(&recording.modules).checked_sub(1)?;
+                (segments.len() <= MAX_SEGMENTS).then_some(())?;
+                self.segments.insert(module, segments);
+            }
             Record::Location(location) => {
-                self.location(get(&self.functions, location.function)?, &location)?;
+                let location =
+                    self.location(get(&self.functions, location.function)?, &location)?;
+                self.recording.locations.push(location);
             }
-            Record::JitLocation(record::JitLocation {
-                module,
-                pid,
-                address,
-            }) => {
-                defined(&recording.modules, module)?;
-                self.naming.kinds.insert(module, Kind::Generated);
-                let function = next_id(&recording.functions);
-                recording.functions.push(Function {
-                    module,
-                    start: address,
-                    name: None,
-                });
-                let bare = record::Location {
-                    function,
-                    displacement: 0,
-                    line: None,
-                    inlined: Vec::new(),
-                };
-                let location = self.location(function, &bare)?;
-                self.naming
-                    .generated_location(&mut self.recording, pid, address, location);
+            Record::LateLocation(late) => self.late_location(&late)?,
+            Record::JitMapping(start) => self.jit_mapping = Some(start),
+            Record::JitLocation(location) => self.jit_location(&location)?,
+            Record::JitSymbol(symbol) => {
+                let name = self.intern(symbol.name);
+                (self.generated).add_symbol(symbol.pid, symbol.start, symbol.size, name)?;
             }
-            Record::JitSymbol(record::JitSymbol {
-                pid,
-                start,
-                size,
-                name,
-            }) => {
-                let addresses = start..=start.saturating_add(size.checked_sub(1)?);
-                let name = self.intern(name);
-                self.naming
-                    .generated_function(&mut self.recording, pid, addresses, name);
+            Record::JitTime(time_ns) => self.generated.date_newest_symbol(time_ns)?,
+            Record::JitCode(code) => {
+                let (bytes, lines) = (code.bytes.to_vec(), self.lines(&code.lines)?);
+                (self.generated).add_listing(code.symbol, Listing { bytes, lines })?;
             }
             Record::Thread(thread) => self.thread(thread)?,
             Record::Code(code) => self.code(&code)?,
             Record::Task(event) => {
-                if event.replaces_address_space() {
-                    self.naming.forget_process(event.task.pid);
-                }
+                self.generated.follow(&event);
                 recording.tasks.push(event);
             }
             Record::Switch(switch) => recording.switches.push(switch),
@@ -269,6 +260,10 @@ impl Loader {
         })
     }
 
+    fn lines(&self, lines: &[(u32, Line)]) -> Option<Vec<(u32, Line)>> {
+        (lines.iter().map(|&(at, line)| Some((at, self.line(line)?)))).collect()
+    }
+
     fn call(&mut self, symbol: u32, line: Option<Line>) -> Option<()> {
         let line = match line {
             Some(line) => Some(self.line(line)?),
@@ -278,7 +273,7 @@ impl Loader {
         Some(())
     }
 
-    fn location(&mut self, function: u32, location: &record::Location) -> Option<u32> {
+    fn location(&mut self, function: u32, location: &record::Location) -> Option<Location> {
         let first = next_id(&self.recording.calls);
         let outer = self.recording.functions[function as usize];
         let symbol = self.naming.symbol_of(&mut self.recording, outer);
@@ -288,15 +283,53 @@ impl Loader {
             let symbol = self.naming.symbol(&mut self.recording, outer.module, name);
             self.call(symbol, line)?;
         }
-        let id = next_id(&self.recording.locations);
-        let calls = first..next_id(&self.recording.calls);
-        self.recording.locations.push(Location {
+        Some(Location {
             function,
             displacement: location.displacement,
-            calls,
+            calls: first..next_id(&self.recording.calls),
             is_inlined_script: false,
+        })
+    }
+
+    fn late_location(&mut self, late: &record::LateLocation) -> Option<()> {
+        let new = self.location(
+            get(&self.functions, late.location.function)?,
+            &late.location,
+        )?;
+        let recording = &mut self.recording;
+        let old = recording.locations.get_mut(late.id as usize)?;
+        let kernel =
+            recording.symbols[recording.calls[old.calls.start as usize].symbol as usize].kernel;
+        for call in new.calls.clone() {
+            recording.symbols[recording.calls[call as usize].symbol as usize].kernel |= kernel;
+        }
+        *old = new;
+        Some(())
+    }
+
+    /// Until it has a name, it counts as a place in one function that fills its mapping.
+    fn jit_location(&mut self, location: &record::JitLocation) -> Option<()> {
+        let (module, address) = (
+            defined(&self.recording.modules, location.module)?,
+            location.address,
+        );
+        self.naming.kinds.insert(module, Kind::Generated);
+        let start = self.jit_mapping.take().unwrap_or(address).min(address);
+        let function = next_id(&self.recording.functions);
+        self.recording.functions.push(Function {
+            module,
+            start,
+            name: None,
         });
-        Some(id)
+        let bare = record::Location {
+            function,
+            displacement: address - start,
+            line: None,
+            inlined: Vec::new(),
+        };
+        let location = self.location(function, &bare)?;
+        self.recording.locations.push(location);
+        Some(())
     }
 
     fn frame(&mut self, frame: record::Frame) -> Option<()> {
@@ -319,6 +352,7 @@ impl Loader {
             kernel,
             is_return_address,
         });
+        self.generated.note_newest_frame(recording);
         Some(())
     }
 
@@ -338,6 +372,7 @@ impl Loader {
             self.recording.stacks.push(stack);
             self.depths.push(depth);
         }
+        self.generated.note_stacks(&stacks.frames);
         Some(())
     }
 
@@ -372,6 +407,8 @@ impl Loader {
             mode: sample.mode,
             irqs_off: sample.irqs_off,
         };
+        let pid = self.recording.thread_of(&sample).task.pid;
+        self.generated.note_sample(pid, sample.time_ns);
         self.recording.samples.push(sample);
         Some(())
     }
@@ -381,23 +418,32 @@ impl Loader {
             .targets
             .iter()
             .map(|&(at, name)| Some((at, get(&self.texts, name)?)));
-        let lines = code
-            .lines
-            .iter()
-            .map(|&(at, line)| Some((at, self.line(line)?)));
         let code = Code {
             module: defined(&self.recording.modules, code.module)?,
             start: code.start,
+            generated_name: None,
             bytes: code.bytes.to_vec(),
             targets: targets.collect::<Option<_>>()?,
-            lines: lines.collect::<Option<_>>()?,
+            lines: self.lines(&code.lines)?,
         };
         self.recording.code.push(code);
         Some(())
     }
 
-    pub fn finish(self) -> Recording {
+    /// The ids that the file's next text and next function take.
+    pub fn next_ids(&self) -> (TextId, u32) {
+        (next_id(&self.texts), next_id(&self.functions))
+    }
+
+    /// Applies the names of generated code that have come so far.
+    pub fn name_generated_code(&mut self) {
+        self.generated
+            .name_sites(&mut self.recording, &mut self.naming);
+    }
+
+    pub fn finish(mut self) -> Recording {
         let mut recording = self.recording;
+        self.generated.finish(&mut recording, &mut self.naming);
         recording.settle(self.start_ns);
         recording
     }

@@ -1,5 +1,6 @@
 //! Reads a recording into memory.
 
+mod generated;
 mod loader;
 mod naming;
 mod recording;

@@ -125,6 +125,8 @@ pub(crate) struct Symbol {
 pub(crate) struct Code {
     pub module: u32,
     pub start: u64,
+    /// Generated functions take turns at one address.
+    pub generated_name: Option<TextId>,
     pub bytes: Vec<u8>,
     pub targets: Vec<(i64, TextId)>,
     pub lines: Vec<(u32, Line)>,

@@ -7,6 +7,7 @@ mod sections;
 mod side_by_side;
 mod text;
 mod tree;
+mod unnamed;
 
 pub use self::regions::RegionReport;
 pub use self::rows::{Grouping, Row, Subject};

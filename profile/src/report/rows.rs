@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::analysis::Cost;
+use crate::analysis::callers::NamedCallers;
 use crate::analysis::flat::{Share, shares};
 use crate::format::record::Line;
 use crate::read::{Recording, Sample};
@@ -67,6 +68,14 @@ impl Subject {
             file: line.map(|line| recording.text(line.file).to_owned()),
             line: line.map(|line| line.line),
         }
+    }
+
+    /// As people are shown it.
+    pub(crate) fn with_caller(mut self, callers: &NamedCallers) -> Self {
+        if let Self::Function { symbol, module, .. } = &mut self {
+            *symbol = callers.label(module, symbol.as_str().into()).into_owned();
+        }
+        self
     }
 }
 

@@ -4,7 +4,9 @@ use std::io::{self, Write};
 
 use super::sections::Section;
 use super::side_by_side::JoinedRow;
+use super::unnamed::write_unnamed;
 use super::{Grouping, Report, Row, Subject, View};
+use crate::analysis::callers::NamedCallers;
 use crate::read::file_name;
 use crate::table::{Cell, Column, Paint, Style, Table};
 use crate::text::{counted, grouped, listing, nonzero_percent};
@@ -14,8 +16,28 @@ const DETAIL: Column = Column::Text { weight: 1 };
 
 impl Report<'_> {
     pub fn write_text(&self, out: &mut impl Write, style: Style) -> io::Result<()> {
+        self.write_text_with_packages(out, style, |_| None)
+    }
+
+    /// `debug_package` names the package with the debug information of the file at a path.
+    pub fn write_text_with_packages(
+        &self,
+        out: &mut impl Write,
+        style: Style,
+        debug_package: impl Fn(&str) -> Option<String>,
+    ) -> io::Result<()> {
+        self.write_tables(out, style, &NamedCallers::of(self.recording))?;
+        write_unnamed(self.recording, out, style, debug_package)
+    }
+
+    fn write_tables(
+        &self,
+        out: &mut impl Write,
+        style: Style,
+        callers: &NamedCallers,
+    ) -> io::Result<()> {
         if let (Some(rows), View::Flat(grouping)) = (&self.side_by_side, &self.view) {
-            return self.write_side_by_side(rows, *grouping, out, style);
+            return self.write_side_by_side(rows, *grouping, callers, out, style);
         }
         for (index, section) in self.events.iter().enumerate() {
             if index > 0 {
@@ -31,8 +53,8 @@ impl Report<'_> {
             }
             writeln!(out)?;
             match self.view {
-                View::Flat(grouping) => flat_table(section, grouping),
-                _ => tree_table(&section.rows, style),
+                View::Flat(grouping) => flat_table(section, grouping, callers),
+                _ => tree_table(&section.rows, callers, style),
             }
             .write(out, style)?;
             write_hidden_rows(section.hidden_rows, out, style)?;
@@ -44,6 +66,7 @@ impl Report<'_> {
         &self,
         rows: &[JoinedRow<'_>],
         grouping: Grouping,
+        callers: &NamedCallers,
         out: &mut impl Write,
         style: Style,
     ) -> io::Result<()> {
@@ -80,7 +103,11 @@ impl Report<'_> {
                 cells.push(Cell::share(part.self_percent));
                 cells.extend(has_rate.then(|| Cell::plain(rate.unwrap_or_default())));
             }
-            cells.extend(subject_cells(&row.subject, grouping == Grouping::Line));
+            cells.extend(subject_cells(
+                &row.subject,
+                callers,
+                grouping == Grouping::Line,
+            ));
             table.push(cells);
         }
         table.write(out, style)?;
@@ -131,9 +158,9 @@ fn write_heading(
     Ok(())
 }
 
-fn subject_cells(subject: &Subject, with_line: bool) -> Vec<Cell> {
+fn subject_cells(subject: &Subject, callers: &NamedCallers, with_line: bool) -> Vec<Cell> {
     let number = |number: &u32| Cell::plain(number.to_string());
-    match subject {
+    match &subject.clone().with_caller(callers) {
         Subject::Function {
             symbol,
             module,
@@ -196,7 +223,7 @@ fn subject_columns(grouping: Grouping) -> &'static [(&'static str, Column)] {
     }
 }
 
-fn flat_table(section: &Section<'_>, grouping: Grouping) -> Table {
+fn flat_table(section: &Section<'_>, grouping: Grouping, callers: &NamedCallers) -> Table {
     let titles = match grouping {
         Grouping::Symbol | Grouping::Line | Grouping::Module => ["Self", "Total", "Samples"],
         Grouping::Process | Grouping::Thread | Grouping::Cpu => ["Share", "In kernel", "Samples"],
@@ -213,14 +240,18 @@ fn flat_table(section: &Section<'_>, grouping: Grouping) -> Table {
             second,
             Cell::plain(grouped(row.self_samples)),
         ];
-        cells.extend(subject_cells(&row.subject, grouping == Grouping::Line));
+        cells.extend(subject_cells(
+            &row.subject,
+            callers,
+            grouping == Grouping::Line,
+        ));
         table.push(cells);
     }
     table
 }
 
 /// Only a fork indents, so that long chains of calls stay on the screen.
-fn tree_table(rows: &[Row], style: Style) -> Table {
+fn tree_table(rows: &[Row], callers: &NamedCallers, style: Style) -> Table {
     let depth = |row: &Row| row.depth.unwrap_or(0);
     let mut has_next_sibling = vec![false; rows.len()];
     let mut seen_at_depth = Vec::new();
@@ -252,7 +283,7 @@ fn tree_table(rows: &[Row], style: Style) -> Table {
             Cell::share(row.self_percent)
         };
         let mut cells = vec![Cell::plain(format!("{:.2}%", row.total_percent)), own];
-        let mut names = subject_cells(&row.subject, false).into_iter();
+        let mut names = subject_cells(&row.subject, callers, false).into_iter();
         cells.extend(names.next().map(|name| name.after(lead)));
         cells.extend(names);
         table.push(cells);

@@ -1,4 +1,4 @@
-//! Finds separate debug files by build id and by `.gnu_debuglink`.
+//! Finds the files that describe a program, where toolchains and distributions put them.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -6,99 +6,190 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+use gimli::{EndianSlice, LittleEndian, Reader};
 
-use super::image::{Elf, Image};
+use super::elf::Elf;
+use super::image::Image;
+use super::roots::{BuildPart, DebugRoots, open_inside, relative};
 use crate::text::hex;
 
-/// Folders to search for debug files. Each is taken both as the root of a file system, with its
-/// debug files in `usr/lib/debug`, and as a folder of debug files itself.
-#[derive(Clone, Debug, Default)]
-pub struct DebugRoots(Vec<PathBuf>);
+const GLOBAL_FOLDER: &str = "usr/lib/debug";
+/// How deep in the guest's tree a process's own root may be.
+const MAX_ROOT_DEPTH: usize = 16;
 
 impl DebugRoots {
-    pub fn new(roots: Vec<PathBuf>) -> Self {
-        Self(roots)
-    }
-
     /// The debug file of `image`, which the guest knows as `path`.
     pub fn find(&self, image: &Image, path: &[u8]) -> Option<Image> {
-        Some(self.debug_file(&Elf::parse(image.clone())?, path)?.image)
+        let program = Elf::parse(image.clone())?;
+        Some(Search::new(self, path).debug_file(&program)?.image)
+    }
+}
+
+pub(super) fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+/// A search on behalf of one program.
+#[derive(Clone)]
+pub(super) struct Search {
+    roots: DebugRoots,
+    /// The program's, in the guest.
+    path: PathBuf,
+}
+
+impl Search {
+    pub fn new(roots: &DebugRoots, path: &[u8]) -> Self {
+        Self {
+            roots: roots.clone(),
+            path: Path::new("/").join(path_of(path)),
+        }
     }
 
-    pub(super) fn debug_file(&self, elf: &Elf, path: &[u8]) -> Option<Elf> {
-        self.by_build_id(&elf.build_id)
-            .or_else(|| self.by_debug_link(elf, path))
-    }
-
-    /// The file that `dwz` moved a package's shared debug information to.
-    pub(super) fn supplement(&self, elf: &Elf) -> Option<Elf> {
-        let link = elf.section(".gnu_debugaltlink")?;
-        let (path, build_id) = split_link(&link)?;
-        self.by_build_id(build_id).or_else(|| {
-            self.candidates(path)
-                .find(|found| found.build_id == build_id)
+    /// The files at the paths that `paths` makes of the program's own. Any folder above the program may
+    /// have been its process's root.
+    fn in_roots<'a, const N: usize>(
+        &'a self,
+        paths: impl Fn(&Path) -> [PathBuf; N] + 'a,
+    ) -> impl Iterator<Item = Image> + 'a {
+        let mut above: Vec<_> = self.path.ancestors().skip(1).collect();
+        above.reverse();
+        (above.into_iter().take(MAX_ROOT_DEPTH)).flat_map(move |root| {
+            let inside = self.path.strip_prefix(root).unwrap_or(&self.path);
+            (paths(inside).into_iter())
+                .flat_map(|path| [Path::new(GLOBAL_FOLDER).join(relative(&path)), path])
+                .flat_map(move |path| self.roots.at(root, path))
         })
     }
 
-    pub(super) fn by_build_id(&self, build_id: &[u8]) -> Option<Elf> {
-        let (first, rest) = build_id.split_first()?;
-        let path = PathBuf::from(format!(".build-id/{first:02x}/{}.debug", hex(rest)));
-        self.candidates(&path)
-            .find(|found| found.build_id == build_id)
+    /// The files that `name` may mean in `from`, which is the program or its debug file.
+    pub fn named<'a>(&'a self, name: &'a Path, from: &Elf) -> impl Iterator<Item = Elf> + use<'a> {
+        let last = Path::new(name.file_name().unwrap_or_default());
+        let real = from.image.real_path();
+        let beside = [name, last].into_iter().filter_map(move |name| {
+            let path = real.as_ref()?.parent()?.join(name);
+            Some(open_inside(&File::open("/").ok()?, &path)?.into())
+        });
+        let elsewhere = self.in_roots(move |program| {
+            let folder = program.parent().unwrap_or(program);
+            [
+                folder.join(name),
+                folder.join(".debug").join(last),
+                folder.join(last),
+                name.into(),
+            ]
+        });
+        beside.chain(elsewhere).filter_map(Elf::parse)
     }
 
-    fn by_debug_link(&self, elf: &Elf, path: &[u8]) -> Option<Elf> {
-        let link = elf.section(".gnu_debuglink")?;
-        let (name, rest) = split_link(&link)?;
-        let checksum = u32::from_le_bytes(*rest.last_chunk()?);
-        let folder = Path::new(OsStr::from_bytes(path)).parent()?;
-        let paths = [
-            folder.join(name),
-            folder.join(".debug").join(name),
-            name.to_owned(),
-        ];
-        paths
-            .iter()
-            .flat_map(|path| self.candidates(path))
-            .find(|found| {
-                if elf.build_id.is_empty() {
-                    crc32(&found.image) == Some(checksum)
-                } else {
-                    found.build_id == elf.build_id && !found.has(".gnu_debuglink")
-                }
-            })
+    fn in_build_id_trees(&self, build_id: &[u8], suffix: &str) -> impl Iterator<Item = Image> {
+        let path = (build_id.split_first()).map(|(first, rest)| {
+            PathBuf::from(format!(".build-id/{first:02x}/{}{suffix}", hex(rest)))
+        });
+        (path.into_iter()).flat_map(|path| self.in_roots(move |_| [path.clone()]))
     }
 
-    fn candidates(&self, path: &Path) -> impl Iterator<Item = Elf> {
-        let path = path.strip_prefix("/").unwrap_or(path);
-        self.0
-            .iter()
-            .flat_map(move |root| {
-                ["", "usr/lib/debug"].map(|under| (root, Path::new(under).join(path)))
-            })
-            .filter_map(|(root, path)| Elf::parse(open_inside(root, &path)?.into()))
+    fn of_build<'a>(
+        &'a self,
+        build_id: &'a [u8],
+        part: BuildPart,
+        nearer: impl Iterator<Item = Elf> + 'a,
+    ) -> impl Iterator<Item = Elf> + 'a {
+        let suffix = match part {
+            BuildPart::Program => "",
+            BuildPart::Debug => ".debug",
+        };
+        let in_trees = self.in_build_id_trees(build_id, suffix);
+        let in_stores = self.roots.of_build(build_id, part);
+        (in_trees.filter_map(Elf::parse))
+            .chain(nearer)
+            .chain(in_stores.filter_map(Elf::parse))
+            .take_while(|_| !build_id.is_empty())
+            .filter(move |found| found.build_id == build_id)
     }
+
+    /// Each copy of the program itself.
+    pub fn programs<'a>(&'a self, build_id: &'a [u8]) -> impl Iterator<Item = Elf> + 'a {
+        let in_place = self.roots.at(Path::new("/"), self.path.clone());
+        (self.of_build(
+            build_id,
+            BuildPart::Program,
+            in_place.filter_map(Elf::parse),
+        ))
+        .filter(|found| !found.is_debug_file)
+    }
+
+    pub fn by_build_id(&self, build_id: &[u8]) -> Option<Elf> {
+        fullest(self.of_build(build_id, BuildPart::Debug, std::iter::empty()))
+    }
+
+    pub fn debug_file(&self, program: &Elf) -> Option<Elf> {
+        let link = program.section(".gnu_debuglink").unwrap_or_default();
+        let link = split_link(&link);
+        let linked = link.iter().flat_map(|(name, _)| self.named(name, program));
+        if !program.build_id.is_empty() {
+            return fullest(self.of_build(&program.build_id, BuildPart::Debug, linked));
+        }
+        let checksum = u32::from_le_bytes(*link?.1.last_chunk()?);
+        fullest(linked.filter(|found| crc32(&found.image) == Some(checksum)))
+    }
+
+    /// The file to which `dwz` moved what `elf` shares with others.
+    pub fn supplement(&self, elf: &Elf) -> Option<Elf> {
+        if let Some(link) = elf.section(".gnu_debugaltlink") {
+            let (name, build_id) = split_link(&link)?;
+            return (self.of_build(build_id, BuildPart::Debug, self.named(name, elf))).next();
+        }
+        let link = elf.section(".debug_sup")?;
+        let (name, checksum) = split_dwarf_5_link(&link)?;
+        let by_id = (self.in_build_id_trees(checksum, ".debug"))
+            .chain(self.roots.of_build(checksum, BuildPart::Debug));
+        (self.named(name, elf).chain(by_id.filter_map(Elf::parse))).find(|found| {
+            let own = found.section(".debug_sup").unwrap_or_default();
+            split_dwarf_5_link(&own) == Some((Path::new(""), checksum))
+        })
+    }
+
+    /// The `.dwp` files that may hold the split units of `skeleton`.
+    pub fn packages(&self, skeleton: &Elf) -> Vec<Elf> {
+        let own = skeleton.image.real_path().unwrap_or_default();
+        let names = [self.path.as_path(), &own, &own.with_extension("")]
+            .map(|path| PathBuf::from_iter(path.file_name()))
+            .map(|mut name| {
+                name.as_mut_os_string().push(".dwp");
+                name
+            });
+        let by_id = self.in_build_id_trees(&skeleton.build_id, ".dwp");
+        (names.iter().flat_map(|name| self.named(name, skeleton)))
+            .chain(by_id.filter_map(Elf::parse))
+            .collect()
+    }
+}
+
+/// The first with DWARF, or else the first with symbols.
+fn fullest(candidates: impl Iterator<Item = Elf>) -> Option<Elf> {
+    let mut with_symbols = None;
+    for candidate in candidates {
+        if candidate.has_dwarf() {
+            return Some(candidate);
+        }
+        with_symbols = with_symbols.or(Some(candidate).filter(|it| it.has(".symtab")));
+    }
+    with_symbols
 }
 
 /// Splits a link section into its path and what follows.
 fn split_link(link: &[u8]) -> Option<(&Path, &[u8])> {
     let end = link.iter().position(|&byte| byte == 0)?;
-    Some((Path::new(OsStr::from_bytes(&link[..end])), &link[end + 1..]))
+    Some((path_of(&link[..end]), &link[end + 1..]))
 }
 
-/// The guest chose `path`, so it must not leave `root`, nor name a device or a pipe.
-fn open_inside(root: &Path, path: &Path) -> Option<File> {
-    let root = File::open(root).ok()?;
-    let open = |flags: OFlag| {
-        let how = OpenHow::new()
-            .flags(flags | OFlag::O_CLOEXEC)
-            .resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
-        let file = File::from(openat2(&root, path, how).ok()?);
-        file.metadata().ok()?.is_file().then_some(file)
-    };
-    open(OFlag::O_PATH)?;
-    open(OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY)
+/// The path, which is empty in the supplement itself, and the checksum.
+fn split_dwarf_5_link(link: &[u8]) -> Option<(&Path, &[u8])> {
+    const VERSION_AND_FLAG: usize = 3;
+    let (path, rest) = split_link(link.get(VERSION_AND_FLAG..)?)?;
+    let mut rest = EndianSlice::new(rest, LittleEndian);
+    let length = usize::try_from(rest.read_uleb128().ok()?).ok()?;
+    Some((path, rest.slice().get(..length)?))
 }
 
 fn crc32(image: &Image) -> Option<u32> {
@@ -109,33 +200,6 @@ fn crc32(image: &Image) -> Option<u32> {
         match reader.read(&mut block).ok()? {
             0 => return Some(hasher.finalize()),
             length => hasher.update(&block[..length]),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_path_from_the_guest_stays_inside_its_root() {
-        let outer = tempfile::tempdir().unwrap();
-        let root = outer.path().join("root");
-        std::fs::create_dir(&root).unwrap();
-        let secret = outer.path().join("secret");
-        std::fs::write(&secret, "secret").unwrap();
-        std::fs::write(root.join("shared"), "shared").unwrap();
-        std::os::unix::fs::symlink(&secret, root.join("link")).unwrap();
-        nix::unistd::mkfifo(&root.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
-
-        assert!(open_inside(&root, Path::new("shared")).is_some());
-        for path in [
-            Path::new("../secret"),
-            Path::new("link"),
-            Path::new("pipe"),
-            &secret,
-        ] {
-            assert!(open_inside(&root, path).is_none(), "{path:?} was opened");
         }
     }
 }

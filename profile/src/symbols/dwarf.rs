@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use gimli::{EndianArcSlice, LittleEndian, SectionId};
+use addr2line::{LookupContinuation, LookupResult};
 
+use super::debug_files::Search;
 use super::demangle::demangle;
-use super::image::Elf;
+use super::elf::Elf;
+use super::sections::{Dwarf, Reader, SectionLoader};
+use super::split::SplitUnits;
 use crate::format::MAX_INLINE_DEPTH;
-
-type Reader = EndianArcSlice<LittleEndian>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceLine {
@@ -23,25 +24,20 @@ pub struct Inlined {
     pub line: Option<SourceLine>,
 }
 
-pub(super) struct DebugInfo {
-    context: addr2line::Context<Reader>,
-    /// The size of the sections that it holds.
-    pub memory: usize,
+/// What the source says of one address.
+#[derive(Default)]
+pub(super) struct Source {
+    /// The function that holds it, as a symbol would spell it.
+    pub function: Option<Reader>,
+    pub line: Option<SourceLine>,
+    /// Outermost first.
+    pub inlined: Vec<Inlined>,
 }
 
-fn load_section(elf: &Elf, id: SectionId, memory: &mut usize) -> Result<Reader, gimli::Error> {
-    use SectionId::{DebugAbbrev, DebugAddr, DebugAranges, DebugInfo, DebugLine, DebugLineStr};
-    use SectionId::{DebugRanges, DebugRngLists, DebugStr, DebugStrOffsets};
-    // The rest, such as variables' locations, is large and of no use here.
-    let bytes = match id {
-        DebugAbbrev | DebugAddr | DebugAranges | DebugInfo | DebugLine | DebugLineStr
-        | DebugRanges | DebugRngLists | DebugStr | DebugStrOffsets => {
-            elf.section(id.name()).unwrap_or_default()
-        }
-        _ => Arc::default(),
-    };
-    *memory += bytes.len();
-    Ok(Reader::new(bytes, LittleEndian))
+pub(super) struct DebugInfo {
+    context: addr2line::Context<Reader>,
+    split_units: SplitUnits,
+    loader: SectionLoader,
 }
 
 fn source_line(location: &addr2line::Location<'_>) -> Option<SourceLine> {
@@ -52,39 +48,51 @@ fn source_line(location: &addr2line::Location<'_>) -> Option<SourceLine> {
 }
 
 impl DebugInfo {
-    pub fn read(elf: &Elf, supplement: Option<&Elf>) -> Option<Self> {
-        let mut memory = 0;
-        let mut dwarf = gimli::Dwarf::load(|id| load_section(elf, id, &mut memory)).ok()?;
-        if let Some(supplement) = supplement {
-            dwarf
-                .load_sup(|id| load_section(supplement, id, &mut memory))
-                .ok()?;
+    pub fn read(elf: &Elf, search: &Search) -> Option<Self> {
+        let loader = SectionLoader::default();
+        let mut dwarf = Dwarf::load(|id| loader.plain(elf, id)).ok()?;
+        if let Some(supplement) = search.supplement(elf) {
+            dwarf.load_sup(|id| loader.plain(&supplement, id)).ok()?;
         }
         Some(Self {
             context: addr2line::Context::from_dwarf(dwarf).ok()?,
-            memory,
+            split_units: SplitUnits::new(search.clone(), elf.clone()),
+            loader,
         })
     }
 
-    /// The line in the function that holds `address`, and the calls inlined there, outermost
-    /// first.
-    pub fn find(&self, address: u64) -> Option<(Option<SourceLine>, Vec<Inlined>)> {
+    pub fn memory(&self) -> usize {
+        self.loader.memory()
+    }
+
+    pub fn find(&self, address: u64) -> Option<Source> {
         // addr2line adds one to it.
         address.checked_add(1)?;
-        let mut frames = self.context.find_frames(address).skip_all_loads().ok()?;
+        let mut lookup = self.context.find_frames(address);
+        let mut frames = loop {
+            lookup = match lookup {
+                LookupResult::Output(frames) => break frames.ok()?,
+                LookupResult::Load { load, continuation } => {
+                    continuation.resume(self.split_units.find(&load, &self.loader).map(Arc::new))
+                }
+            };
+        };
         let mut found = Vec::new();
         while let Some(frame) = frames.next().ok()? {
-            let name = frame.function.map(|function| demangle(&function.name));
+            let name = frame.function.map(|function| function.name);
             found.push((name, frame.location.as_ref().and_then(source_line)));
         }
-        let (_, line) = found.pop()?;
-        let inlined = found.into_iter().rev().take(MAX_INLINE_DEPTH);
-        Some((
+        let (function, line) = found.pop()?;
+        let inlined =
+            (found.into_iter().rev().take(MAX_INLINE_DEPTH)).filter_map(|(name, line)| {
+                let name = demangle(&name?);
+                Some(Inlined { name, line })
+            });
+        Some(Source {
+            function,
             line,
-            inlined
-                .filter_map(|(name, line)| Some(Inlined { name: name?, line }))
-                .collect(),
-        ))
+            inlined: inlined.collect(),
+        })
     }
 
     /// Each address in `range` where the source line changes.

@@ -1,16 +1,17 @@
 //! Where an ELF file's functions are: symbol tables, PLT stubs and unwind tables.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
-use object::elf::{self, Rela64, Sym64};
+use object::elf::{self, Rela64, Sym32, Sym64};
 use object::read::elf::Sym;
-use object::{LittleEndian, Pod};
+use object::{LittleEndian, Pod, U64};
 use rustc_hash::FxHashMap;
 
 use super::demangle::demangle;
-use super::image::Elf;
+use super::elf::Elf;
 use super::table::SymbolTable;
 use crate::format::MAX_TEXT;
 
@@ -29,7 +30,9 @@ pub(super) struct Functions {
 impl Functions {
     pub fn read(elf: &Elf, debug: Option<&Elf>) -> Self {
         let unwound = unwind_extents(elf).unwrap_or_default();
-        let full = debug.filter(|debug| debug.has(".symtab")).unwrap_or(elf);
+        let full = debug.into_iter().chain([elf]).find(|it| it.has(".symtab"));
+        let mini = full.is_none().then(|| elf.mini_debug_info()).flatten();
+        let full = full.or(mini.as_ref()).unwrap_or(elf);
         let dynamic = RawSymbols::read(elf, ".dynsym", ".dynstr");
         let all = RawSymbols::read(full, ".symtab", ".strtab");
 
@@ -123,15 +126,35 @@ fn entries<T: Pod>(section: &[u8]) -> &[T] {
     object::pod::slice_from_all_bytes(section).unwrap_or_default()
 }
 
+/// A 32-bit symbol table as a 64-bit one.
+fn widened(table: &[u8]) -> Arc<[u8]> {
+    let wide = |number: u32| U64::new(LittleEndian, number.into());
+    let widen = |symbol: &Sym32<LittleEndian>| Sym64 {
+        st_name: symbol.st_name,
+        st_info: symbol.st_info,
+        st_other: symbol.st_other,
+        st_shndx: symbol.st_shndx,
+        st_value: wide(symbol.st_value(LittleEndian)),
+        st_size: wide(symbol.st_size(LittleEndian)),
+    };
+    let symbols: Vec<_> = entries(table).iter().map(widen).collect();
+    object::pod::bytes_of_slice(&symbols).into()
+}
+
 struct RawSymbols {
-    table: std::sync::Arc<[u8]>,
-    strings: std::sync::Arc<[u8]>,
+    table: Arc<[u8]>,
+    strings: Arc<[u8]>,
 }
 
 impl RawSymbols {
     fn read(elf: &Elf, table: &str, strings: &str) -> Self {
+        let table = elf.section(table).unwrap_or_default();
         Self {
-            table: elf.section(table).unwrap_or_default(),
+            table: if elf.is_64_bit {
+                table
+            } else {
+                widened(&table)
+            },
             strings: elf.section(strings).unwrap_or_default(),
         }
     }
@@ -164,7 +187,8 @@ impl RawSymbols {
 
 fn unwind_extents(elf: &Elf) -> Option<SymbolTable> {
     let bytes = elf.section(".eh_frame")?;
-    let section = EhFrame::new(&bytes, gimli::LittleEndian);
+    let mut section = EhFrame::new(&bytes, gimli::LittleEndian);
+    section.set_address_size(if elf.is_64_bit { 8 } else { 4 });
     let bases = BaseAddresses::default().set_eh_frame(elf.section_address(".eh_frame")?);
     let mut entries = section.entries(&bases);
     let extents = std::iter::from_fn(|| entries.next().ok().flatten()).filter_map(|entry| {

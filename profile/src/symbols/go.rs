@@ -1,14 +1,16 @@
 //! The function table that a Go program keeps for its own tracebacks, even when stripped.
 
-use super::image::Elf;
+use super::elf::Elf;
 use super::table::SymbolTable;
 
 /// The layouts of Go 1.18 and of 1.20 on, which agree in all that is read here.
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
-const FUNCTION_COUNT: usize = 8;
-const TEXT_START: usize = 24;
-const NAMES_OFFSET: usize = 32;
-const FUNCTIONS_OFFSET: usize = 64;
+/// Where the header's fields start. Each is as wide as a pointer.
+const FIELDS: usize = 8;
+const FUNCTION_COUNT: usize = 0;
+const TEXT_START: usize = 2;
+const NAMES_OFFSET: usize = 3;
+const FUNCTIONS_OFFSET: usize = 7;
 const MAX_NAME: usize = 1024;
 
 fn u32_at(bytes: &[u8], at: usize) -> Option<u32> {
@@ -20,7 +22,12 @@ pub(super) fn functions(elf: &Elf) -> Option<SymbolTable> {
         .section(".gopclntab")
         .or_else(|| elf.section(".data.rel.ro.gopclntab"))?;
     u32_at(&table, 0).filter(|magic| MAGICS.contains(magic))?;
-    let field = |at: usize| Some(u64::from_le_bytes(*table.get(at..)?.first_chunk()?));
+    let field = |number: usize| match elf.is_64_bit {
+        true => Some(u64::from_le_bytes(
+            *table.get(FIELDS + 8 * number..)?.first_chunk()?,
+        )),
+        false => u32_at(&table, FIELDS + 4 * number).map(u64::from),
+    };
     let part = |at| table.get(usize::try_from(field(at)?).ok()?..);
     let (names, functions) = (part(NAMES_OFFSET)?, part(FUNCTIONS_OFFSET)?);
     // A position-independent program leaves this for the loader to fill in.

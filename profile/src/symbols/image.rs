@@ -1,21 +1,17 @@
-//! The headers and sections of an ELF file.
+//! Where a file's bytes are.
 //!
 //! Files are read, never mapped: the guest can shorten a file under `--rw` at any moment, which
 //! would end a process that had mapped it.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{CompressedData, CompressedFileRange, CompressionFormat, LittleEndian};
-use object::{Object, ObjectSection, ReadCache};
-
-/// Larger files are not taken for programs; they would be sparse bait.
-const MAX_FILE: u64 = 16 << 30;
-const MAX_SECTION: u64 = 2 << 30;
-const MAX_BUILD_ID: usize = 64;
+/// The most that is read, or decompressed, in one piece.
+pub(super) const MAX_SECTION: u64 = 2 << 30;
 
 /// Where an ELF file's bytes are.
 #[derive(Clone, Debug)]
@@ -37,7 +33,17 @@ impl From<Vec<u8>> for Image {
 }
 
 impl Image {
-    fn size(&self) -> u64 {
+    /// Where it is on this machine, with no symbolic links.
+    pub(super) fn real_path(&self) -> Option<PathBuf> {
+        match self {
+            Self::File(file) => {
+                std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
+            }
+            Self::Bytes(_) => None,
+        }
+    }
+
+    pub(super) fn size(&self) -> u64 {
         match self {
             Self::File(file) => file.metadata().map_or(0, |metadata| metadata.len()),
             Self::Bytes(bytes) => bytes.len() as u64,
@@ -100,119 +106,5 @@ impl Seek for ImageReader<'_> {
             SeekFrom::Current(step) => self.position.saturating_add_signed(step),
         };
         Ok(self.position)
-    }
-}
-
-struct Segment {
-    offset: u64,
-    address: u64,
-    size: u64,
-}
-
-struct Section {
-    name: Vec<u8>,
-    address: u64,
-    range: CompressedFileRange,
-}
-
-/// An ELF file whose headers have been read.
-pub(super) struct Elf {
-    pub image: Image,
-    pub build_id: Vec<u8>,
-    pub entry: u64,
-    segments: Vec<Segment>,
-    sections: Vec<Section>,
-}
-
-impl Elf {
-    pub fn parse(image: Image) -> Option<Self> {
-        const MAX_SECTION_NAME: usize = 32;
-        if image.size() > MAX_FILE {
-            return None;
-        }
-        let cache = ReadCache::new(image.reader());
-        let file = ElfFile64::<LittleEndian, _>::parse(&cache).ok()?;
-        let segments = file
-            .elf_program_headers()
-            .iter()
-            .filter(|header| header.p_type(LittleEndian) == object::elf::PT_LOAD)
-            .map(|header| Segment {
-                offset: header.p_offset(LittleEndian),
-                address: header.p_vaddr(LittleEndian),
-                size: header.p_filesz(LittleEndian),
-            })
-            .collect();
-        let sections = file
-            .sections()
-            .take(usize::from(u16::MAX))
-            .filter_map(|section| {
-                let name = section
-                    .name_bytes()
-                    .ok()
-                    .filter(|name| name.len() <= MAX_SECTION_NAME)?;
-                let range = section.compressed_file_range().ok()?;
-                Some(Section {
-                    name: name.to_vec(),
-                    address: section.address(),
-                    range,
-                })
-            })
-            .filter(|section| section.range.compressed_size > 0)
-            .collect();
-        let build_id = file
-            .build_id()
-            .ok()
-            .flatten()
-            .filter(|id| id.len() <= MAX_BUILD_ID);
-        let build_id = build_id.unwrap_or_default().to_vec();
-        Some(Self {
-            image: image.clone(),
-            build_id,
-            entry: file.entry(),
-            segments,
-            sections,
-        })
-    }
-
-    /// The link address of the byte at `offset` in the file.
-    pub fn address_of(&self, offset: u64) -> Option<u64> {
-        self.segments.iter().find_map(|segment| {
-            let inside = offset
-                .checked_sub(segment.offset)
-                .filter(|&n| n < segment.size)?;
-            segment.address.checked_add(inside)
-        })
-    }
-
-    fn find(&self, name: &str) -> Option<&Section> {
-        self.sections
-            .iter()
-            .find(|section| section.name == name.as_bytes())
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.find(name).is_some()
-    }
-
-    pub fn section_address(&self, name: &str) -> Option<u64> {
-        Some(self.find(name)?.address)
-    }
-
-    /// A section's contents, decompressed.
-    pub fn section(&self, name: &str) -> Option<Arc<[u8]>> {
-        let range = self.find(name)?.range;
-        let stored = self.image.bytes(range.offset, range.compressed_size)?;
-        if range.format == CompressionFormat::None {
-            return Some(stored);
-        }
-        if range.uncompressed_size > MAX_SECTION {
-            return None;
-        }
-        let compressed = CompressedData {
-            format: range.format,
-            data: &stored,
-            uncompressed_size: range.uncompressed_size,
-        };
-        Some(compressed.decompress().ok()?.into())
     }
 }

@@ -3,9 +3,14 @@
 mod debug_files;
 mod demangle;
 mod dwarf;
+mod elf;
 mod functions;
 mod go;
 mod image;
+mod loaded;
+mod roots;
+mod sections;
+mod split;
 mod table;
 
 use std::ops::Range;
@@ -14,14 +19,15 @@ use std::sync::Arc;
 use iced_x86::{Decoder, DecoderOptions, OpKind};
 use rustc_hash::FxHashMap;
 
-pub use self::debug_files::DebugRoots;
-use self::dwarf::DebugInfo;
+use self::debug_files::Search;
 pub use self::dwarf::{Inlined, SourceLine};
-use self::functions::Functions;
-use self::image::Elf;
+use self::elf::Elf;
 pub use self::image::Image;
+use self::loaded::Loaded;
+pub use self::roots::{BuildPart, DebugRoots, DebugStore};
 pub use self::table::SymbolTable;
 use crate::format::MAX_CODE;
+use crate::format::record::Segment;
 
 /// Parsed files that have been idle for a while are dropped beyond this, and read again at need.
 const LOADED_BYTES: usize = 24 << 20;
@@ -46,7 +52,8 @@ pub enum ModuleSource {
     },
     /// A kernel module or a BPF program. Offsets are in the same terms as the table.
     Symbols(Arc<SymbolTable>),
-    /// Generated code, which is named by process and address. Offsets are ignored.
+    /// Generated code, which is named by process and address. An offset that is neither 0 nor the
+    /// address is the distance from the start of its mapping, under which code with no name is counted.
     Jit,
     /// Code whose file was not found.
     Unknown { build_id: Vec<u8> },
@@ -64,61 +71,54 @@ pub struct Resolved {
     pub inlined: Vec<Inlined>,
 }
 
-#[derive(Default)]
-struct Loaded {
-    elf: Option<Elf>,
-    functions: Functions,
-    debug_info: Option<DebugInfo>,
-    last_used: u64,
-}
-
-impl Loaded {
-    fn read(path: &[u8], source: &ModuleSource, roots: &DebugRoots) -> Option<Self> {
-        let debug_info = |elf: &Elf| DebugInfo::read(elf, roots.supplement(elf).as_ref());
-        let has_dwarf = |elf: &&Elf| elf.has(".debug_info");
-        match source {
-            ModuleSource::Elf(image) => {
-                let elf = Elf::parse(image.clone())?;
-                let debug = if has_dwarf(&&elf) {
-                    None
-                } else {
-                    roots.debug_file(&elf, path)
-                };
-                let functions = Functions::read(&elf, debug.as_ref());
-                let debug_info = debug
-                    .iter()
-                    .chain([&elf])
-                    .find(has_dwarf)
-                    .and_then(debug_info);
-                Some(Self {
-                    elf: Some(elf),
-                    functions,
-                    debug_info,
-                    last_used: 0,
-                })
-            }
-            ModuleSource::Kernel {
+impl ModuleSource {
+    fn load(&self, search: &Search) -> Option<Loaded> {
+        match self {
+            Self::Elf(image) => Some(Loaded::program(Elf::parse(image.clone())?, search)),
+            Self::Kernel {
                 build_id, vmlinux, ..
-            } => {
-                let given = vmlinux
-                    .clone()
-                    .and_then(Elf::parse)
-                    .filter(|elf| has_dwarf(&elf));
-                let elf = given.or_else(|| roots.by_build_id(build_id))?;
-                Some(Self {
-                    debug_info: debug_info(&elf),
-                    ..Self::default()
-                })
-            }
-            _ => None,
+            } => Loaded::kernel(build_id, vmlinux.clone(), search),
+            Self::Symbols(_) | Self::Jit | Self::Unknown { .. } => None,
         }
     }
+}
 
-    fn memory(&self) -> usize {
-        size_of::<Self>()
-            + self.functions.memory()
-            + self.debug_info.as_ref().map_or(0, |info| info.memory)
+/// A module of an earlier run, found again by its build id.
+pub(crate) struct FoundAgain(ModuleSource, Loaded);
+
+impl FoundAgain {
+    pub fn program(
+        path: &str,
+        build_id: &[u8],
+        segments: Option<&[Segment]>,
+        roots: &DebugRoots,
+    ) -> Option<Self> {
+        let loaded = Loaded::build(build_id, segments, &Search::new(roots, path.as_bytes()))?;
+        Some(Self::new(loaded))
     }
+
+    pub fn kernel(build_id: &[u8], roots: &DebugRoots) -> Option<Self> {
+        Loaded::kernel(build_id, None, &Search::new(roots, b"vmlinux")).map(Self::new)
+    }
+
+    fn new(loaded: Loaded) -> Self {
+        let build_id = loaded.build_id.clone();
+        Self(ModuleSource::Unknown { build_id }, loaded)
+    }
+
+    pub fn symbols(&self) -> ModuleSymbols<'_> {
+        ModuleSymbols {
+            source: &self.0,
+            loaded: &self.1,
+        }
+    }
+}
+
+/// What `annotate` shows beside a function's instructions, by distance from its start.
+pub(crate) struct Surroundings {
+    /// The other functions that it branches to.
+    pub targets: Vec<(i64, String)>,
+    pub lines: Vec<(u32, SourceLine)>,
 }
 
 /// One module, ready for look-ups.
@@ -131,16 +131,20 @@ impl ModuleSymbols<'_> {
     pub fn build_id(&self) -> &[u8] {
         match self.source {
             ModuleSource::Kernel { build_id, .. } | ModuleSource::Unknown { build_id } => build_id,
-            _ => self.loaded.elf.as_ref().map_or(&[], |elf| &elf.build_id),
+            _ => &self.loaded.build_id,
         }
+    }
+
+    /// `None` unless its offsets are a file's.
+    pub fn segments(&self) -> Option<&[Segment]> {
+        self.loaded.segments.as_deref()
     }
 
     /// The address by which symbols and DWARF know `offset`.
     fn address_of(&self, offset: u64) -> Option<u64> {
-        self.loaded
-            .elf
-            .as_ref()
-            .map_or(Some(offset), |elf| elf.address_of(offset))
+        self.segments().map_or(Some(offset), |segments| {
+            segments.iter().find_map(|it| it.address_of(offset))
+        })
     }
 
     fn function_at(&self, address: u64) -> Option<(Range<u64>, Option<String>)> {
@@ -161,28 +165,30 @@ impl ModuleSymbols<'_> {
         });
         let (extent, name) = function.unwrap_or((offset..offset, None));
         let source = address.and_then(|address| self.loaded.debug_info.as_ref()?.find(address));
-        let (line, inlined) = source.unwrap_or_default();
+        let source = source.unwrap_or_default();
         Resolved {
             extent,
-            name,
-            line,
-            inlined,
+            name: name.or_else(|| Some(demangle::demangle(&source.function?))),
+            line: source.line,
+            inlined: source.inlined,
         }
     }
 
     /// The instructions at `extent`, if the module is a file.
     pub fn code(&self, extent: &Range<u64>) -> Option<Arc<[u8]>> {
         let length = (extent.end - extent.start).min(MAX_CODE as u64);
-        self.loaded
-            .elf
-            .as_ref()
-            .filter(|_| length > 0)?
-            .image
-            .bytes(extent.start, length)
+        let address = self.address_of(extent.start).filter(|_| length > 0)?;
+        self.loaded.code(address, length)
     }
 
-    /// The other functions that `code` branches to, by their distance from `start`.
-    pub fn branch_targets(&self, start: u64, code: &[u8]) -> Vec<(i64, String)> {
+    pub fn surroundings(&self, start: u64, code: &[u8]) -> Surroundings {
+        Surroundings {
+            targets: self.branch_targets(start, code),
+            lines: self.lines(start, code.len()),
+        }
+    }
+
+    fn branch_targets(&self, start: u64, code: &[u8]) -> Vec<(i64, String)> {
         let Some(base) = self.address_of(start) else {
             return Vec::new();
         };
@@ -205,8 +211,7 @@ impl ModuleSymbols<'_> {
         targets.into_iter().filter_map(name).collect()
     }
 
-    /// The source lines of `length` bytes at `start`, by their distance from it.
-    pub fn lines(&self, start: u64, length: usize) -> Vec<(u32, SourceLine)> {
+    fn lines(&self, start: u64, length: usize) -> Vec<(u32, SourceLine)> {
         let Some((info, base)) = self.loaded.debug_info.as_ref().zip(self.address_of(start)) else {
             return Vec::new();
         };
@@ -266,7 +271,7 @@ impl Symbolizer {
         let loaded = self
             .loaded
             .entry(module)
-            .or_insert_with(|| Loaded::read(path, source, &self.roots).unwrap_or_default());
+            .or_insert_with(|| (source.load(&Search::new(&self.roots, path))).unwrap_or_default());
         loaded.last_used = self.lookups;
         ModuleSymbols { source, loaded }
     }

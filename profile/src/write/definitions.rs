@@ -1,6 +1,6 @@
 //! Defines each name, location and stack in the recording when it is first met.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::ops::RangeInclusive;
 
@@ -8,12 +8,14 @@ use rustc_hash::FxHashSet;
 
 use super::interner::{Interner, filling};
 use super::output::Output;
+use super::texts::Texts;
 use super::{NewFrame, NewThread};
 use crate::format::record::{self, Recent, Record, TextId};
 use crate::format::{MAX_CODE, MAX_TEXT};
-use crate::symbols::{ModuleId, ModuleSource, SourceLine, Symbolizer};
+use crate::symbols::{ModuleId, ModuleSource, Symbolizer};
 
 const MAX_JIT_LOCATIONS: usize = 1 << 16;
+const MAX_JIT_ADDRESSES: usize = 1 << 20;
 
 pub(super) struct Definitions<W> {
     pub out: Output<W>,
@@ -29,6 +31,8 @@ pub(super) struct Definitions<W> {
     locations: Interner<(ModuleId, u64)>,
     /// By pid and address, so that a range can be forgotten when its code is replaced.
     jit_locations: BTreeMap<(u32, u64), u32>,
+    /// Where stacks have been in generated code, in any process.
+    pub jit_addresses: BTreeSet<u64>,
     /// By location, address and the two flags.
     frames: Interner<(u32, u64, bool, bool)>,
     /// By parent and frame.
@@ -36,6 +40,16 @@ pub(super) struct Definitions<W> {
     /// Leaves whose function has been looked at for its code.
     leaves: Interner<(ModuleId, u64)>,
     with_code: FxHashSet<(ModuleId, u64)>,
+}
+
+impl<W: Write> Texts for Definitions<W> {
+    fn text(&mut self, text: &[u8]) -> TextId {
+        let text = &text[..text.len().min(MAX_TEXT)];
+        self.texts.get(text).unwrap_or_else(|| {
+            self.out.put(&Record::Text(text));
+            self.texts.define(text.into())
+        })
+    }
 }
 
 impl<W: Write> Definitions<W> {
@@ -51,6 +65,7 @@ impl<W: Write> Definitions<W> {
             functions: Interner::new(filling(1 << 15), 0),
             locations: Interner::new(filling(1 << 16), 0),
             jit_locations: BTreeMap::new(),
+            jit_addresses: BTreeSet::new(),
             frames: Interner::new(filling(1 << 16), 0),
             stacks: Interner::new(filling(1 << 18), 1),
             leaves: Interner::new(filling(1 << 14), 0),
@@ -61,14 +76,6 @@ impl<W: Write> Definitions<W> {
     /// Stacks are by far the most numerous definitions, so they run out of ids first.
     pub fn is_full(&self) -> bool {
         self.stacks.defined() == u32::MAX
-    }
-
-    pub fn text(&mut self, text: &[u8]) -> TextId {
-        let text = &text[..text.len().min(MAX_TEXT)];
-        self.texts.get(text).unwrap_or_else(|| {
-            self.out.put(&Record::Text(text));
-            self.texts.define(text.into())
-        })
     }
 
     pub fn thread(&mut self, thread: &NewThread<'_>) -> u32 {
@@ -123,10 +130,9 @@ impl<W: Write> Definitions<W> {
         let (location, offset) = if Some(module) == self.predefined {
             (u32::try_from(offset).unwrap_or(u32::MAX), 0)
         } else if self.symbolizer.is_jit(module) {
-            (
-                self.jit_location(module, pid, inside(address)),
-                inside(address),
-            )
+            let mapping = address.checked_sub(offset).filter(|&start| start != 0);
+            let address = inside(address);
+            (self.jit_location(module, pid, address, mapping), address)
         } else {
             (self.location(module, inside(offset)), inside(offset))
         };
@@ -153,8 +159,15 @@ impl<W: Write> Definitions<W> {
         }
         let name = self.symbolizer.module_name(module).to_vec();
         let name = self.text(&name);
-        let build_id = self.symbolizer.module(module).build_id().to_vec();
+        let symbols = self.symbolizer.module(module);
+        let (build_id, segments) = (
+            symbols.build_id().to_vec(),
+            symbols.segments().map(<[_]>::to_vec),
+        );
         let id = self.new_module(name, build_id);
+        if let Some(segments) = segments {
+            self.out.put(&Record::Segments(segments));
+        }
         self.module_ids[index] = Some(id);
         id
     }
@@ -194,13 +207,6 @@ impl<W: Write> Definitions<W> {
         }
     }
 
-    fn line(&mut self, line: &SourceLine) -> record::Line {
-        record::Line {
-            file: self.text(line.file.as_bytes()),
-            line: line.line,
-        }
-    }
-
     fn function(&mut self, module: ModuleId, start: u64, name: Option<&str>) -> u32 {
         let key = (module, start, name.is_some());
         self.functions.get(&key).unwrap_or_else(|| {
@@ -220,24 +226,20 @@ impl<W: Write> Definitions<W> {
             return id;
         }
         let resolved = self.symbolizer.resolve(module, offset);
-        let mut inlined = Vec::new();
-        for call in resolved.inlined {
-            inlined.push((
-                self.text(call.name.as_bytes()),
-                call.line.map(|line| self.line(&line)),
-            ));
-        }
-        let location = record::Location {
-            function: self.function(module, resolved.extent.start, resolved.name.as_deref()),
-            displacement: offset - resolved.extent.start,
-            line: resolved.line.map(|line| self.line(&line)),
-            inlined,
-        };
+        let start = resolved.extent.start;
+        let function = self.function(module, start, resolved.name.as_deref());
+        let location = self.resolved(function, offset - start, &resolved);
         self.out.put(&Record::Location(location));
         self.locations.define((module, offset))
     }
 
-    fn jit_location(&mut self, module: ModuleId, pid: u32, address: u64) -> u32 {
+    fn jit_location(
+        &mut self,
+        module: ModuleId,
+        pid: u32,
+        address: u64,
+        mapping: Option<u64>,
+    ) -> u32 {
         if let Some(&id) = self.jit_locations.get(&(pid, address)) {
             return id;
         }
@@ -245,6 +247,12 @@ impl<W: Write> Definitions<W> {
             self.jit_locations.clear();
         }
         let module = self.module(module);
+        if self.jit_addresses.len() < MAX_JIT_ADDRESSES {
+            self.jit_addresses.insert(address);
+        }
+        if let Some(start) = mapping.filter(|&start| start < address) {
+            self.out.put(&Record::JitMapping(start));
+        }
         self.out.put(&Record::JitLocation(record::JitLocation {
             module,
             pid,
@@ -292,22 +300,9 @@ impl<W: Write> Definitions<W> {
             return;
         }
         let bytes = &bytes[..bytes.len().min(MAX_CODE)];
-        let symbols = self.symbolizer.module(module);
-        let targets = symbols.branch_targets(start, bytes);
-        let lines = symbols.lines(start, bytes.len());
-        let code = record::Code {
-            module: self.module(module),
-            start,
-            bytes,
-            targets: targets
-                .iter()
-                .map(|(at, name)| (*at, self.text(name.as_bytes())))
-                .collect(),
-            lines: lines
-                .iter()
-                .map(|(at, line)| (*at, self.line(line)))
-                .collect(),
-        };
+        let around = self.symbolizer.module(module).surroundings(start, bytes);
+        let module = self.module(module);
+        let code = self.listing(module, start, bytes, &around);
         self.out.put(&Record::Code(code));
     }
 }

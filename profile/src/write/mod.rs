@@ -1,17 +1,22 @@
 //! Writes a recording as the run goes on.
 
 mod definitions;
+mod generated;
 mod interner;
 pub(crate) mod output;
 mod sample;
 mod scripts;
+pub(crate) mod texts;
 
 use std::io::{self, Write};
 
 use self::definitions::Definitions;
+use self::generated::Generated;
+pub use self::generated::{JitFunction, JitPlace};
 use self::output::Output;
 pub use self::sample::{NewFrame, NewSample, NewThread, ScriptLine};
 use self::scripts::Scripts;
+use self::texts::Texts;
 use crate::format::counts::{ExactCount, MarkCounts, Scope};
 use crate::format::facts::{Accounting, Clock, Header, Mark, MarkKind, Outcome, Switch};
 use crate::format::facts::{TaskChange, TaskEvent};
@@ -28,6 +33,7 @@ use crate::symbols::{DebugRoots, ModuleId, ModuleSource, Symbolizer};
 pub struct Recorder<W> {
     definitions: Definitions<W>,
     scripts: Scripts,
+    generated: Generated,
     last_time_ns: u64,
     written: u64,
 }
@@ -64,6 +70,7 @@ impl<W: Write> Recorder<W> {
         Ok(Self {
             definitions,
             scripts: Scripts::new(),
+            generated: Generated::default(),
             last_time_ns: 0,
             written: 0,
         })
@@ -199,18 +206,23 @@ impl<W: Write> Recorder<W> {
     /// One line of a process's `perf-PID.map`. It names earlier samples there that have no name
     /// yet, and later ones.
     pub fn jit_symbol(&mut self, pid: u32, start: u64, size: u64, name: &[u8]) {
-        let Some(last) = size.checked_sub(1) else {
-            return;
-        };
-        self.definitions
-            .forget_jit(pid, start..=start.saturating_add(last));
-        let name = &name[..name.len().min(MAX_TEXT)];
-        self.put(&Record::JitSymbol(record::JitSymbol {
+        let place = JitPlace {
             pid,
             start,
-            size,
-            name,
-        }));
+            time_ns: None,
+        };
+        self.generated
+            .symbol(&mut self.definitions, place, size, name);
+    }
+
+    /// A function from a process's jitdump. Its instructions and lines are kept if it is sampled.
+    pub fn jit_function(&mut self, place: JitPlace, function: JitFunction) {
+        self.generated.load(&mut self.definitions, place, function);
+    }
+
+    /// Says that the [`jit_function`](Self::jit_function) that started at `from` has moved.
+    pub fn jit_move(&mut self, from: u64, to: JitPlace) {
+        self.generated.relocate(&mut self.definitions, from, to);
     }
 
     /// Replaces the totals so far, with no host ticks.
@@ -235,6 +247,7 @@ impl<W: Write> Recorder<W> {
     }
 
     pub fn finish(mut self, outcome: Outcome) -> io::Result<W> {
+        self.generated.finish(&mut self.definitions);
         self.flush()?;
         self.put(&Record::Outcome(outcome));
         self.definitions.out.finish()

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use super::definitions::Definitions;
 use super::interner::{Interner, filling};
+use super::texts::Texts;
 use super::{NewFrame, ScriptLine};
 use crate::format::language::Language;
 use crate::format::record::{self, Record, TextId};

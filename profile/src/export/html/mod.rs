@@ -8,6 +8,7 @@ use flate2::write::ZlibEncoder;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::analysis::callers::NamedCallers;
 use crate::analysis::paths::Paths;
 use crate::format::facts::MarkKind;
 use crate::format::language::Language;
@@ -71,11 +72,13 @@ fn data(recording: &Recording) -> io::Result<Value> {
         .iter()
         .map(|sample| sample.time_ns - std::mem::replace(&mut last_ns, sample.time_ns));
 
+    let callers = NamedCallers::of(recording);
     let symbols = recording.symbols.iter().map(|symbol| {
         let module = printable(file_name(recording.text(symbol.module)));
         let native = if symbol.kernel { "kernel" } else { "user" };
         let kind = symbol.language().map_or(native, Language::name);
-        json!({"name": printable(&recording.label(symbol)), "module": module, "kind": kind})
+        let name = callers.label(recording.text(symbol.module), recording.label(symbol));
+        json!({"name": printable(&name), "module": module, "kind": kind})
     });
     let threads = recording.threads.iter().map(|thread| {
         let (name, process) = (text(thread.name), text(thread.process_name));

@@ -1,4 +1,4 @@
-//! Gets a file from a mirror: over HTTP or HTTPS, or from a folder.
+//! Gets a file from a mirror or a server: over HTTP or HTTPS, or from a folder.
 
 use std::fmt;
 use std::fs::File;
@@ -13,7 +13,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const ATTEMPTS: usize = 3;
 
 #[derive(Clone)]
-pub(super) enum Address {
+pub(crate) enum Address {
     Web(String),
     Folder(PathBuf),
 }
@@ -36,7 +36,8 @@ impl Address {
         let attempt = || {
             progress.set_position(start);
             let mut bytes = Vec::new();
-            (progress.wrap_read(self.open(path)?).take(limit)).read_to_end(&mut bytes)?;
+            (progress.wrap_read(self.open(path, PATIENCE)?.0).take(limit))
+                .read_to_end(&mut bytes)?;
             Ok(bytes)
         };
         // As apt does, for a connection that breaks.
@@ -47,11 +48,15 @@ impl Address {
         early.unwrap_or_else(attempt)
     }
 
-    fn open(&self, path: &str) -> io::Result<Box<dyn Read>> {
+    /// Also gives the length, if it is known. `patience` is for the connection, and for each read.
+    pub fn open(&self, path: &str, patience: Duration) -> io::Result<(Box<dyn Read>, Option<u64>)> {
         match self {
-            Self::Folder(folder) => Ok(Box::new(File::open(folder.join(path))?)),
-            Self::Web(base) => match client().get(format!("{base}/{path}")).call() {
-                Ok(response) => Ok(Box::new(response.into_body().into_reader())),
+            Self::Folder(folder) => Ok((Box::new(File::open(folder.join(path))?), None)),
+            Self::Web(base) => match client(patience).get(format!("{base}/{path}")).call() {
+                Ok(response) => {
+                    let length = response.body().content_length();
+                    Ok((Box::new(response.into_body().into_reader()), length))
+                }
                 Err(ureq::Error::StatusCode(404)) => Err(io::ErrorKind::NotFound.into()),
                 Err(error) => Err(error.into_io()),
             },
@@ -62,16 +67,17 @@ impl Address {
 /// It honours the usual variables for a proxy, and trusts the system's certificates.
 #[expect(
     deprecated,
-    reason = "ring is not post-quantum, but all that is fetched is public and signed"
+    reason = "ring is not post-quantum, but all that is fetched is public"
 )]
-fn client() -> ureq::Agent {
+fn client(patience: Duration) -> ureq::Agent {
     let tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
         .root_certs(RootCerts::PlatformVerifier);
     let config = ureq::Agent::config_builder()
         .tls_config(tls.build())
-        .timeout_connect(Some(PATIENCE))
-        .timeout_per_read(Some(PATIENCE));
+        .timeout_connect(Some(patience))
+        .timeout_recv_response(Some(patience))
+        .timeout_per_read(Some(patience));
     config.build().into()
 }
 

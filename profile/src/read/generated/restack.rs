@@ -1,0 +1,48 @@
+//! Gives each sample its own version of the frames whose code changed during the run.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::next_id;
+use crate::read::recording::{Recording, Stack};
+
+/// How many frames may be looked at, and how many stacks added. Past either, samples keep their stacks.
+const MAX_STEPS: usize = 1 << 27;
+const MAX_NEW_STACKS: usize = 1 << 22;
+
+/// `version` gives the frame that stands for one of `changing` at a time.
+pub(super) fn restack(
+    recording: &mut Recording,
+    changing: &FxHashSet<u32>,
+    mut version: impl FnMut(&mut Recording, u32, u64) -> u32,
+) {
+    let mut is_affected = vec![false];
+    for stack in &recording.stacks[1..] {
+        is_affected.push(is_affected[stack.parent as usize] || changing.contains(&stack.frame));
+    }
+    let mut added = FxHashMap::default();
+    let (mut frames, mut steps) = (Vec::new(), 0);
+    for index in 0..recording.samples.len() {
+        let sample = recording.samples[index];
+        let mut stack = sample.stack;
+        while is_affected[stack as usize] {
+            let Stack { parent, frame } = recording.stacks[stack as usize];
+            frames.push(frame);
+            stack = parent;
+        }
+        steps += frames.len();
+        if steps > MAX_STEPS || added.len() > MAX_NEW_STACKS {
+            return;
+        }
+        for mut frame in frames.drain(..).rev() {
+            if changing.contains(&frame) {
+                frame = version(recording, frame, sample.time_ns);
+            }
+            let parent = stack;
+            stack = *added.entry((parent, frame)).or_insert_with(|| {
+                recording.stacks.push(Stack { parent, frame });
+                next_id(&recording.stacks) - 1
+            });
+        }
+        recording.samples[index].stack = stack;
+    }
+}
