@@ -1,90 +1,15 @@
-//! D's names, printed as they are read.
+//! The grammar of D's names, printed as it is read.
 
 use std::fmt::Write;
 
+use super::codes::{
+    ATTRIBUTES, BASIC_TYPES, CLOSERS, CONVENTIONS, GENERATED, MODIFIERS, STORAGE_CLASSES,
+};
 use crate::cursor::Cursor;
 use crate::limits::{Budget, Output, Recursive};
 
 /// Text is charged for, because back references can have it copied and dropped again and again.
 const BYTES_PER_STEP: usize = 16;
-
-const BASIC_TYPES: &[(&str, &str)] = &[
-    ("v", "void"),
-    ("g", "byte"),
-    ("h", "ubyte"),
-    ("s", "short"),
-    ("t", "ushort"),
-    ("i", "int"),
-    ("k", "uint"),
-    ("l", "long"),
-    ("m", "ulong"),
-    ("zi", "cent"),
-    ("zk", "ucent"),
-    ("f", "float"),
-    ("d", "double"),
-    ("e", "real"),
-    ("o", "ifloat"),
-    ("p", "idouble"),
-    ("j", "ireal"),
-    ("q", "cfloat"),
-    ("r", "cdouble"),
-    ("c", "creal"),
-    ("b", "bool"),
-    ("a", "char"),
-    ("u", "wchar"),
-    ("w", "dchar"),
-    ("n", "typeof(null)"),
-    ("Nn", "noreturn"),
-];
-
-const MODIFIERS: &[(&str, &str)] = &[
-    ("x", "const"),
-    ("y", "immutable"),
-    ("O", "shared"),
-    ("Ng", "inout"),
-];
-
-const CONVENTIONS: &[(&str, &str)] = &[
-    ("F", ""),
-    ("U", "extern(C) "),
-    ("W", "extern(Windows) "),
-    ("R", "extern(C++) "),
-    ("Y", "extern(Objective-C) "),
-];
-
-const ATTRIBUTES: &[(&str, &str)] = &[
-    ("Na", "pure"),
-    ("Nb", "nothrow"),
-    ("Nc", "ref"),
-    ("Nd", "@property"),
-    ("Ne", "@trusted"),
-    ("Nf", "@safe"),
-    ("Ni", "@nogc"),
-    ("Nj", "return"),
-    ("Nl", "scope"),
-    ("Nm", "@live"),
-];
-
-const STORAGE_CLASSES: &[(&str, &str)] = &[
-    ("M", "scope "),
-    ("Nk", "return "),
-    ("I", "in "),
-    ("J", "out "),
-    ("K", "ref "),
-    ("L", "lazy "),
-];
-
-/// The ends of a parameter list.
-const CLOSERS: &[(&str, &str)] = &[("Z", ""), ("X", "..."), ("Y", ", ...")];
-
-/// Data that the compiler makes, by the last component of its name.
-const GENERATED: &[(&str, &str)] = &[
-    (".__init", "initializer for "),
-    (".__vtbl", "vtable for "),
-    (".__Class", "ClassInfo for "),
-    (".__Interface", "Interface for "),
-    (".__ModuleInfo", "ModuleInfo for "),
-];
 
 pub(crate) fn demangle(name: &str) -> Option<String> {
     if name == "_Dmain" {
