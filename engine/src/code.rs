@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use guest_walker::{FileKey, ModuleId, NewCode, PAGE_SIZE, PageSource, UnwindTable};
+use guest_walker::{FileKey, JitDumpFile, ModuleId, NewCode, PAGE_SIZE, PageSource, UnwindTable};
 use parking_lot::Mutex;
 use protocol::{Blob, CHUNK_BYTES, Code, Identity, Link, Refused, calls};
 use runtimes::Runtime;
@@ -26,9 +26,16 @@ pub struct KnownCode {
 
 #[derive(Default)]
 struct Known {
-    files: FxHashMap<FileKey, Identified>,
+    /// By file, and where in it the program starts.
+    files: FxHashMap<(FileKey, u64), Identified>,
     tables: FxHashMap<u32, Arc<UnwindTable>>,
     table_bytes: u64,
+}
+
+fn is_program(contents: &dyn PageSource, start: u64) -> Option<bool> {
+    let mut page = [0; PAGE_SIZE];
+    contents.read_page(start / PAGE_SIZE as u64, &mut page)?;
+    Some(protocol::is_program(&page))
 }
 
 impl KnownCode {
@@ -40,16 +47,19 @@ impl KnownCode {
         }
     }
 
-    fn ask(&self, code: &NewCode) -> Result<Identity, Refused> {
+    fn ask(&self, code: &NewCode, member: u64) -> Result<Identity, Refused> {
         let (description, image): (_, &[u8]) = match *code {
             NewCode::File {
                 path,
                 file_system,
                 inode,
                 size,
+                contents,
                 ..
             } => (
                 Code::File {
+                    member,
+                    is_program: is_program(contents, member),
                     path: path.into(),
                     file_system: file_system.into(),
                     inode,
@@ -139,17 +149,21 @@ impl KnownCode {
         self.runtimes.lock().get(&module).cloned()
     }
 
-    pub fn identify(&self, code: NewCode<'_>) -> Identified {
+    pub fn found_jit_dump(&self, file: JitDumpFile) {
+        self.link.tell(calls::FoundJitDump { file });
+    }
+
+    pub fn identify(&self, code: NewCode<'_>, member: u64) -> Identified {
         let mut known = self.known.lock();
         let key = if let NewCode::File { key, .. } = code {
-            Some(key)
+            Some((key, member))
         } else {
             None
         };
         if let Some(identified) = key.and_then(|key| known.files.get(&key)) {
             return identified.clone();
         }
-        let identified = match self.ask(&code) {
+        let identified = match self.ask(&code, member) {
             Ok(Identity::Known {
                 module,
                 table_bytes,

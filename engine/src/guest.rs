@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use guest_walker::{FileKey, ModuleId, NewCode, PhysAddr, PhysicalMemory};
+use guest_walker::{FileKey, JitDumpFile, ModuleId, NewCode, PhysAddr, PhysicalMemory};
 use pmu::RunningTimer;
 use runtimes::Runtime;
 use sampler::{Alarm, Identified};
@@ -76,8 +76,12 @@ impl sampler::Vcpus for Guest {
 }
 
 impl sampler::CodeRegister for Guest {
-    fn identify(&self, code: NewCode<'_>) -> Identified {
-        self.code.identify(code)
+    fn identify(&self, code: NewCode<'_>, member: u64) -> Identified {
+        self.code.identify(code, member)
+    }
+
+    fn found_jit_dump(&self, file: JitDumpFile) {
+        self.code.found_jit_dump(file);
     }
 
     fn read_shared(&self, file: FileKey, offset: u64, into: &mut [u8]) -> Option<()> {

@@ -29,6 +29,7 @@ pub struct Frame {
     pub address: u64,
     /// The same place within `module`: the offset in a file or the vDSO, the link address in the
     /// kernel, the distance from the base of a kernel module or BPF program, else `address`.
+    /// See also [`Walker::with_mapping_offsets`](crate::Walker::with_mapping_offsets).
     pub offset: u64,
     pub module: ModuleId,
     pub kernel: bool,

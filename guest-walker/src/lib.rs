@@ -13,6 +13,7 @@ mod flat;
 mod frame;
 mod guide;
 mod image;
+mod jit_dump;
 mod linux;
 mod memory;
 mod modules;
@@ -30,9 +31,10 @@ pub use image::{
     ImageError, Int3Handler, KernelSymbols, KernelTables, Missing, RdpmcUnknown,
     module_member_offsets,
 };
+pub use jit_dump::{JitDump, JitLines, JitRecord};
 pub use linux::{GuestKernel, KernelFunction, Sleeper, SystemCall, Task, TaskState};
 pub use memory::{PAGE_SIZE, PhysAddr, PhysicalMemory, VirtAddr};
-pub use modules::{FileKey, Modules, NewCode, PageSource, Symbol};
+pub use modules::{FileKey, JitDumpFile, Modules, NewCode, PageSource, Symbol};
 pub use process::{Mapping, Process};
 pub use registers::Registers;
 pub use table::{TableError, UnwindTable};

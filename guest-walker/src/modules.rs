@@ -1,5 +1,6 @@
 //! How the walker asks its caller about code that it has not met before.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,28 @@ pub trait Modules {
     fn read_shared(&self, _file: FileKey, _offset: u64, _into: &mut [u8]) -> Option<()> {
         None
     }
+
+    /// As [`identify`](Self::identify), for a library that starts at `offset` in `archive`. Its
+    /// frames' offsets count from there.
+    fn identify_member(
+        &mut self,
+        _archive: NewCode<'_>,
+        _offset: u64,
+    ) -> Option<(ModuleId, Option<Arc<UnwindTable>>)> {
+        None
+    }
+
+    /// Tells of a jitdump, when its process is first seen in generated code, and perhaps again.
+    fn found_jit_dump(&mut self, _file: JitDumpFile) {}
+}
+
+/// A file called `jit-PID.dump`, which a process has mapped so that profilers find it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JitDumpFile {
+    pub pid: u32,
+    pub path: Vec<u8>,
+    pub mapped_at: Range<u64>,
 }
 
 /// Code that a stack passes through. Everything in it comes from the guest, and is untrusted.

@@ -18,6 +18,12 @@ pub trait Process {
     /// The table that a [`Mapping`] names.
     fn table(&self, number: u32) -> Option<&UnwindTable>;
 
+    /// The table that the process has published for the generated function around `at`, and the
+    /// offset of `at` in it.
+    fn published_table(&mut self, _at: VirtAddr) -> Option<(u32, u64)> {
+        None
+    }
+
     /// Fills `into` from anywhere in the process. This and what follows serve a [`Guide`](crate::Guide).
     fn read_data(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
         self.read_code(at, into)

@@ -60,6 +60,13 @@ impl Walker {
         self.kernel.view(memory, registers).is_some()
     }
 
+    /// Makes a frame's offset in anonymous memory its distance from the start of its mapping.
+    #[must_use]
+    pub fn with_mapping_offsets(mut self) -> Self {
+        self.caches.files.has_mapping_offsets = true;
+        self
+    }
+
     /// The task that a stopped vCPU is running. `None` in the first moments of a CPU's life, and
     /// for a kernel that does not describe its tasks.
     pub fn task<M: PhysicalMemory + ?Sized>(

@@ -132,6 +132,7 @@ calls! {
     fn contents(Contents { offset: u64 }, bytes: &'a [u8]) -> ();
     /// Says that all of that file that the guest has in memory was sent.
     fn contents_sent(ContentsSent) -> Identity;
+    fn found_jit_dump(FoundJitDump { file: guest_walker::JitDumpFile }) -> ();
     /// For a module whose [`Identity`] says that it has one.
     fn runtime(GetRuntime { module: u32 }) -> Option<Runtime>;
     /// A page of a file that the host shares. The reply is empty if that is not the file any more.

@@ -12,6 +12,10 @@ pub enum Code {
         file_system: String,
         inode: u64,
         size: u64,
+        /// Where in the file the program starts. It is 0 unless the file is an archive.
+        member: u64,
+        /// `None` if the guest has not read that page.
+        is_program: Option<bool>,
     },
     /// The payload is its ELF image.
     Vdso,
@@ -35,4 +39,13 @@ pub enum Identity {
     },
     /// Only the guest has this file.
     SendContents,
+}
+
+/// Whether a file that starts so is an ELF program or library. Any other that runs holds generated code.
+pub fn is_program(head: &[u8]) -> bool {
+    const EXECUTABLE_OR_SHARED: [&[u8]; 2] = [&[2, 0], &[3, 0]];
+    head.starts_with(b"\x7fELF")
+        && head
+            .get(16..18)
+            .is_some_and(|it| EXECUTABLE_OR_SHARED.contains(&it))
 }

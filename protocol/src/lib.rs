@@ -31,7 +31,7 @@ mod spec;
 
 pub use calls::{Bytes, CHUNK_BYTES, Call, FrontEnd, Request};
 pub use child::TiedChild;
-pub use code::{Code, Identity};
+pub use code::{Code, Identity, is_program};
 pub use counters::{
     CounterSpec, ExactEvent, Exits, PmuOffer, PmuSpec, Reading, Readings, ThreadWork, Totals,
 };

@@ -3,7 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use guest_walker::{FileKey, ModuleId, NewCode, PhysicalMemory, Registers, UnwindTable};
+use guest_walker::{
+    FileKey, JitDumpFile, ModuleId, NewCode, PhysicalMemory, Registers, UnwindTable,
+};
 
 /// The parts of a machine that every thread may use.
 pub trait Machine: PhysicalMemory + Clock + Vcpus + CodeRegister {}
@@ -38,7 +40,10 @@ pub type Identified = (ModuleId, Option<Arc<UnwindTable>>);
 
 /// [`guest_walker::Modules`], shared by the walkers of all threads.
 pub trait CodeRegister: runtimes::Register {
-    fn identify(&self, code: NewCode<'_>) -> Identified;
+    /// `member` is where in a file the program starts.
+    fn identify(&self, code: NewCode<'_>, member: u64) -> Identified;
+
+    fn found_jit_dump(&self, file: JitDumpFile);
 
     fn read_shared(&self, file: FileKey, offset: u64, into: &mut [u8]) -> Option<()>;
 }

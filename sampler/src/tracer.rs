@@ -1,7 +1,7 @@
 //! Turns a stopped vCPU into a sample.
 
 use guest_walker::{
-    End, FileKey, Frame, Modules, NewCode, Options, Registers, Task, VirtAddr, Walker,
+    End, FileKey, Frame, JitDumpFile, Modules, NewCode, Options, Registers, Task, VirtAddr, Walker,
 };
 use runtimes::Runtimes;
 use simulator::Culprit;
@@ -23,7 +23,15 @@ pub struct Code<'a, M>(pub &'a M);
 
 impl<M: CodeRegister> Modules for Code<'_, M> {
     fn identify(&mut self, code: NewCode<'_>) -> Identified {
-        self.0.identify(code)
+        self.0.identify(code, 0)
+    }
+
+    fn identify_member(&mut self, archive: NewCode<'_>, offset: u64) -> Option<Identified> {
+        Some(self.0.identify(archive, offset))
+    }
+
+    fn found_jit_dump(&mut self, file: JitDumpFile) {
+        self.0.found_jit_dump(file);
     }
 
     fn read_shared(&self, file: FileKey, offset: u64, into: &mut [u8]) -> Option<()> {
@@ -44,7 +52,7 @@ pub struct Tracer<'a, M> {
 impl<'a, M: Machine> Tracer<'a, M> {
     /// `None` if the kernel cannot be walked.
     pub fn new(shared: &'a Sampler<M>) -> Option<Self> {
-        let walker = Walker::new(shared.kernel.clone()?);
+        let walker = Walker::new(shared.kernel.clone()?).with_mapping_offsets();
         Some(Self {
             shared,
             walker,

@@ -1,6 +1,7 @@
 //! Options and subcommands. Those that run a guest make a `RunConfig` of theirs.
 
 mod logging;
+mod names;
 mod options;
 mod read;
 mod record;

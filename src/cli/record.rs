@@ -13,6 +13,7 @@ use profile::Tally;
 use profile::text::command_line;
 
 use super::options::{SamplingOptions, VmOptions};
+use super::read::ask_servers;
 use crate::collect::{OutputPath, WriteError};
 use crate::messages::say;
 use crate::session::Session;
@@ -53,8 +54,16 @@ impl Record {
         (simulation.iter())
             .for_each(|it| say(&format!("counts are simulated, with caches {}", it.cache)));
         writer.warnings().for_each(|warning| say(&warning));
+        let was_interrupted = conclusion.outcome.interrupted;
         match writer.finish(conclusion.outcome) {
-            Ok(()) => summarize(&output.0, conclusion.report.is_some()),
+            Ok(()) => {
+                if !was_interrupted && let Err(error) = ask_servers(&output.0) {
+                    say(&format!(
+                        "warning: the recording has no names from debuginfod: {error:#}"
+                    ));
+                }
+                summarize(&output.0, conclusion.report.is_some());
+            }
             // It has been reported as what ended the run.
             Err(_) if conclusion.failure.is_some_and(|it| it.is::<WriteError>()) => {}
             Err(error) => return Err(error.into()),

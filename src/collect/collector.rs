@@ -15,7 +15,7 @@ use protocol::{Code, Identity};
 use runtimes::{Runtime, Site, SiteKey};
 use sampler::Samples;
 
-use super::code::{Catalog, KernelFiles, NAMELESS, Places, Sites, Symfs, Tables};
+use super::code::{Catalog, Disks, KernelFiles, NAMELESS, Places, Sites, Symfs, Tables};
 use super::event::Event;
 use super::queue::{EventReceiver, EventSender, queue};
 use super::stacks::{Names, write_stacks};
@@ -70,8 +70,15 @@ impl Collector {
         // The host's debug files serve any guest, since they are matched by build id.
         let own_root = config.root.iter().filter(|root| root.is_dir());
         let roots = symfs.iter().chain(own_root).cloned().chain(["/".into()]);
-        let debug_roots = DebugRoots::new(roots.collect());
-        let tables = Tables::new(cache.clone(), debug_roots.clone())?;
+        let symfs = Symfs::index(symfs.clone());
+        let on_host = DebugRoots::new(roots.collect()).with_store(Arc::new(symfs.clone()));
+        // Tables are cached for later runs, so nothing from the guest's disks goes into them.
+        let tables = Tables::new(cache.clone(), on_host.clone())?;
+        let disks = Disks {
+            images: files.disks,
+            scratch_dir: cache.dir().to_owned(),
+        };
+        let debug_roots = on_host.with_store(Arc::new(disks.clone()));
         if let Some(server) = files.server.as_ref().filter(|_| samples) {
             let (prebuild, writable) = (tables.prebuilder(), files.writable.clone());
             server.on_first_read(move |_, file, path| {
@@ -84,8 +91,8 @@ impl Collector {
             kernel: kernel_symbols,
             files: files.server,
             writable: files.writable,
-            disks: files.disks,
-            symfs: Symfs::index(symfs.clone()),
+            disks,
+            symfs,
             scratch_dir: cache.dir().to_owned(),
         };
         let (events, receiver) = queue(config.is_deterministic());

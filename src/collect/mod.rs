@@ -8,6 +8,7 @@ mod recording;
 mod stacks;
 
 pub use code::KernelFiles;
+pub use code::Symfs;
 pub use collector::{Collector, GuestFiles};
 pub use event::{Event, Listener};
 pub use queue::EventReceiver;

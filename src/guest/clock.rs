@@ -52,7 +52,9 @@ impl GuestClock {
                 self.observe(*time_ns, arrival_ns);
                 self.rewrite(time_ns, arrival_ns);
             }
-            FromAgent::Mark(Marking { time_ns, .. }) | FromAgent::JitSymbols { time_ns, .. } => {
+            FromAgent::Mark(Marking { time_ns, .. })
+            | FromAgent::JitSymbols { time_ns, .. }
+            | FromAgent::JitDump { time_ns, .. } => {
                 self.rewrite(time_ns, arrival_ns);
             }
             FromAgent::Tasks(events) => {

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use agent::protocol::FromAgent;
+use agent::protocol::{FromAgent, ToAgent};
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use parking_lot::{Mutex, MutexGuard};
@@ -224,6 +224,17 @@ impl FrontEnd for Dispatcher {
 
     fn contents_sent(&self, _: calls::ContentsSent) -> Result<Identity> {
         Ok(self.collector.identify_received())
+    }
+
+    fn found_jit_dump(&self, calls::FoundJitDump { file }: calls::FoundJitDump) -> Result<()> {
+        if self.spec.agent {
+            self.supervisor.lock().ask_agent(ToAgent::FollowJitDump {
+                pid: file.pid,
+                path: file.path,
+                mapped_at: file.mapped_at,
+            });
+        }
+        Ok(())
     }
 
     fn runtime(&self, call: calls::GetRuntime) -> Result<Option<runtimes::Runtime>> {

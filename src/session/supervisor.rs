@@ -122,6 +122,14 @@ impl Supervisor {
         self.real_ns = self.real_ns.max(real_ns);
     }
 
+    /// A request that can be lost, should the agent not be reading.
+    pub fn ask_agent(&mut self, message: ToAgent) {
+        const MAX_WAITING: usize = 256;
+        if self.for_agent.len() < MAX_WAITING {
+            self.for_agent.push(message);
+        }
+    }
+
     pub fn take_messages(&mut self) -> Vec<ToAgent> {
         std::mem::take(&mut self.for_agent)
     }

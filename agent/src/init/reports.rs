@@ -24,7 +24,7 @@ pub enum Source {
 #[derive(Default)]
 pub struct Reports {
     timeline: Option<Timeline>,
-    jit_maps: Option<JitMaps>,
+    pub jit_maps: Option<JitMaps>,
     switches: Option<SwitchLog>,
     cpu_counters: Option<CpuCounters>,
     process_counters: Option<ProcessCounters>,

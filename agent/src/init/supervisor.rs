@@ -220,6 +220,15 @@ impl Supervisor<'_> {
                 }
                 ToAgent::OutputClosed { stream } => self.streams.close_output(stream),
                 ToAgent::Resize(size) => self.streams.resize(size),
+                ToAgent::FollowJitDump {
+                    pid,
+                    path,
+                    mapped_at,
+                } => {
+                    if let Some(maps) = &mut self.reports.jit_maps {
+                        maps.follow_dump(pid, &path, mapped_at);
+                    }
+                }
                 ToAgent::Signal(signal) => self.signal_command(signal),
                 ToAgent::Stop => {
                     self.signal_command(libc::SIGTERM);

@@ -53,6 +53,15 @@ pub enum FromAgent {
         pid: u32,
         symbols: Vec<JitSymbol>,
     },
+    /// The next bytes of the process's jitdump. `monotonic_ns` is `time_ns` again, for the host to
+    /// leave on the guest's clock, as the times in the file are.
+    JitDump {
+        time_ns: u64,
+        monotonic_ns: u64,
+        pid: u32,
+        is_start: bool,
+        bytes: ByteBuf,
+    },
     /// Whole-guest counts since `Starting`, by CPU. The last comes just after `Exited`.
     Counters {
         time_ns: u64,
@@ -103,6 +112,12 @@ pub enum ToAgent {
     /// Signals the command's process group.
     Signal(i32),
     Resize(WindowSize),
+    /// Asks for [`FromAgent::JitDump`]s of a file that the process has mapped.
+    FollowJitDump {
+        pid: u32,
+        path: Vec<u8>,
+        mapped_at: std::ops::Range<u64>,
+    },
     /// Ends the command: `SIGTERM` to its group, and `SIGKILL` [`STOP_GRACE_NS`] later.
     Stop,
 }

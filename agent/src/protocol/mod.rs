@@ -5,8 +5,10 @@
 mod config;
 mod framing;
 mod messages;
+mod perf_map;
 pub mod self_test;
 
 pub use config::*;
 pub use framing::*;
 pub use messages::*;
+pub use perf_map::{MAX_JIT_NAME, parse_perf_map};

@@ -1,12 +1,16 @@
 //! The running kernel's data structures, read through the layouts that its BTF gave.
 
+mod areas;
+mod displaced;
 mod files;
+mod jit_dumps;
 mod loaded_code;
 mod maple;
 mod page_cache;
 mod path;
 mod placement;
 mod process;
+mod program_head;
 mod recent_mappings;
 mod sleepers;
 mod task;

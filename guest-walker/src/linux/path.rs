@@ -38,6 +38,15 @@ impl<'a, M: PhysicalMemory + ?Sized> Paths<'a, M> {
         name.and_then(|at| self.view.array(at)) == Some(*b"virtiofs\0")
     }
 
+    /// It allocates nothing.
+    pub fn name_starts_with<const N: usize>(&self, file: VirtAddr, prefix: [u8; N]) -> bool {
+        let name = (self.place(file.plus(self.layout.file_path))).and_then(|place| {
+            self.view
+                .pointer(place.dentry.plus(self.layout.dentry_name))
+        });
+        name.and_then(|at| self.view.array(at)) == Some(prefix)
+    }
+
     fn type_name(&self, super_block: VirtAddr) -> Option<VirtAddr> {
         let (view, layout) = (self.view, self.layout);
         let kind = view.pointer(super_block.plus(layout.super_block_type))?;

@@ -1,36 +1,19 @@
 //! A guest process's memory and mappings, for the length of one walk.
-//!
-//! Nothing about mappings is kept from one walk to the next: an address may hold another
-//! library by then.
 
 use std::cell::Cell;
 
-use super::page_cache::CachedFile;
+use super::areas::{Area, Areas, MAX_RANGES};
+use super::displaced::Displaced;
 use super::path::Paths;
 use super::recent_mappings::Generation;
-use super::{Files, KernelView, TaskRef, file_key, maple};
-use crate::image::layout::MappingLayout;
+use super::{Files, TaskRef, file_key};
 use crate::paging::{LastPage, LastTables, PageTables, left_in_page, read_by_page, word_fits_page};
-use crate::{
-    Mapping, ModuleId, Modules, PAGE_SIZE, PhysAddr, PhysicalMemory, Process, UnwindTable, VirtAddr,
-};
-
-const VM_EXEC: u64 = 4;
-/// Twice what a process may have by default, since the gaps count too.
-const MAX_RANGES: usize = 1 << 17;
-
-/// A mapping that is not yet identified, and its `struct file` if it has one.
-struct Area {
-    mapping: Mapping,
-    file: Option<VirtAddr>,
-}
+use crate::{Mapping, ModuleId, Modules, PhysAddr, PhysicalMemory, Process, UnwindTable, VirtAddr};
 
 pub(crate) struct GuestProcess<'a, M: ?Sized> {
-    view: &'a KernelView<'a, M>,
+    areas: Areas<'a, M>,
     memory: &'a M,
     task: TaskRef<'a, M>,
-    layout: &'a MappingLayout,
-    mm: VirtAddr,
     generation: Option<Generation>,
     page_tables: PageTables,
     last_page: Cell<LastPage>,
@@ -60,11 +43,9 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
             })
         });
         Some(Self {
-            view,
+            areas: Areas { view, layout, mm },
             memory: view.memory,
             task,
-            layout,
-            mm,
             generation,
             page_tables,
             last_page: Cell::new(LastPage::NONE),
@@ -102,11 +83,15 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
     /// Reads within one page that the process has not touched, from the file behind it.
     #[cold]
     fn read_untouched(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
-        let Area { mapping, file } = self.area(at)?;
-        let (view, file, offset) = (self.view, file?, mapping.offset_of(at));
-        CachedFile { view, file }.read(offset, into).or_else(|| {
-            let key = file_key(view, self.layout, file)?;
-            Paths::new(view)?.is_shared(key).then_some(())?;
+        let Area { mapping, file } = self.areas.at(at)?;
+        self.read_file(file?, mapping.offset_of(at), into)
+    }
+
+    /// Reads within one page.
+    fn read_file(&self, file: VirtAddr, offset: u64, into: &mut [u8]) -> Option<()> {
+        self.areas.contents(file).read(offset, into).or_else(|| {
+            let key = file_key(self.areas.view, self.areas.layout, file)?;
+            Paths::new(self.areas.view)?.is_shared(key).then_some(())?;
             self.modules.read_shared(key, offset, into)
         })
     }
@@ -139,50 +124,118 @@ impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {
 
     #[inline(never)]
     fn find_mapping(&mut self, at: VirtAddr) -> Option<Mapping> {
-        let (view, layout) = (self.view, self.layout);
-        let Area { mut mapping, file } = self.area(at)?;
+        let Areas { view, layout, mm } = self.areas;
+        let area @ Area { mut mapping, file } = self.areas.at(at)?;
         if !mapping.executable {
-            if file.is_none() {
-                (mapping.module, mapping.file_offset) = (ModuleId::ANONYMOUS, mapping.start.0);
-            }
-            return Some(mapping);
+            return Some(file.map_or_else(|| self.anonymous(mapping), |_| mapping));
         }
-        (mapping.module, mapping.table) = match file {
-            Some(file) => self.files.file(view, layout, file, self.modules)?,
-            None if view.pointer(self.mm.plus(layout.mm_vdso)) == Some(mapping.start) => {
+        let known = match file {
+            Some(file) => (self.files).program_with_code_at(
+                &self.areas,
+                file,
+                mapping.file_offset,
+                self.modules,
+            ),
+            None if view.pointer(mm.plus(layout.mm_vdso)) == Some(mapping.start) => {
                 mapping.file_offset = 0;
-                self.files.vdso(
-                    view,
-                    layout,
-                    view.pointer(self.mm.plus(layout.mm_vdso_image))?,
-                    self.modules,
-                )?
+                let image = view.pointer(mm.plus(layout.mm_vdso_image))?;
+                Some(self.files.vdso(view, layout, image, self.modules)?)
             }
-            None => {
-                mapping.file_offset = mapping.start.0;
-                (ModuleId::ANONYMOUS, None)
-            }
+            None => None,
         };
+        match known {
+            Some((module, table)) => Some(Mapping {
+                module,
+                table,
+                ..mapping
+            }),
+            None => self.find_unusual_code(area, at),
+        }
+    }
+
+    /// Code that is a program's but not in its place, or else generated.
+    #[inline(never)]
+    fn find_unusual_code(&mut self, area: Area, at: VirtAddr) -> Option<Mapping> {
+        let (space, mut mapping) = (self.areas.space()?, area.mapping);
+        if !self.files.not_displaced.has(space, &mapping) {
+            match Displaced::find(&self.areas, area).filter(|it| self.agrees_with_file(it, at)) {
+                Some(found) if at < found.addresses.start => mapping.end = found.addresses.start,
+                Some(found) if at >= found.addresses.end => {
+                    mapping.file_offset = mapping.offset_of(found.addresses.end);
+                    mapping.start = found.addresses.end;
+                }
+                Some(found) => {
+                    let known =
+                        (self.files).file(&self.areas, found.file, found.base, self.modules);
+                    if let Some((module, table)) = known {
+                        return Some(Mapping {
+                            start: found.addresses.start,
+                            end: found.addresses.end,
+                            executable: true,
+                            file_offset: found.offset,
+                            module,
+                            table,
+                        });
+                    }
+                }
+                None => self.files.not_displaced.add(space, &mapping),
+            }
+        }
+        let Some(file) = area.file else {
+            return Some(self.anonymous(mapping));
+        };
+        (mapping.module, mapping.table) = self.files.file(&self.areas, file, 0, self.modules)?;
         Some(mapping)
     }
 
-    fn area(&self, at: VirtAddr) -> Option<Area> {
-        let (vma, _) = maple::lookup(self.view, self.layout, self.mm, at.0)?;
-        self.area_of(vma?).filter(|area| area.mapping.contains(at))
+    /// Compares some bytes near `at`, if both sides have them. A few may have been patched.
+    fn agrees_with_file(&self, code: &Displaced, at: VirtAddr) -> bool {
+        const BYTES: usize = 64;
+        let at = if code.addresses.contains(&at) {
+            at
+        } else {
+            code.addresses.start
+        };
+        let at = VirtAddr(at.0 - at.0 % BYTES as u64);
+        let offset =
+            (code.base.wrapping_add(code.offset)).wrapping_add(at.above(code.addresses.start));
+        let (mut ours, mut files) = ([0; BYTES], [0; BYTES]);
+        let read = (self.read_resident(at, &mut ours))
+            .and_then(|()| self.read_file(code.file, offset, &mut files));
+        read.is_none() || ours.iter().zip(files).filter(|(a, b)| *a != b).count() <= BYTES / 4
     }
 
-    fn area_of(&self, vma: VirtAddr) -> Option<Area> {
-        let member = |offset: u32| self.view.u64(vma.plus(offset));
-        let mapping = Mapping {
-            start: VirtAddr(member(self.layout.vma_start)?),
-            end: VirtAddr(member(self.layout.vma_end)?),
-            executable: member(self.layout.vma_flags)? & VM_EXEC != 0,
-            file_offset: member(self.layout.vma_page_offset)?.wrapping_mul(PAGE_SIZE as u64),
-            module: ModuleId::UNKNOWN,
-            table: None,
+    fn anonymous(&self, mapping: Mapping) -> Mapping {
+        Mapping {
+            module: ModuleId::ANONYMOUS,
+            file_offset: if self.files.has_mapping_offsets {
+                0
+            } else {
+                mapping.start.0
+            },
+            ..mapping
+        }
+    }
+
+    #[inline]
+    fn known_mapping(&mut self, at: VirtAddr) -> Option<Mapping> {
+        let Some(generation) = self.generation else {
+            return self.find_mapping(at);
         };
-        let file = self.view.pointer(vma.plus(self.layout.vma_file));
-        Some(Area { mapping, file })
+        self.files.recent.get(generation, at).or_else(|| {
+            let mapping = self.find_mapping(at)?;
+            if mapping.executable {
+                self.files.recent.insert(generation, mapping);
+            }
+            Some(mapping)
+        })
+    }
+
+    #[inline(never)]
+    fn visit_generated_code(&mut self) -> Option<()> {
+        let space = (self.generation.map(|it| it.space)).or_else(|| self.areas.space())?;
+        self.files.jit_dumps.is_search_due(space).then_some(())?;
+        (self.files.jit_dumps).search(&self.areas, self.task.describe()?.pid, self.modules)
     }
 }
 
@@ -200,27 +253,22 @@ impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
     fn read_code(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
         read_by_page(at, into, |at, part| {
             self.read_resident(at, part).or_else(|| {
-                let Area { mapping, file } = self.area(at)?;
-                CachedFile {
-                    view: self.view,
-                    file: file?,
-                }
-                .read(mapping.offset_of(at), part)
+                let Area { mapping, file } = self.areas.at(at)?;
+                self.areas.contents(file?).read(mapping.offset_of(at), part)
             })
         })
     }
 
     fn mapping(&mut self, at: VirtAddr) -> Option<Mapping> {
-        let Some(generation) = self.generation else {
-            return self.find_mapping(at);
-        };
-        self.files.recent.get(generation, at).or_else(|| {
-            let mapping = self.find_mapping(at)?;
-            if mapping.executable {
-                self.files.recent.insert(generation, mapping);
-            }
-            Some(mapping)
-        })
+        let mapping = self.known_mapping(at)?;
+        if mapping.table.is_none() && mapping.executable {
+            self.visit_generated_code();
+        }
+        Some(mapping)
+    }
+
+    fn published_table(&mut self, at: VirtAddr) -> Option<(u32, u64)> {
+        self.files.published_table(&self.areas, at)
     }
 
     fn table(&self, number: u32) -> Option<&UnwindTable> {
@@ -241,19 +289,10 @@ impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
         }
     }
 
-    fn next_file_code(&mut self, mut from: VirtAddr) -> Option<Mapping> {
-        for _ in 0..MAX_RANGES {
-            let (vma, last) = maple::lookup(self.view, self.layout, self.mm, from.0)?;
-            if let Some(Area { mapping, file }) = vma.and_then(|vma| self.area_of(vma))
-                && mapping.executable
-                && mapping.start >= from
-                && file.is_some()
-            {
-                return self.mapping(mapping.start);
-            }
-            from = VirtAddr(last.checked_add(1).filter(|&next| next > from.0)?);
-        }
-        None
+    fn next_file_code(&mut self, from: VirtAddr) -> Option<Mapping> {
+        let area = (self.areas.after(from, MAX_RANGES))
+            .find(|it| it.mapping.executable && it.file.is_some())?;
+        self.known_mapping(area.mapping.start)
     }
 
     fn thread_pointer(&self) -> Option<VirtAddr> {
@@ -261,6 +300,6 @@ impl<M: PhysicalMemory + ?Sized> Process for GuestProcess<'_, M> {
     }
 
     fn identity(&self) -> Option<u64> {
-        self.view.u64(self.mm.plus(self.layout.mm_id))
+        self.areas.space()
     }
 }

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use addr2line::{LookupContinuation, LookupResult};
+use demangle::demangle;
 
 use super::debug_files::Search;
-use super::demangle::demangle;
 use super::elf::Elf;
 use super::sections::{Dwarf, Reader, SectionLoader};
 use super::split::SplitUnits;

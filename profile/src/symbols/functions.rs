@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use demangle::demangle;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use object::elf::{self, Rela64, Sym32, Sym64};
@@ -10,7 +11,6 @@ use object::read::elf::Sym;
 use object::{LittleEndian, Pod, U64};
 use rustc_hash::FxHashMap;
 
-use super::demangle::demangle;
 use super::elf::Elf;
 use super::table::SymbolTable;
 use crate::format::MAX_TEXT;

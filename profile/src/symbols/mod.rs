@@ -1,7 +1,6 @@
 //! Names for addresses: functions, inlined calls and source lines.
 
 mod debug_files;
-mod demangle;
 mod dwarf;
 mod elf;
 mod functions;
@@ -16,6 +15,7 @@ mod table;
 use std::ops::Range;
 use std::sync::Arc;
 
+use demangle::demangle;
 use iced_x86::{Decoder, DecoderOptions, OpKind};
 use rustc_hash::FxHashMap;
 
@@ -151,7 +151,7 @@ impl ModuleSymbols<'_> {
         match self.source {
             ModuleSource::Kernel { symbols, .. } | ModuleSource::Symbols(symbols) => symbols
                 .find(address)
-                .map(|(range, name)| (range, Some(demangle::demangle(name)))),
+                .map(|(range, name)| (range, Some(demangle(name)))),
             _ => self.loaded.functions.find(address),
         }
     }
@@ -168,7 +168,7 @@ impl ModuleSymbols<'_> {
         let source = source.unwrap_or_default();
         Resolved {
             extent,
-            name: name.or_else(|| Some(demangle::demangle(&source.function?))),
+            name: name.or_else(|| Some(demangle(&source.function?))),
             line: source.line,
             inlined: source.inlined,
         }

@@ -85,9 +85,11 @@ impl Vcpus for Fake {
 }
 
 impl CodeRegister for Fake {
-    fn identify(&self, _: NewCode<'_>) -> Identified {
+    fn identify(&self, _: NewCode<'_>, _: u64) -> Identified {
         (ModuleId::UNKNOWN, None)
     }
+
+    fn found_jit_dump(&self, _: guest_walker::JitDumpFile) {}
 
     fn read_shared(&self, _: FileKey, _: u64, _: &mut [u8]) -> Option<()> {
         None

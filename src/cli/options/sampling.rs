@@ -15,6 +15,7 @@ use sampler::{Sampling, Target, TimerSpec};
 
 use super::source_of;
 use crate::backend::Capabilities;
+use crate::cli::names::check_symfs;
 use crate::config::{Measurement, RunConfig};
 use crate::units;
 
@@ -230,9 +231,7 @@ impl SamplingOptions {
                 config.vcpus - 1
             );
         }
-        if let Some(folder) = self.symfs.iter().find(|folder| !folder.is_dir()) {
-            bail!("--symfs {}: no such folder", folder.display());
-        }
+        check_symfs(&self.symfs)?;
         let agents = [
             ("--workload", self.workload),
             ("--no-inherit", self.no_inherit),

@@ -111,14 +111,14 @@ fn aspect(text: &str) -> Result<Aspect, &'static str> {
 }
 
 impl Pairing {
-    fn resolve(self, drift_percent: f64) -> (Choice, CompareOptions) {
-        let choice = Choice::from(self.choice);
+    fn resolve(self, drift_percent: f64) -> Result<(Choice, CompareOptions)> {
+        let choice = Choice::try_from(self.choice)?;
         let options = CompareOptions {
             allow_different: self.allow_different,
             regions: choice.regions().to_vec(),
             drift_percent,
         };
-        (choice, options)
+        Ok((choice, options))
     }
 }
 
@@ -137,7 +137,7 @@ fn style_for(path: Option<&Path>) -> Style {
 pub fn diff(args: DiffArgs) -> Result<()> {
     let path = args.output.as_deref();
     output::protect(&[&args.old, &args.new], path)?;
-    let (choice, options) = args.pairing.resolve(args.drift);
+    let (choice, options) = args.pairing.resolve(args.drift)?;
     let frames = (choice.frames).unwrap_or(default_frames(matches!(args.format, DiffFormat::Json)));
     if args.by == By::Region {
         let format = match args.format {
@@ -179,7 +179,7 @@ pub fn check(args: CheckArgs) -> Result<ExitCode> {
         .collect();
     output::protect(&inputs, path)?;
     let rules = args.limits.rules()?;
-    let (choice, options) = args.pairing.resolve(0.0);
+    let (choice, options) = args.pairing.resolve(0.0)?;
     let mut sides = [
         choice.load_all(&args.baseline)?,
         choice.load_all(&args.new)?,

@@ -1,15 +1,13 @@
-//! `vmprof export` and `vmprof filter`.
+//! `vmprof export`.
 
-use std::io::{self, Read};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use profile::text::{counted, printable};
-use profile::{Format, OpenError};
+use profile::Format;
+use profile::text::printable;
 
-use super::input::{Choice, Input, default_frames, open};
+use super::input::{Input, default_frames};
 use super::output::{self, warn};
-use super::selectors::SelectorArgs;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum FormatName {
@@ -44,18 +42,6 @@ pub struct ExportArgs {
     input: Input,
 }
 
-#[derive(clap::Args, Debug)]
-pub struct FilterArgs {
-    /// The recording to read
-    #[arg(value_name = "IN")]
-    input: PathBuf,
-    /// The recording to write
-    #[arg(value_name = "OUT")]
-    output: PathBuf,
-    #[command(flatten)]
-    selectors: SelectorArgs,
-}
-
 pub fn export(args: ExportArgs) -> Result<()> {
     let format = match args.format {
         FormatName::Jsonl => Format::Jsonl,
@@ -88,47 +74,4 @@ pub fn export(args: ExportArgs) -> Result<()> {
         .for_each(|line| crate::messages::say(line));
     notes.warnings().iter().for_each(warn);
     output::to(path, |out| format.write(&recording, out))
-}
-
-pub fn filter(args: FilterArgs) -> Result<()> {
-    let path = Some(args.output.as_path());
-    output::protect(&[&args.input], path)?;
-    output::refuse_binary_on_terminal(path)?;
-    let choice = Choice {
-        frames: None,
-        no_inline: false,
-        selectors: args.selectors.into(),
-    };
-
-    // The bytes are kept as they are read, so that what is no recording is refused at once.
-    let mut input = Kept {
-        input: open(&args.input)?,
-        bytes: Vec::new(),
-    };
-    let kept = choice.read(&mut input, &args.input)?.sample_count();
-    output::to(path, |out| {
-        profile::filter(&input.bytes, &choice.selectors, out).map_err(|error| match error {
-            OpenError::Io(error) => error,
-            other => io::Error::other(other),
-        })
-    })?;
-    crate::messages::say(&format!(
-        "wrote {} to {}",
-        counted(kept, "sample"),
-        args.output.display()
-    ));
-    Ok(())
-}
-
-struct Kept<R> {
-    input: R,
-    bytes: Vec<u8>,
-}
-
-impl<R: Read> Read for Kept<R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let length = self.input.read(into)?;
-        self.bytes.extend_from_slice(&into[..length]);
-        Ok(length)
-    }
 }

@@ -5,10 +5,11 @@ use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use profile::{Frames, Recording, Selectors};
+use profile::{Frames, Lack, Recording, Selectors};
 
 use super::output::warn;
 use super::selectors::SelectorArgs;
+use crate::cli::names::NameSources;
 
 /// One recording, and which part of it to look at.
 #[derive(clap::Args, Debug)]
@@ -45,7 +46,16 @@ pub struct ChoiceArgs {
     #[arg(long)]
     no_inline: bool,
     #[command(flatten)]
+    pub symfs: SymfsArgs,
+    #[command(flatten)]
     selectors: SelectorArgs,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct SymfsArgs {
+    /// Look here for binaries and debug files by build id, and for sources; repeatable
+    #[arg(long = "symfs", value_name = "DIR")]
+    pub folders: Vec<PathBuf>,
 }
 
 pub struct Choice {
@@ -53,11 +63,15 @@ pub struct Choice {
     pub frames: Option<Frames>,
     pub no_inline: bool,
     pub selectors: Selectors,
+    pub names: NameSources,
 }
 
-impl From<ChoiceArgs> for Choice {
-    fn from(args: ChoiceArgs) -> Self {
-        Self {
+impl TryFrom<ChoiceArgs> for Choice {
+    type Error = anyhow::Error;
+
+    fn try_from(args: ChoiceArgs) -> Result<Self> {
+        Ok(Self {
+            names: NameSources::new(&args.symfs.folders, Lack::Names)?,
             frames: args.frames.map(|name| match name {
                 FramesName::Mixed => Frames::Mixed,
                 FramesName::All => Frames::All,
@@ -65,7 +79,7 @@ impl From<ChoiceArgs> for Choice {
             }),
             no_inline: args.no_inline,
             selectors: args.selectors.into(),
-        }
+        })
     }
 }
 
@@ -77,7 +91,7 @@ pub fn default_frames(is_json: bool) -> Frames {
 impl Input {
     /// `focus` is a function that the user named. It is not hidden by default, nor in silence.
     pub fn load(self, default: Frames, focus: Option<&str>) -> Result<Recording> {
-        let choice = Choice::from(self.choice);
+        let choice = Choice::try_from(self.choice)?;
         let mut recording = choice.load(&self.input)?;
         let frames = choice.frames.unwrap_or(default);
         if let Some(name) = focus.filter(|name| recording.would_hide(frames, name)) {
@@ -115,22 +129,16 @@ impl Choice {
     }
 
     pub fn load(&self, path: &Path) -> Result<Recording> {
-        self.read(open(path)?, path)
+        let (input, name) = (open(path)?, path.display());
+        let mut recording = Recording::read_and_name(input, |lack| self.names.roots_for(lack))
+            .with_context(|| format!("cannot read {name}"))?;
+        warn_unless_whole(&recording, path);
+        self.narrow(&mut recording, path);
+        Ok(recording)
     }
 
-    pub fn read(&self, input: impl Read, path: &Path) -> Result<Recording> {
+    pub fn narrow(&self, recording: &mut Recording, path: &Path) {
         let name = path.display();
-        let mut recording =
-            Recording::read(input).with_context(|| format!("cannot read {name}"))?;
-        if let Some(damage) = recording.damage() {
-            warn(format_args!(
-                "{name} is {damage}; only what comes before that is used"
-            ));
-        } else if !recording.is_finished() {
-            warn(format_args!(
-                "{name} is unfinished: its run was cut short, or is still going"
-            ));
-        }
         let had_samples = recording.sample_count() > 0;
         let unmatched = recording.select(&self.selectors);
         for value in &unmatched {
@@ -144,7 +152,19 @@ impl Choice {
         if self.no_inline {
             recording.drop_inlined_calls();
         }
-        Ok(recording)
+    }
+}
+
+pub fn warn_unless_whole(recording: &Recording, path: &Path) {
+    let name = path.display();
+    if let Some(damage) = recording.damage() {
+        warn(format_args!(
+            "{name} is {damage}; only what comes before that is used"
+        ));
+    } else if !recording.is_finished() {
+        warn(format_args!(
+            "{name} is unfinished: its run was cut short, or is still going"
+        ));
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod annotate;
 mod compare;
+mod copy;
 mod export;
 mod input;
 mod limits;
@@ -13,6 +14,8 @@ mod source;
 use std::process::ExitCode;
 
 use anyhow::Result;
+
+pub use self::copy::ask_servers;
 
 #[derive(clap::Subcommand, Debug)]
 pub enum Command {
@@ -34,7 +37,12 @@ pub enum Command {
     #[command(
         after_help = "Example:\n  vmprof filter -P nginx -T ksoftirqd --any vmprof.data server.data"
     )]
-    Filter(export::FilterArgs),
+    Filter(copy::FilterArgs),
+    /// Copy a recording with the names and lines that can be found now, by build id
+    #[command(after_help = "Examples:
+  vmprof symbolize --symfs build/ vmprof.data named.data
+  DEBUGINFOD_URLS=https://debuginfod.example.org vmprof symbolize vmprof.data named.data")]
+    Symbolize(copy::CopyArgs),
     /// Show a function's instructions, or a script's lines, with the share of each
     #[command(after_help = "Example:\n  vmprof annotate copy_page_range")]
     Annotate(annotate::AnnotateArgs),
@@ -57,7 +65,8 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Annotate(args) => annotate::annotate(args)?,
         Command::Diff(args) => compare::diff(args)?,
         Command::Check(args) => return compare::check(args),
-        Command::Filter(args) => export::filter(args)?,
+        Command::Filter(args) => copy::filter(args)?,
+        Command::Symbolize(args) => copy::symbolize(args)?,
     }
     Ok(ExitCode::SUCCESS)
 }

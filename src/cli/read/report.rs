@@ -6,6 +6,7 @@ use profile::{Frames, Grouping, Info, RegionReport, Report, View};
 use super::input::{Choice, Input, default_frames};
 use super::output::{terminal_style, to_stdout};
 use super::selectors::percentage;
+use crate::cli::names::debug_package;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum By {
@@ -86,13 +87,13 @@ pub fn report(args: ReportArgs) -> Result<()> {
         if args.json {
             report.write_json(out)
         } else {
-            report.write_text(out, terminal_style())
+            report.write_text_with_packages(out, terminal_style(), debug_package)
         }
     })
 }
 
 fn report_regions(input: Input, json: bool) -> Result<()> {
-    let choice = Choice::from(input.choice);
+    let choice = Choice::try_from(input.choice)?;
     let recording = choice.load(&input.input)?;
     let report = RegionReport::new(&recording, choice.regions());
     to_stdout(|out| match json {
@@ -103,7 +104,11 @@ fn report_regions(input: Input, json: bool) -> Result<()> {
 
 pub fn info(args: InfoArgs) -> Result<()> {
     // Its text shows no frames, and must have the digest that its JSON has.
-    let recording = args.input.load(Frames::All, None)?;
+    let mut choice = Choice::try_from(args.input.choice)?;
+    // Nor may that depend on what a server has today.
+    choice.names.asks_for = None;
+    let mut recording = choice.load(&args.input.input)?;
+    recording.keep_frames(choice.frames.unwrap_or(Frames::All));
     let info = Info::new(&recording);
     to_stdout(|out| {
         if args.json {

@@ -4,6 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+pub const MAX_SOURCE_BYTES: u64 = 64 << 20;
+
 /// Where projects keep files that are named from a package's root, as Java's are.
 const SOURCE_ROOTS: [&str; 7] = [
     "",
@@ -34,7 +36,6 @@ pub fn find_source(path: &str, symfs: &[PathBuf]) -> Option<String> {
 
 /// The guest chose `path`, so only what looks like source code is read and shown.
 fn read_source(path: &Path) -> Option<String> {
-    const MAX_SIZE: u64 = 64 << 20;
     const EXTENSIONS: &str = "adb asm c c++ cc cpp cu cxx d def f f90 go h h++ hh hpp hs hxx inc inl ipp l m ml mm nim s swift tcc rs y zig \
         cjs clj groovy java js jsx kt mjs py pyw rake rb ru scala ts";
     let path = fs::canonicalize(path).ok()?;
@@ -42,14 +43,16 @@ fn read_source(path: &Path) -> Option<String> {
     let metadata = fs::metadata(&path).ok()?;
     let is_source = EXTENSIONS.split(' ').any(|known| known == extension);
     let may_be_script = metadata.permissions().mode() & 0o111 != 0;
-    let is_readable = metadata.is_file() && metadata.len() <= MAX_SIZE;
+    let is_readable = metadata.is_file() && metadata.len() <= MAX_SOURCE_BYTES;
     let bytes = (is_readable && (is_source || may_be_script)).then(|| fs::read(path))?;
     let bytes = bytes.ok().filter(|it| is_source || it.starts_with(b"#!"))?;
-    Some(
-        String::from_utf8_lossy(&bytes)
-            .trim_start_matches('\u{feff}')
-            .to_owned(),
-    )
+    Some(source_text(&bytes))
+}
+
+pub fn source_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes)
+        .trim_start_matches('\u{feff}')
+        .to_owned()
 }
 
 #[cfg(test)]

@@ -15,7 +15,10 @@ use protocol::{Code, Identity};
 use runtimes::Runtime;
 use sha2::{Digest, Sha256};
 
-use super::guest_copy::GuestCopy;
+use super::archive;
+use super::disks::Disks;
+use super::elf::{Program, holds_generated_code};
+use super::guest_copy::{GuestCopy, IN_MEMORY};
 use super::symfs::Symfs;
 use super::tables::{FileVersion, Table, Tables, Walkable};
 
@@ -38,7 +41,7 @@ pub struct Places {
     pub files: Option<Arc<FileServer>>,
     /// The guest's paths of the folders that it can change.
     pub writable: Vec<PathBuf>,
-    pub disks: Vec<PathBuf>,
+    pub disks: Disks,
     pub symfs: Symfs,
     pub scratch_dir: PathBuf,
 }
@@ -47,6 +50,7 @@ pub struct Places {
 enum Key {
     HostFile(String, FileVersion),
     Digest([u8; 32]),
+    Generated(String),
 }
 
 pub struct Catalog {
@@ -56,7 +60,8 @@ pub struct Catalog {
     modules: Vec<(Module, Option<Table>)>,
     ids: HashMap<Key, u32>,
     announced: usize,
-    receiving: Option<GuestCopy>,
+    /// With where in it the program starts.
+    receiving: Option<(GuestCopy, u64)>,
     copied_bytes: u64,
     listed_symbols: usize,
 }
@@ -147,6 +152,8 @@ impl Catalog {
                 file_system,
                 inode,
                 size,
+                member,
+                is_program,
             } => {
                 let shared = self
                     .places
@@ -154,8 +161,13 @@ impl Catalog {
                     .as_ref()
                     .filter(|_| file_system == "virtiofs");
                 (shared.and_then(|files| files.file(inode)))
-                    .and_then(|(file, path)| self.identify_shared(file, &path, size))
-                    .unwrap_or_else(|| self.ask_for_contents(path, &file_system, size))
+                    .and_then(|(file, path)| self.identify_shared(file, &path, size, member))
+                    .unwrap_or_else(|| {
+                        match is_program.unwrap_or(!IN_MEMORY.contains(&&*file_system)) {
+                            true => self.ask_for_contents(path, &file_system, size, member),
+                            false => self.identify_generated(String::from_utf8_lossy(&path).into()),
+                        }
+                    })
             }
             Code::Vdso => self
                 .identify_copy("[vdso]".into(), payload)
@@ -180,9 +192,17 @@ impl Catalog {
         file: File,
         path: &std::path::Path,
         size: u64,
+        member: u64,
     ) -> Option<Identity> {
         let version = FileVersion::of(&file).filter(|version| version.size == size)?;
         let name = path.to_string_lossy().into_owned();
+        if member > 0 {
+            let (name, contents) = archive::member(file, &name, member)?;
+            return self.identify_copy(name, contents);
+        }
+        if holds_generated_code(&file) {
+            return Some(self.identify_generated(name));
+        }
         // The guest could rewrite this one before its symbols are read.
         if self
             .places
@@ -209,6 +229,12 @@ impl Catalog {
         Some(self.find_or_add(key, name, |catalog, name| catalog.elf(file, name, false)))
     }
 
+    fn identify_generated(&mut self, name: String) -> Identity {
+        self.find_or_add(Key::Generated(name.clone()), name, |_, _| {
+            (ModuleSource::Jit, Walkable::default())
+        })
+    }
+
     fn identify_listed(&mut self, name: String, symbols: Vec<Symbol>) -> Identity {
         let listing = postcard::to_stdvec(&(&name, &symbols)).unwrap_or_default();
         self.find_or_add(
@@ -229,9 +255,16 @@ impl Catalog {
         )
     }
 
-    fn ask_for_contents(&mut self, path: Vec<u8>, file_system: &str, size: u64) -> Identity {
+    fn ask_for_contents(
+        &mut self,
+        path: Vec<u8>,
+        file_system: &str,
+        size: u64,
+        member: u64,
+    ) -> Identity {
         let name = String::from_utf8_lossy(&path).into_owned();
-        self.receiving = GuestCopy::new(path, file_system, size, &self.places.scratch_dir);
+        self.receiving = GuestCopy::new(path, file_system, size, &self.places.scratch_dir)
+            .map(|copy| (copy, member));
         if self.receiving.is_some() && self.spend_scratch(size).is_some() {
             return Identity::SendContents;
         }
@@ -242,23 +275,38 @@ impl Catalog {
     }
 
     pub fn receive_contents(&mut self, offset: u64, bytes: &[u8]) {
-        if let Some(copy) = &mut self.receiving {
+        if let Some((copy, _)) = &mut self.receiving {
             copy.receive(offset, bytes);
         }
     }
 
     pub fn identify_received(&mut self) -> Identity {
-        let Some(copy) = self.receiving.take() else {
+        let Some((copy, member)) = self.receiving.take() else {
             return UNKNOWN;
         };
+        if member > 0 {
+            let name = copy.name();
+            // What the guest has not read stays empty, but it has read all that it loaded the library by.
+            let (Ok(file) | Err(file)) = copy.complete(&self.places.disks);
+            return (archive::member(file, &name, member))
+                .and_then(|(name, contents)| self.identify_copy(name, contents))
+                .unwrap_or(UNKNOWN);
+        }
         self.find_or_add(
             Key::Digest(copy.digest()),
             copy.name(),
             |catalog, name| match copy.complete(&catalog.places.disks) {
+                Ok(whole) if holds_generated_code(&whole) => {
+                    (ModuleSource::Jit, Walkable::default())
+                }
                 Ok(whole) => catalog.elf(whole, name, false),
                 Err(part) => match catalog.places.symfs.find(&part) {
                     Some(found) => catalog.elf(found, name, true),
-                    None => (NAMELESS, Walkable::default()),
+                    None => {
+                        let build_id = Program::read(&part).and_then(|it| it.build_id);
+                        let build_id = build_id.unwrap_or_default();
+                        (ModuleSource::Unknown { build_id }, Walkable::default())
+                    }
                 },
             },
         )

@@ -4,15 +4,16 @@ use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use ext4_view::Ext4;
 use sha2::{Digest, Sha256};
+
+use super::disks::Disks;
 
 const MAX_BYTES: u64 = 4 << 30;
 const PIECE_BYTES: usize = 4096;
 /// These keep every page in memory, so one that is absent is a hole.
-const IN_MEMORY: [&str; 4] = ["tmpfs", "rootfs", "ramfs", "devtmpfs"];
+pub const IN_MEMORY: [&str; 5] = ["hugetlbfs", "tmpfs", "rootfs", "ramfs", "devtmpfs"];
 
 pub struct GuestCopy {
     path: Vec<u8>,
@@ -62,7 +63,7 @@ impl GuestCopy {
     }
 
     /// The whole file, or else what there is of it.
-    pub fn complete(self, disks: &[PathBuf]) -> Result<File, File> {
+    pub fn complete(self, disks: &Disks) -> Result<File, File> {
         let received: u64 = self
             .received
             .iter()
@@ -70,25 +71,13 @@ impl GuestCopy {
             .sum();
         let whole = self.in_memory
             || received == self.size
-            || disks.iter().any(|disk| self.fill_from(disk).is_some());
+            || (disks.files_at(&self.path))
+                .any(|found| found.metadata().len() == self.size && self.fill(found).is_some());
         if whole && !self.damaged {
             Ok(self.file)
         } else {
             Err(self.file)
         }
-    }
-
-    /// Where the guest mounted the disk is unknown, so each tail of the path is tried.
-    fn fill_from(&self, disk: &Path) -> Option<()> {
-        let image = Ext4::load_from_path(disk).ok()?;
-        let starts = (0..self.path.len()).filter(|&at| self.path[at] == b'/');
-        starts.map(|at| &self.path[at..]).find_map(|path| {
-            let found = image
-                .open(path)
-                .ok()
-                .filter(|found| found.metadata().len() == self.size)?;
-            self.fill(found)
-        })
     }
 
     /// Fills the gaps from `candidate`, provided that it agrees with every page from the guest.
@@ -130,8 +119,12 @@ mod tests {
 
     #[test]
     fn an_absent_page_is_a_hole_only_in_memory() {
-        assert!(second_page_of("tmpfs", &[1; 9000]).complete(&[]).is_ok());
-        assert!(second_page_of("ext4", &[1; 9000]).complete(&[]).is_err());
+        let none = Disks {
+            images: Vec::new(),
+            scratch_dir: std::env::temp_dir(),
+        };
+        assert!(second_page_of("tmpfs", &[1; 9000]).complete(&none).is_ok());
+        assert!(second_page_of("ext4", &[1; 9000]).complete(&none).is_err());
     }
 
     #[test]

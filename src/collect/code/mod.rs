@@ -3,7 +3,9 @@
 //! No path that the guest reports is ever opened on the host. A shared file is found by its inode
 //! number, a `--symfs` file by its build id, and any other comes from the guest's memory or disk.
 
+mod archive;
 mod catalog;
+mod disks;
 mod elf;
 mod guest_copy;
 mod kernel;
@@ -12,6 +14,7 @@ mod symfs;
 mod tables;
 
 pub use catalog::{Catalog, Module, NAMELESS, Places};
+pub use disks::Disks;
 pub use kernel::KernelFiles;
 pub use sites::Sites;
 pub use symfs::Symfs;

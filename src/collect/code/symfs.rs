@@ -1,4 +1,4 @@
-//! The programs anywhere under the `--symfs` folders, by build id.
+//! The programs and debug files anywhere under the `--symfs` folders, by build id.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -6,33 +6,52 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use profile::{BuildPart, DebugStore, Image};
 use walkdir::WalkDir;
 
 use super::elf::Program;
 use super::tables::FileVersion;
 
 /// The largest file of each build, which is the least stripped.
-type Index = HashMap<Vec<u8>, (FileVersion, PathBuf)>;
+type Index = HashMap<(Vec<u8>, BuildPart), (FileVersion, PathBuf)>;
 
+#[derive(Clone)]
 pub struct Symfs(Arc<LazyLock<Index, Box<dyn FnOnce() -> Index + Send>>>);
 
 impl Symfs {
+    /// Looks through the folders when a file is first asked for.
+    pub fn new(folders: Vec<PathBuf>) -> Self {
+        Self(Arc::new(LazyLock::new(Box::new(move || {
+            build_index(&folders)
+        }))))
+    }
+
     /// Looks through the folders in the background, while the guest boots.
     pub fn index(folders: Vec<PathBuf>) -> Self {
-        let index = Arc::new(LazyLock::<_, Box<dyn FnOnce() -> _ + Send>>::new(Box::new(
-            move || build_index(&folders),
-        )));
-        let early = index.clone();
+        let symfs = Self::new(folders);
+        let early = symfs.0.clone();
         std::thread::spawn(move || LazyLock::force(&early).len());
-        Self(index)
+        symfs
     }
 
     /// Another file of the same build. Only the first page of `program` is read.
     pub fn find(&self, program: &File) -> Option<File> {
-        let (indexed, path) = self.0.get(&Program::read(program)?.build_id?)?;
+        self.get(&Program::read(program)?.build_id?, BuildPart::Program)
+    }
+
+    fn get(&self, build_id: &[u8], part: BuildPart) -> Option<File> {
+        let (indexed, path) = self.0.get(&(build_id.into(), part))?;
         open(path)
             .filter(|(_, version)| version == indexed)
             .map(|(file, _)| file)
+    }
+}
+
+impl DebugStore for Symfs {
+    /// A program that is not stripped is its own debug file.
+    fn of_build(&self, build_id: &[u8], part: BuildPart) -> Option<Image> {
+        let found = (self.get(build_id, part)).or_else(|| self.get(build_id, BuildPart::Program));
+        found.map(Image::from)
     }
 }
 
@@ -61,12 +80,12 @@ fn build_index(folders: &[PathBuf]) -> Index {
         .filter(|entry| entry.file_type().is_file())
     {
         if let Some((file, version)) = open(entry.path())
-            && let Some(build_id) = Program::read(&file).and_then(|program| program.build_id)
+            && let Some(build) = Image::from(file).build()
             && index
-                .get(&build_id)
+                .get(&build)
                 .is_none_or(|(largest, _)| version.size > largest.size)
         {
-            index.insert(build_id, (version, entry.into_path()));
+            index.insert(build, (version, entry.into_path()));
         }
     }
     index

@@ -1,6 +1,7 @@
 //! Turns what a run is heard to do into a recording.
 
 mod frames;
+mod jit_dumps;
 mod marks;
 mod output;
 mod timeline;

@@ -5,11 +5,18 @@ use std::io::Write;
 use agent::protocol::{self as wire, ByteBuf, FromAgent};
 use profile::{Recorder, Switch, TaskChange, TaskEvent, TaskId};
 
-pub fn record(message: FromAgent, recorder: &mut Recorder<impl Write>) {
+use super::jit_dumps::JitDumps;
+
+pub fn record(message: FromAgent, dumps: &mut JitDumps, recorder: &mut Recorder<impl Write>) {
     match message {
-        FromAgent::Tasks(events) => events
-            .into_iter()
-            .for_each(|event| task_event(event, recorder)),
+        FromAgent::Tasks(events) => {
+            for event in events {
+                if event.pid == event.tid && matches!(event.change, wire::TaskChange::Exit { .. }) {
+                    dumps.end(event.pid);
+                }
+                task_event(event, recorder);
+            }
+        }
         FromAgent::Switches {
             cpu,
             switches,
@@ -43,6 +50,23 @@ pub fn record(message: FromAgent, recorder: &mut Recorder<impl Write>) {
             for symbol in symbols {
                 recorder.jit_symbol(pid, symbol.start, symbol.size, &symbol.name);
             }
+        }
+        FromAgent::JitDump {
+            time_ns,
+            monotonic_ns,
+            pid,
+            is_start,
+            bytes,
+        } => {
+            if is_start {
+                dumps.start(pid);
+            }
+            dumps.read(
+                pid,
+                &bytes,
+                time_ns.wrapping_sub(monotonic_ns).cast_signed(),
+                recorder,
+            );
         }
         _ => {}
     }

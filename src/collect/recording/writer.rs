@@ -14,6 +14,7 @@ use protocol::Progress;
 use sampler::{SampleFrame, SampleHeader, Samples};
 
 use super::frames::FrameWriter;
+use super::jit_dumps::JitDumps;
 use super::marks::MarkWriter;
 use super::timeline;
 use crate::collect::{Event, Listener};
@@ -58,6 +59,7 @@ pub struct Writer<W> {
     accounting: Accounting,
     host_ticks: u64,
     marks: MarkWriter,
+    jit_dumps: JitDumps,
     started: bool,
     flushed: Instant,
 }
@@ -94,6 +96,7 @@ impl<W: Write> Writer<W> {
             accounting,
             host_ticks: 0,
             marks: MarkWriter::new(run.exact_events.clone()),
+            jit_dumps: JitDumps::default(),
             started,
             flushed: Instant::now(),
         })
@@ -211,7 +214,9 @@ impl<W: Write> Listener for Writer<W> {
             Event::Agent(FromAgent::Mark(marking)) => {
                 self.marks.record(marking, &mut self.recorder)
             }
-            Event::Agent(message) => timeline::record(message, &mut self.recorder),
+            Event::Agent(message) => {
+                timeline::record(message, &mut self.jit_dumps, &mut self.recorder)
+            }
         }
         Ok(())
     }

@@ -35,6 +35,20 @@ pub fn name(pid: u32) -> Option<ByteBuf> {
     Stat::read(pid, pid).map(|stat| stat.name)
 }
 
+pub fn parent(pid: u32) -> Option<u32> {
+    Stat::read(pid, pid).map(|stat| stat.parent_pid)
+}
+
+/// The pid that a process sees as its own.
+pub fn inner_pid(pid: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let pids = status
+        .lines()
+        .find_map(|line| line.strip_prefix("NSpid:"))?;
+    pids.split_whitespace().last()?.parse().ok()
+}
+
 #[derive(Debug, PartialEq)]
 struct Stat {
     name: ByteBuf,
