@@ -16,6 +16,8 @@ pub struct HostProcess {
     pub tables: Vec<UnwindTable>,
     /// The number of each file's table.
     pub files: HashMap<String, u32>,
+    /// Of the thread that is walked.
+    pub thread_pointer: Option<VirtAddr>,
 }
 
 pub fn registers(r: &user_regs_struct) -> Registers {
@@ -49,6 +51,7 @@ impl HostProcess {
             mappings: Vec::new(),
             tables: Vec::new(),
             files: HashMap::new(),
+            thread_pointer: None,
         };
         process.read_mappings();
         process
@@ -143,6 +146,10 @@ impl Process for HostProcess {
     fn next_file_code(&mut self, from: VirtAddr) -> Option<Mapping> {
         let mut mappings = self.mappings.iter().copied();
         mappings.find(|mapping| mapping.start >= from && mapping.table.is_some())
+    }
+
+    fn thread_pointer(&self) -> Option<VirtAddr> {
+        self.thread_pointer
     }
 
     fn identity(&self) -> Option<u64> {

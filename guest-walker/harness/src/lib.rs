@@ -6,6 +6,8 @@ pub mod hostile;
 pub mod moments;
 pub mod qemu;
 pub mod register;
+pub mod sampled;
+pub mod symbols;
 pub mod synthetic;
 mod tools;
 pub mod traced;

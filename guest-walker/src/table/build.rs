@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use object::elf::PT_INTERP;
 use object::{Architecture, Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 
-use super::program::{Code, Elf, segments, text_ranges};
+use super::program::{Code, Elf, text_ranges};
 use super::rows::Rows;
-use super::{UnwindTable, dwarf, go, infer};
+use super::{UnwindTable, dwarf, entry_point, go, infer};
 
 /// Why a file gives no unwind table.
 #[derive(Debug, thiserror::Error)]
@@ -34,16 +33,15 @@ impl UnwindTable {
 
         let mut rows = Rows::default();
         let is_go = go::add_rows(&elf, &code, &mut rows).is_some();
-        dwarf::add_eh_frame(&elf, &mut rows);
+        dwarf::add_eh_frame(&elf, &code, &mut rows);
         if !is_go {
-            files().find_map(|file| dwarf::add_debug_frame(file, &mut rows));
+            files().find_map(|file| dwarf::add_debug_frame(file, &code, &mut rows));
         }
         rows.drop_overlaps(&code);
 
-        // Some linkers give a library an entry point too, which is then an ordinary function.
-        let has_interpreter = segments(&elf, PT_INTERP).next().is_some();
-        if elf.kind() == ObjectKind::Executable || has_interpreter {
-            rows.make_outermost(elf.entry());
+        let entry = entry_point::of(&elf);
+        if let Some(entry) = entry {
+            rows.make_outermost(entry, |extent| !entry_point::returns(&code, extent, entry));
         }
 
         let starts = files()
@@ -52,7 +50,7 @@ impl UnwindTable {
             .filter(|symbol| symbol.name().is_ok_and(|name| !name.contains(".cold")))
             .map(|symbol| symbol.address());
         let seeds = infer::Seeds {
-            entry: elf.entry(),
+            entry,
             plt: elf.section_by_name(".plt").map(|section| section.address()),
             functions: starts.collect(),
         };

@@ -10,7 +10,8 @@ use object::read::elf::ProgramHeader;
 use object::{LittleEndian, Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::program::{Elf, segments};
+use super::entry_point;
+use super::program::{Code, Elf, segments};
 use super::rows::Rows;
 use super::rule::{CALLEE_SAVED, Cfa, Recovery, Rule, Standard};
 use crate::flat;
@@ -23,8 +24,10 @@ const MAX_UNCOMPRESSED: u64 = 256 << 20;
 /// A CIE's instructions run again for each function, and expressions are copied for each row.
 /// Real ones take tens of bytes.
 const MAX_REPEATED_BYTES: usize = 1024;
+/// Each row that denies a caller is checked against the code. Real files have a few.
+const MAX_OUTERMOST_ROWS: u32 = 4096;
 
-pub(super) fn add_eh_frame(elf: &Elf, rows: &mut Rows) -> Option<()> {
+pub(super) fn add_eh_frame(elf: &Elf, code: &Code, rows: &mut Rows) -> Option<()> {
     let (address, bytes) = match elf.section_by_name(".eh_frame") {
         Some(section) => (section.address(), section.data().ok()?),
         None => eh_frame_by_segment(elf)?,
@@ -39,7 +42,7 @@ pub(super) fn add_eh_frame(elf: &Elf, rows: &mut Rows) -> Option<()> {
         .set_got(start(".got"));
     let mut section = EhFrame::new(bytes, gimli::LittleEndian);
     section.set_address_size(8);
-    add_section(&section, &bases, rows);
+    add_section(&section, &bases, code, rows);
     Some(())
 }
 
@@ -63,7 +66,7 @@ fn eh_frame_by_segment<'a>(elf: &Elf<'a>) -> Option<(u64, &'a [u8])> {
     })
 }
 
-pub(super) fn add_debug_frame(elf: &Elf, rows: &mut Rows) -> Option<()> {
+pub(super) fn add_debug_frame(elf: &Elf, code: &Code, rows: &mut Rows) -> Option<()> {
     let stored = elf
         .section_by_name(".debug_frame")?
         .compressed_data()
@@ -74,11 +77,11 @@ pub(super) fn add_debug_frame(elf: &Elf, rows: &mut Rows) -> Option<()> {
     let bytes = stored.decompress().ok()?;
     let mut section = DebugFrame::new(&bytes, gimli::LittleEndian);
     section.set_address_size(8);
-    add_section(&section, &BaseAddresses::default(), rows);
+    add_section(&section, &BaseAddresses::default(), code, rows);
     Some(())
 }
 
-fn add_section<'a, S>(section: &S, bases: &BaseAddresses, rows: &mut Rows)
+fn add_section<'a, S>(section: &S, bases: &BaseAddresses, code: &Code, rows: &mut Rows)
 where
     S: UnwindSection<Reader<'a>>,
     S::Offset: UnwindOffset<usize>,
@@ -86,6 +89,7 @@ where
     let mut cies: FxHashMap<usize, gimli::Result<CommonInformationEntry<Reader<'a>>>> =
         FxHashMap::default();
     let mut context = Box::new(UnwindContext::new());
+    let mut outermost_rows = 0;
     let mut entries = section.entries(bases);
     while let Ok(Some(entry)) = entries.next()
         && !rows.is_full()
@@ -107,10 +111,18 @@ where
         let Ok(mut table) = fde.rows(section, bases, &mut context) else {
             continue;
         };
-        rows.begin(fde.initial_address()..fde.end_address());
+        let extent = fde.initial_address()..fde.end_address();
+        rows.begin(extent.clone());
         let mut described_to = fde.initial_address();
         while let Ok(Some(row)) = table.next_row() {
             let rule = standard(row, fde.cie()).or_else(|| general(row, fde.cie(), section, rows));
+            // Hand-written code also leaves the return address undefined where it is hard to describe.
+            let rule = rule.filter(|&rule| {
+                outermost_rows += u32::from(rule == Rule::Outermost);
+                rule != Rule::Outermost
+                    || outermost_rows <= MAX_OUTERMOST_ROWS
+                        && !entry_point::returns(code, &extent, row.start_address())
+            });
             rows.push(row.start_address(), rule.unwrap_or(Rule::Unknown));
             described_to = row.end_address();
         }

@@ -5,22 +5,25 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::gaps::{find, gaps};
+use super::instruction::{branch_target, is_padding};
 use super::program::Code;
 use super::rows::Rows;
 use super::stack_state::StackState;
+use super::survey::Survey;
 
 /// Instructions to decode for one file, since a vCPU may be waiting. Code beyond this is left to
-/// the frame pointer. All of musl takes a tenth of it.
-const BUDGET: u32 = 4_000_000;
+/// the frame pointer. All of musl takes an eighth of it.
+const BUDGET: u32 = 3_000_000;
 /// How many calls deep to look for proof that a function never returns.
 const MAX_CALL_DEPTH: u32 = 8;
 
 /// Addresses at which something is known to start.
 pub(super) struct Seeds {
-    pub entry: u64,
+    pub entry: Option<u64>,
     pub plt: Option<u64>,
     pub functions: Vec<u64>,
 }
@@ -33,17 +36,22 @@ pub(super) fn add_rows(
     seeds: &Seeds,
     rows: &mut Rows,
 ) {
+    let gaps = gaps(code, text, described);
+    let known = seeds.functions.iter().copied().chain(seeds.entry).collect();
+    let Survey { starts, cases } = Survey::of(code, &gaps, known);
     let mut analysis = Analysis {
         code,
         described,
-        gaps: gaps(code, text, described),
-        starts: FxHashSet::default(),
+        gaps,
+        starts: starts.iter().copied().collect(),
+        cases: &cases,
         returns: FxHashMap::default(),
         accepted: FxHashMap::default(),
         budget: BUDGET,
     };
-    let starts = analysis.find_starts(seeds);
-    analysis.attempt(seeds.entry, StackState::OUTERMOST);
+    if let Some(entry) = seeds.entry {
+        analysis.attempt(entry, StackState::OUTERMOST);
+    }
     if let Some(plt) = seeds.plt
         && analysis
             .decode(plt)
@@ -67,49 +75,13 @@ pub(super) fn add_rows(
     }
 }
 
-/// The parts of `text` outside `described`, but for the padding between functions.
-fn gaps(code: &Code, text: &[Range<u64>], described: &[Range<u64>]) -> Vec<Range<u64>> {
-    let mut gaps = Vec::new();
-    for section in text {
-        let first = described.partition_point(|function| function.end <= section.start);
-        let inside = described[first..]
-            .iter()
-            .take_while(|function| function.start < section.end);
-        let mut start = section.start;
-        for function in inside.chain([&(section.end..section.end)]) {
-            let mut decoder = Decoder::with_ip(64, code.bytes(start), start, DecoderOptions::NONE);
-            while start < function.start && is_padding(&decoder.decode()) {
-                start = decoder.ip();
-            }
-            if start < function.start {
-                gaps.push(start..function.start);
-            }
-            start = function.end;
-        }
-    }
-    gaps
-}
-
-fn is_padding(instruction: &Instruction) -> bool {
-    matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
-}
-
-fn find(ranges: &[Range<u64>], address: u64) -> Option<&Range<u64>> {
-    ranges
-        .get(ranges.partition_point(|range| range.end <= address))
-        .filter(|range| range.contains(&address))
-}
-
-fn branch_target(instruction: &Instruction) -> Option<u64> {
-    (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch64())
-}
-
 /// One analysed instruction.
 #[derive(Clone, Copy)]
 struct Step {
     state: StackState,
     /// The address after it.
     next: u64,
+    /// It jumps through a pointer, or through a table that was not found.
     is_indirect_jump: bool,
 }
 
@@ -118,45 +90,30 @@ struct Analysis<'a> {
     described: &'a [Range<u64>],
     gaps: Vec<Range<u64>>,
     starts: FxHashSet<u64>,
+    cases: &'a FxHashMap<u64, Vec<u64>>,
     /// Whether the function at an address may return.
     returns: FxHashMap<u64, bool>,
     accepted: FxHashMap<u64, Step>,
     budget: u32,
 }
 
-impl Analysis<'_> {
+impl<'a> Analysis<'a> {
     /// Decodes one instruction, if it is in a gap.
     fn decode(&mut self, address: u64) -> Option<Instruction> {
         find(&self.gaps, address)?;
+        self.decode_anywhere(address)
+    }
+
+    fn decode_anywhere(&mut self, address: u64) -> Option<Instruction> {
         self.budget = self.budget.checked_sub(1)?;
         Some(Decoder::with_ip(64, self.code.bytes(address), address, DecoderOptions::NONE).decode())
     }
 
-    /// Gives the functions that have a symbol, are called, or have their address taken.
-    fn find_starts(&mut self, seeds: &Seeds) -> Vec<u64> {
-        let mut starts = seeds.functions.clone();
-        starts.push(seeds.entry);
-        for gap in self.gaps.clone() {
-            let mut address = gap.start;
-            while address < gap.end
-                && self.budget > BUDGET / 4 * 3
-                && let Some(instruction) = self.decode(address)
-            {
-                match instruction.mnemonic() {
-                    Mnemonic::Call => starts.extend(branch_target(&instruction)),
-                    Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => {
-                        starts.push(instruction.ip_rel_memory_address());
-                    }
-                    _ => {}
-                }
-                address = instruction.next_ip();
-            }
-        }
-        starts.retain(|&start| find(&self.gaps, start).is_some());
-        starts.sort_unstable();
-        starts.dedup();
-        self.starts.extend(&starts);
-        starts
+    /// Where the jump at `address` may go, if it is through a known table.
+    fn cases_of(&mut self, address: u64) -> &'a [u64] {
+        let cases = self.cases.get(&address).map_or(&[][..], Vec::as_slice);
+        self.budget = (self.budget).saturating_sub(cases.len().try_into().unwrap_or(u32::MAX));
+        cases
     }
 
     /// Tries what no path has reached: as a case of the switch before it, or as a function.
@@ -218,6 +175,8 @@ impl Analysis<'_> {
     fn explore(&mut self, start: u64, state: StackState) -> Option<FxHashMap<u64, Step>> {
         let mut steps: FxHashMap<u64, Step> = FxHashMap::default();
         let mut pending = vec![(start, state)];
+        // Many blocks clear RBP. One that nothing is known to call must also end its thread.
+        let (mut clears_rbp, mut is_root) = (false, self.starts.contains(&start));
         while let Some((address, mut state)) = pending.pop() {
             if let Some(earlier) = steps.get(&address) {
                 state = state.meet(earlier.state);
@@ -229,7 +188,13 @@ impl Analysis<'_> {
                 .decode(address)
                 .filter(|instruction| !instruction.is_invalid())?;
             let flow = instruction.flow_control();
-            let is_indirect_jump = flow == FlowControl::IndirectBranch;
+            let is_indirect = flow == FlowControl::IndirectBranch;
+            let cases = if is_indirect {
+                self.cases_of(address)
+            } else {
+                &[]
+            };
+            let is_indirect_jump = is_indirect && cases.is_empty();
             steps.insert(
                 address,
                 Step {
@@ -243,12 +208,14 @@ impl Analysis<'_> {
             }
 
             let after = state.after(&instruction);
+            clears_rbp |= after.outermost;
+            is_root |= after.outermost && instruction.mnemonic() == Mnemonic::Syscall;
             let (jump, next) = self.successors(&instruction, MAX_CALL_DEPTH);
-            // After a call that does not return, the next function may follow directly.
-            let next = next.filter(|&next| {
-                instruction.mnemonic() != Mnemonic::Call || !self.ends_function(next)
-            });
-            for target in [jump, next].into_iter().flatten() {
+            for target in [jump, next]
+                .into_iter()
+                .flatten()
+                .chain(cases.iter().copied())
+            {
                 match self.expected_at(target, start) {
                     Expected::Anything => pending.push((target, after)),
                     Expected::State(expected) if fits(after, expected) => {}
@@ -257,7 +224,7 @@ impl Analysis<'_> {
                 }
             }
         }
-        Some(steps)
+        (is_root || !clears_rbp).then_some(steps)
     }
 
     /// Whether nothing but padding lies between `address` and another function.
@@ -299,14 +266,26 @@ impl Analysis<'_> {
         let (target, next) = (branch_target(instruction), Some(instruction.next_ip()));
         match instruction.flow_control() {
             _ if instruction.mnemonic() == Mnemonic::Hlt => (None, None),
-            FlowControl::Call => (
-                None,
-                next.filter(|_| target.is_none_or(|callee| self.may_return(callee, call_depth))),
-            ),
-            FlowControl::Next | FlowControl::IndirectCall => (None, next),
+            FlowControl::Call | FlowControl::IndirectCall => {
+                let returns = instruction.mnemonic() != Mnemonic::Call
+                    || self.call_may_return(instruction, call_depth);
+                (None, next.filter(|_| returns))
+            }
+            FlowControl::Next => (None, next),
             FlowControl::ConditionalBranch | FlowControl::XbeginXabortXend => (target, next),
             FlowControl::UnconditionalBranch => (target, None),
             _ => (None, None),
+        }
+    }
+
+    fn call_may_return(&mut self, call: &Instruction, call_depth: u32) -> bool {
+        // After a call that does not return, the next function may follow directly.
+        match find(self.described, call.ip()) {
+            Some(function) => call.next_ip() < function.end,
+            None => {
+                !self.ends_function(call.next_ip())
+                    && branch_target(call).is_none_or(|callee| self.may_return(callee, call_depth))
+            }
         }
     }
 
@@ -321,20 +300,23 @@ impl Analysis<'_> {
         let mut seen = FxHashSet::default();
         let mut pending = vec![function];
         while let Some(address) = pending.pop() {
-            let Some(instruction) = self.decode(address) else {
+            let Some(instruction) = self.decode_anywhere(address).filter(|it| !it.is_invalid())
+            else {
                 return true;
             };
-            if matches!(
-                instruction.flow_control(),
-                FlowControl::Return | FlowControl::IndirectBranch
-            ) {
-                return true;
-            }
+            let cases = match instruction.flow_control() {
+                FlowControl::IndirectBranch if self.cases.contains_key(&address) => {
+                    self.cases_of(address)
+                }
+                FlowControl::Return | FlowControl::IndirectBranch => return true,
+                _ => &[],
+            };
             let (jump, next) = self.successors(&instruction, call_depth);
             pending.extend(
                 [jump, next]
                     .into_iter()
                     .flatten()
+                    .chain(cases.iter().copied())
                     .filter(|&target| seen.insert(target)),
             );
         }

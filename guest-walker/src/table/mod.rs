@@ -5,13 +5,20 @@
 
 mod build;
 mod dwarf;
+mod entry_point;
+mod gaps;
 mod go;
+mod go_functions;
+mod go_layout;
+mod go_switch;
 mod infer;
+mod instruction;
 mod program;
 mod rows;
 pub(crate) mod rule;
 mod stack_state;
 mod stored;
+mod survey;
 
 pub use build::TableError;
 pub use stored::UnwindTable;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use iced_x86::{Decoder, DecoderOptions, Instruction};
 use object::elf::{PF_X, PT_LOAD};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSection, SectionKind};
@@ -37,9 +38,10 @@ pub(super) fn text_ranges(elf: &Elf, code: &Code) -> Vec<Range<u64>> {
     ranges
 }
 
-/// The executable segments.
+/// The executable segments, and the data that they may refer to.
 pub(super) struct Code<'a> {
     segments: Vec<Segment<'a>>,
+    data: Vec<Segment<'a>>,
 }
 
 pub(super) struct Segment<'a> {
@@ -56,17 +58,22 @@ impl Segment<'_> {
 
 impl<'a> Code<'a> {
     pub(super) fn of(elf: &Elf<'a>) -> Self {
-        let executable =
-            segments(elf, PT_LOAD).filter(|header| header.p_flags(LittleEndian).contains(PF_X));
-        let segments = executable.filter_map(|header| {
-            Some(Segment {
-                address: Some(header.p_vaddr(LittleEndian)).filter(|address| address >> 62 == 0)?,
-                file_offset: header.p_offset(LittleEndian),
-                bytes: header.data(LittleEndian, elf.data()).ok()?,
-            })
-        });
+        let loaded = |executable: bool| {
+            segments(elf, PT_LOAD)
+                .filter(|header| header.p_flags(LittleEndian).contains(PF_X) == executable)
+                .filter_map(|header| {
+                    Some(Segment {
+                        address: Some(header.p_vaddr(LittleEndian))
+                            .filter(|address| address >> 62 == 0)?,
+                        file_offset: header.p_offset(LittleEndian),
+                        bytes: header.data(LittleEndian, elf.data()).ok()?,
+                    })
+                })
+                .collect()
+        };
         Self {
-            segments: segments.collect(),
+            segments: loaded(true),
+            data: loaded(false),
         }
     }
 
@@ -88,6 +95,27 @@ impl<'a> Code<'a> {
         self.segment(address).map_or(&[], |segment| {
             &segment.bytes[index(address - segment.address)..]
         })
+    }
+
+    /// The same, in any segment.
+    pub fn data(&self, address: u64) -> &'a [u8] {
+        (self.data.iter())
+            .find(|segment| segment.extent().contains(&address))
+            .map_or(self.bytes(address), |segment| {
+                &segment.bytes[index(address - segment.address)..]
+            })
+    }
+
+    /// The instructions that start in `range`, one after another.
+    pub fn instructions(&self, range: Range<u64>) -> impl Iterator<Item = Instruction> + use<'a> {
+        Decoder::with_ip(
+            64,
+            self.bytes(range.start),
+            range.start,
+            DecoderOptions::NONE,
+        )
+        .into_iter()
+        .take_while(move |instruction| instruction.ip() < range.end)
     }
 
     pub fn file_offset(&self, address: u64) -> Option<u32> {

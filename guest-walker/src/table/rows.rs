@@ -87,12 +87,13 @@ impl Rows {
             .dedup_by(|later, earlier| later.extent.start < earlier.extent.end);
     }
 
-    pub(super) fn make_outermost(&mut self, start: u64) {
+    /// Takes away the caller of the function at `start`, if its extent passes `test`.
+    pub(super) fn make_outermost(&mut self, start: u64, test: impl Fn(&Range<u64>) -> bool) {
         let outermost = self.position(Rule::Outermost);
         if let Some(function) = self
             .functions
             .iter()
-            .find(|function| function.extent.start == start)
+            .find(|function| function.extent.start == start && test(&function.extent))
         {
             self.rows[function.rows.clone()]
                 .iter_mut()

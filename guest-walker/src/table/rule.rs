@@ -25,11 +25,14 @@ pub(crate) enum Rule {
         count: u8,
         signal: bool,
     },
-    /// A Go function that has taken `size` bytes of stack. If it `preempts`, its caller made
-    /// no call: the runtime pushed the address of the next instruction to run.
+    /// A Go function that has taken `size` bytes of stack.
     Go {
         size: u32,
-        preempts: bool,
+        role: GoRole,
+    },
+    /// `mcall` or `morestack` on the system stack: at `position` in the table lies a [`GoScheduler`].
+    GoScheduler {
+        position: u32,
     },
     /// A Go function without a frame, at file offset `entry`, that may have changed stacks.
     GoSwitch {
@@ -37,6 +40,48 @@ pub(crate) enum Rule {
     },
     /// A signal trampoline that no table describes: the kernel's `ucontext` is at RSP.
     SignalReturn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum GoRole {
+    Plain,
+    /// Its caller made no call: the runtime pushed the address of the next instruction to run.
+    Preempts,
+    /// It runs only once the thread has dropped its goroutine.
+    Schedules,
+}
+
+/// A function by which a goroutine enters Go's scheduler.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct GoScheduler {
+    pub layout: Option<GoLayout>,
+    /// The file offsets of the function, and of a stub that jumps to it.
+    pub entry: u32,
+    pub stub: Option<u32>,
+    /// It pushes the goroutine's address before its call.
+    pub passes_goroutine: bool,
+}
+
+/// The way from a thread to where its goroutine stopped, as offsets in the runtime's structures.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct GoLayout {
+    pub slot: GoSlot,
+    /// `g.m`
+    pub thread: u16,
+    /// `m.curg`
+    pub goroutine: u16,
+    /// `g.sched.sp`
+    pub sp: u16,
+    /// `g.sched.pc`
+    pub pc: u16,
+}
+
+/// Where the running `g` is kept, from the thread pointer.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum GoSlot {
+    At(i64),
+    /// A library learns it from the loader, in the word this far past its code's file offset 0.
+    AtOffsetIn(u64),
 }
 
 /// The CFA is a register plus a constant, and the return address lies just below it.

@@ -59,11 +59,7 @@ pub(super) fn look_ahead(
     calls: Calls,
     mut read: impl FnMut(VirtAddr, &mut [u8]) -> Option<()>,
 ) -> Option<Frameless> {
-    let mut window = Window {
-        start,
-        bytes: [0; Window::SIZE],
-        length: 0,
-    };
+    let mut window = Window::new(start);
     let mut path = Path {
         at: start,
         frame: Frameless {
@@ -99,7 +95,7 @@ pub(super) fn look_ahead(
 }
 
 /// Some bytes of code, so that they are not fetched anew for each instruction.
-struct Window {
+pub(super) struct Window {
     start: VirtAddr,
     bytes: [u8; Self::SIZE],
     length: usize,
@@ -108,7 +104,15 @@ struct Window {
 impl Window {
     const SIZE: usize = 64;
 
-    fn decode(
+    pub fn new(start: VirtAddr) -> Self {
+        Self {
+            start,
+            bytes: [0; Self::SIZE],
+            length: 0,
+        }
+    }
+
+    pub fn decode(
         &mut self,
         at: VirtAddr,
         read: &mut impl FnMut(VirtAddr, &mut [u8]) -> Option<()>,

@@ -26,12 +26,18 @@ impl UserFrame {
         }
     }
 
-    pub fn with_only(ip: VirtAddr, sp: VirtAddr, bp: u64) -> Self {
+    /// A frame of which nothing else is known.
+    pub fn at(ip: VirtAddr, sp: VirtAddr) -> Self {
         let mut context = Context::default();
         context.set(RIP, ip.0);
         context.set(RSP, sp.0);
-        context.set(RBP, bp);
         Self::new(context)
+    }
+
+    pub fn with_only(ip: VirtAddr, sp: VirtAddr, bp: u64) -> Self {
+        let mut frame = Self::at(ip, sp);
+        frame.context.set(RBP, bp);
+        frame
     }
 
     pub fn for_guide(&self, place: Place, arrival: Arrival, process: &impl Process) -> GuidedFrame {
@@ -121,12 +127,19 @@ impl UserFrame {
     }
 
     /// Go saves only RBP, just below the return address, and then points RBP at that place.
-    pub fn apply_go(&mut self, size: u32, process: &impl Process) -> Result<(), End> {
+    pub fn apply_go(
+        &mut self,
+        size: u32,
+        arrival: Arrival,
+        process: &impl Process,
+    ) -> Result<(), End> {
         let offset = i32::try_from(size)
             .ok()
             .and_then(|size| size.checked_add(8))
             .ok_or(End::BadFrame)?;
-        let is_saved = self.register(RBP, process) == Ok(self.sp().plus(size).minus(8u32).0);
+        // While a stack is being moved, its frame pointers still point into the old one.
+        let is_saved = arrival == Arrival::Call && size > 0
+            || self.register(RBP, process) == Ok(self.sp().plus(size).minus(8u32).0);
         let saved = if is_saved {
             Standard::BY_FRAME_POINTER.saved
         } else {

@@ -13,12 +13,15 @@ use crate::{End, Frame, Guide, Interest, Mapping, Place, Process, Registers, Ste
 pub struct UserUnwinder {
     /// A return address is in here only once it has been seen to follow a call.
     rules: DirectCache<Rule>,
+    /// Whether each frame that was left by its frame pointer had set that itself.
+    owners: DirectCache<bool>,
 }
 
 impl Default for UserUnwinder {
     fn default() -> Self {
         Self {
             rules: DirectCache::new(Rule::Unknown),
+            owners: DirectCache::new(false),
         }
     }
 }
@@ -59,13 +62,20 @@ impl UserUnwinder {
         let mut walk = UserWalk {
             process,
             rules: &mut self.rules,
+            owners: &mut self.owners,
             mapping: Mapping::NONE,
             earlier: [Mapping::NONE; 4],
             evicted: 0,
             entered: Mapping::NONE.start,
             interest: Interest::None,
+            may_have_skipped: false,
+            has_passed_go_scheduler: false,
         };
         let Err(end) = walk.run(UserFrame::new(*context), arrival, guide, depth, frames);
+        let end = match end {
+            End::Complete if walk.may_have_skipped => End::NoUnwindInfo,
+            end => end,
+        };
         guide.finish(process, frames.len(), end);
         end
     }
@@ -74,6 +84,7 @@ impl UserUnwinder {
 pub(super) struct UserWalk<'a, P> {
     pub process: &'a mut P,
     rules: &'a mut DirectCache<Rule>,
+    pub owners: &'a mut DirectCache<bool>,
     /// The code mapping of the address that was last resolved.
     pub mapping: Mapping,
     earlier: [Mapping; 4],
@@ -81,6 +92,9 @@ pub(super) struct UserWalk<'a, P> {
     /// The start of the mapping that the guide last entered, and what it wants there.
     entered: VirtAddr,
     pub interest: Interest,
+    /// A frame pointer was followed that may have been an older frame's.
+    pub may_have_skipped: bool,
+    pub has_passed_go_scheduler: bool,
 }
 
 impl<P: Process> UserWalk<'_, P> {
@@ -134,8 +148,12 @@ impl<P: Process> UserWalk<'_, P> {
                         push(frames, depth, Frame::unknown(callee.ip, false))?;
                     }
                     // Ruby starts a fiber with a null return address in the last word of its stack.
+                    // Outside an interpreter's own code, that is no sign of a stack's end.
                     let is_at_top = callee.sp.0.is_multiple_of(crate::PAGE_SIZE as u64);
-                    let is_fiber = arrival == Arrival::Call && callee.ip.0 == 0 && is_at_top;
+                    let is_fiber = self.interest == Interest::Places
+                        && arrival == Arrival::Call
+                        && callee.ip.0 == 0
+                        && is_at_top;
                     return Err(if is_fiber { End::Complete } else { end });
                 }
             };
@@ -234,13 +252,6 @@ impl<P: Process> UserWalk<'_, P> {
         rule: Rule,
         arrival: Arrival,
     ) -> Result<Arrival, End> {
-        let interrupted_if = |condition| {
-            if condition {
-                Arrival::Interrupted
-            } else {
-                Arrival::Call
-            }
-        };
         match rule {
             Rule::Outermost => Err(End::Complete),
             Rule::General {
@@ -257,14 +268,21 @@ impl<P: Process> UserWalk<'_, P> {
                     count,
                     self.process,
                 )?;
-                Ok(interrupted_if(signal))
+                Ok(if signal {
+                    Arrival::Interrupted
+                } else {
+                    Arrival::Call
+                })
             }
             Rule::SignalReturn => frame
                 .apply_signal_return(self.process)
                 .map(|()| Arrival::Interrupted),
-            Rule::Go { size, preempts } => frame
-                .apply_go(size, self.process)
-                .map(|()| interrupted_if(preempts)),
+            Rule::Go { size, role } => frame
+                .apply_go(size, arrival, self.process)
+                .map(|()| self.pass_go_frame(role)),
+            Rule::GoScheduler { position } => self
+                .leave_go_scheduler(frame, position, arrival)
+                .map(|()| Arrival::Call),
             Rule::GoSwitch { entry } => self
                 .leave_go_system_stack(frame, entry)
                 .map(|()| Arrival::Call),
@@ -319,10 +337,14 @@ impl<P: Process> UserWalk<'_, P> {
             .mapping
             .table
             .and_then(|number| self.process.table(number));
-        let mut rule = table.map_or(Rule::Unknown, |table| {
-            table.rule(self.mapping.offset_of(arrival.site(address)))
-        });
-        let needs_call = !matches!(rule, Rule::Outermost | Rule::General { signal: true, .. });
+        let rule_at = |at| table.map_or(Rule::Unknown, |it| it.rule(self.mapping.offset_of(at)));
+        let mut rule = rule_at(arrival.site(address));
+        let needs_call = match rule {
+            // A planted address lies within its function. Any other is a pointer to the next one.
+            Rule::Outermost => rule_at(address) != Rule::Outermost,
+            Rule::General { signal, .. } => !signal,
+            _ => true,
+        };
         if arrival == Arrival::Call && needs_call {
             match self.code_before(address).map(code::ends_with_call) {
                 Some(true) => {}

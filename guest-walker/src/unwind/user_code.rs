@@ -11,7 +11,13 @@ const SIGNAL_RETURNS: [&[u8]; 2] = [
     &[0xb8, 15, 0, 0, 0, 0x0f, 0x05],
 ];
 
-pub(super) fn has_code(process: &impl Process, at: VirtAddr, expected: &[u8]) -> bool {
+/// `mov eax, 56` or `mov eax, 435`, and then `syscall; test rax, rax`.
+const CLONES: [&[u8]; 2] = [
+    &[0xb8, 56, 0, 0, 0, 0x0f, 0x05, 0x48, 0x85, 0xc0],
+    &[0xb8, 0xb3, 1, 0, 0, 0x0f, 0x05, 0x48, 0x85, 0xc0],
+];
+
+fn has_code(process: &impl Process, at: VirtAddr, expected: &[u8]) -> bool {
     let found = &mut [0; 16][..expected.len()];
     process.read_code(at, found).is_some() && found == expected
 }
@@ -31,6 +37,13 @@ pub(super) fn is_within_signal_return(process: &impl Process, at: VirtAddr) -> b
             .into_iter()
             .any(|back| has_code(process, at.minus(back), code))
     })
+}
+
+/// Whether `at` follows the SYSCALL of `clone` or `clone3`, where glibc gives no unwind information.
+pub(super) fn is_after_clone(process: &impl Process, at: VirtAddr) -> bool {
+    CLONES
+        .iter()
+        .any(|code| has_code(process, at.minus(7u32), code))
 }
 
 /// The rule that the code from `at` onwards implies, unless that is to follow the frame pointer.

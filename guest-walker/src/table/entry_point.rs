@@ -1,0 +1,59 @@
+//! Tells code that truly has no caller from code that only a header or a table says so of.
+
+use std::ops::Range;
+
+use iced_x86::{FlowControl, Mnemonic, Register};
+use object::elf::{DT_NEEDED, DT_SONAME, PT_DYNAMIC, PT_INTERP};
+use object::read::elf::{Dyn, ProgramHeader};
+use object::{LittleEndian, Object, ObjectKind};
+
+use super::instruction::branch_target;
+use super::program::{Code, Elf, segments};
+
+/// The code that starts a program or a thread is short.
+const MAX_INSTRUCTIONS: usize = 256;
+const SYS_EXIT: u64 = 60;
+const SYS_EXIT_GROUP: u64 = 231;
+
+/// Where the kernel or the loader starts the file. Linkers give libraries an entry point too,
+/// which is then an ordinary function.
+pub(super) fn of(elf: &Elf) -> Option<u64> {
+    let dynamic = (segments(elf, PT_DYNAMIC).next())
+        .and_then(|segment| segment.dynamic(LittleEndian, elf.data()).ok()?)
+        .unwrap_or_default();
+    let has = |tag| dynamic.iter().any(|it| it.d_tag(LittleEndian) == tag);
+    let has_interpreter = segments(elf, PT_INTERP).next().is_some();
+    let is_library = has(DT_NEEDED) && (has(DT_SONAME) || !has_interpreter);
+    (elf.kind() == ObjectKind::Executable || !is_library).then(|| elf.entry())
+}
+
+/// Whether a path from `start` returns without leaving `function`, which then has a caller.
+pub(super) fn returns(code: &Code, function: &Range<u64>, start: u64) -> bool {
+    let (mut seen, mut pending) = (Vec::new(), vec![start]);
+    while let Some(address) = pending.pop()
+        && seen.len() < MAX_INSTRUCTIONS
+    {
+        if !function.contains(&address) || seen.contains(&address) {
+            continue;
+        }
+        seen.push(address);
+        let Some(instruction) = code.instructions(address..function.end).next() else {
+            continue;
+        };
+        let prepares_exit = instruction.mnemonic() == Mnemonic::Mov
+            && instruction.op0_register().full_register() == Register::RAX
+            && matches!(instruction.try_immediate(1), Ok(SYS_EXIT | SYS_EXIT_GROUP))
+            && (code.instructions(address..function.end).take(4))
+                .any(|it| it.mnemonic() == Mnemonic::Syscall);
+        let (target, next) = (branch_target(&instruction), instruction.next_ip());
+        match instruction.flow_control() {
+            _ if prepares_exit || instruction.mnemonic() == Mnemonic::Hlt => {}
+            FlowControl::Return => return true,
+            FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => pending.push(next),
+            FlowControl::ConditionalBranch => pending.extend(target.into_iter().chain([next])),
+            FlowControl::UnconditionalBranch => pending.extend(target),
+            _ => {}
+        }
+    }
+    false
+}
