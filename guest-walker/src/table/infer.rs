@@ -9,6 +9,7 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gaps::{find, gaps};
+use super::guess::Signs;
 use super::instruction::{branch_target, is_padding};
 use super::program::Code;
 use super::rows::Rows;
@@ -175,8 +176,7 @@ impl<'a> Analysis<'a> {
     fn explore(&mut self, start: u64, state: StackState) -> Option<FxHashMap<u64, Step>> {
         let mut steps: FxHashMap<u64, Step> = FxHashMap::default();
         let mut pending = vec![(start, state)];
-        // Many blocks clear RBP. One that nothing is known to call must also end its thread.
-        let (mut clears_rbp, mut is_root) = (false, self.starts.contains(&start));
+        let mut signs = Signs::default();
         while let Some((address, mut state)) = pending.pop() {
             if let Some(earlier) = steps.get(&address) {
                 state = state.meet(earlier.state);
@@ -208,8 +208,7 @@ impl<'a> Analysis<'a> {
             }
 
             let after = state.after(&instruction);
-            clears_rbp |= after.outermost;
-            is_root |= after.outermost && instruction.mnemonic() == Mnemonic::Syscall;
+            signs.note(&instruction, after);
             let (jump, next) = self.successors(&instruction, MAX_CALL_DEPTH);
             for target in [jump, next]
                 .into_iter()
@@ -218,13 +217,13 @@ impl<'a> Analysis<'a> {
             {
                 match self.expected_at(target, start) {
                     Expected::Anything => pending.push((target, after)),
-                    Expected::State(expected) if fits(after, expected) => {}
+                    Expected::State(expected) if fits(after, expected) => signs.leaves = true,
                     Expected::Unknown if self.starts.contains(&start) => {}
                     Expected::State(_) | Expected::Unknown => return None,
                 }
             }
         }
-        (is_root || !clears_rbp).then_some(steps)
+        (self.starts.contains(&start) || signs.support_a_guess()).then_some(steps)
     }
 
     /// Whether nothing but padding lies between `address` and another function.

@@ -11,6 +11,7 @@ mod go;
 mod go_functions;
 mod go_layout;
 mod go_switch;
+mod guess;
 mod infer;
 mod instruction;
 mod program;

@@ -34,6 +34,8 @@ pub(super) struct StackState {
     pub sp: Option<i32>,
     /// How far RBP is below the CFA, if it points into the frame.
     bp: Option<i32>,
+    /// Another register that calls leave alone and that holds a copy of RSP, with its depth.
+    copy: Option<(Register, i32)>,
     saved: [i16; 6],
     /// The register that the return address has been popped into.
     return_address_in: Option<u8>,
@@ -44,6 +46,7 @@ impl StackState {
     pub const ENTRY: Self = Self {
         sp: Some(8),
         bp: None,
+        copy: None,
         saved: [0; 6],
         return_address_in: None,
         outermost: false,
@@ -94,6 +97,7 @@ impl StackState {
         Self {
             sp: self.sp.filter(|_| self.sp == other.sp),
             bp: self.bp.filter(|_| self.bp == other.bp),
+            copy: self.copy.filter(|_| self.copy == other.copy),
             saved: std::array::from_fn(|i| {
                 if self.saved[i] == other.saved[i] {
                     self.saved[i]
@@ -121,6 +125,7 @@ impl StackState {
         } else if number_written == self.return_address_in {
             self.return_address_in = None;
         }
+        self.copy = self.copy_after(instruction);
         match instruction.mnemonic() {
             _ if self.outermost => {}
             Mnemonic::Call | Mnemonic::Jmp | Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Bt => {}
@@ -166,6 +171,22 @@ impl StackState {
         self
     }
 
+    /// Code built for size takes back a call's arguments with such a copy.
+    fn copy_after(self, instruction: &Instruction) -> Option<(Register, i32)> {
+        let target = instruction.op0_register();
+        match instruction.mnemonic() {
+            Mnemonic::Mov | Mnemonic::Lea if SAVED[1..].contains(&target) => {
+                let kept = self.copy.filter(|copy| copy.0 != target);
+                (self.result(instruction).map(|depth| (target, depth))).or(kept)
+            }
+            Mnemonic::Push | Mnemonic::Cmp | Mnemonic::Test => self.copy,
+            Mnemonic::Xchg | Mnemonic::Xadd | Mnemonic::Mulx | Mnemonic::Cpuid => None,
+            _ => self
+                .copy
+                .filter(|&(register, _)| register != target.full_register()),
+        }
+    }
+
     /// RSP as an entry of `saved`.
     fn top_of_stack(self) -> i16 {
         self.sp
@@ -178,7 +199,10 @@ impl StackState {
         let depth = |register| match register {
             Register::RSP => self.sp,
             Register::RBP => self.bp,
-            _ => None,
+            _ => self
+                .copy
+                .filter(|copy| copy.0 == register)
+                .map(|copy| copy.1),
         };
         let constant = |value: u64| i32::try_from(value.cast_signed()).ok();
         let target = instruction.op0_register();

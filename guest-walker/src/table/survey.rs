@@ -9,6 +9,7 @@ use super::gaps::find;
 use super::instruction::branch_target;
 use super::program::Code;
 use crate::flat::{u32_at, u64_at};
+use crate::memory::index;
 
 /// For one file, since a vCPU may be waiting.
 const MAX_INSTRUCTIONS: usize = 1_000_000;
@@ -82,7 +83,7 @@ impl Survey {
 }
 
 impl Switch {
-    /// The table ends by the `following` datum. With no range check, it ends where it leaves `function`.
+    /// With no range check, the table ends at the `following` datum, or where it leaves `function`.
     fn targets(
         self,
         code: &Code,
@@ -99,9 +100,9 @@ impl Switch {
                 u64_at(bytes, at)
             }
         };
-        (0..self.length.unwrap_or(MAX_CASES).min(room))
+        let space = following.map_or(MAX_CASES, |next| index(next - self.table) / width);
+        (0..self.length.unwrap_or(space).min(MAX_CASES).min(room))
             .map(|number| number * width)
-            .take_while(|&at| following.is_none_or(|next| (at as u64) < next - self.table))
             .map_while(entry)
             .take_while(|target| match self.length {
                 Some(_) => !code.bytes(*target).is_empty(),

@@ -11,6 +11,8 @@ const PUSH_RBP: u8 = 0x55;
 /// How far before an instruction its function's prologue is looked for, and in what pieces.
 const MAX_FUNCTION: u64 = 16 << 10;
 const PIECE: u64 = 256;
+/// How many bytes that look like its first are tried.
+const MAX_TRIES: u32 = 256;
 const MAX_PROLOGUE: usize = 24;
 const MAX_AHEAD: usize = 64;
 
@@ -18,7 +20,7 @@ const MAX_AHEAD: usize = 64;
 #[cold]
 pub(super) fn shows_frame(process: &impl Process, own: &Mapping, ip: VirtAddr, size: u64) -> bool {
     if let Some(rule) = look_ahead(process, ip, Calls::ProveNothing)
-        && u64::try_from(rule.offset) == Ok(size + 16)
+        && u64::try_from(rule.offset) == Ok(size.saturating_add(16))
     {
         return true;
     }
@@ -75,16 +77,17 @@ fn uses_frame_pointer(process: &impl Process, ip: VirtAddr) -> bool {
 
 /// How far RBP is above RSP after the last prologue before `ip`.
 fn nearest_prologue(process: &impl Process, own: &Mapping, ip: VirtAddr) -> Option<u64> {
-    let mut end = ip;
+    let (mut end, mut tries_left) = (ip, MAX_TRIES);
     let mut bytes = [0; PIECE as usize];
     while end > own.start && ip.above(end) < MAX_FUNCTION {
         let start = VirtAddr((end.0 - 1) / PIECE * PIECE);
         let bytes = &mut bytes[..index(end.above(start))];
         process.read_code(start, bytes)?;
-        let pushes = (0..bytes.len()).rev().filter(|&at| bytes[at] == PUSH_RBP);
-        let mut sizes = pushes.filter_map(|at| prologue(process, start.plus(at as u64)));
-        if let Some(size) = sizes.next() {
-            return Some(size);
+        for at in (0..bytes.len()).rev().filter(|&at| bytes[at] == PUSH_RBP) {
+            tries_left = tries_left.checked_sub(1)?;
+            if let Some(size) = prologue(process, start.plus(at as u64)) {
+                return Some(size);
+            }
         }
         end = start;
     }

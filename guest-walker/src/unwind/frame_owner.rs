@@ -7,8 +7,8 @@ use crate::registers::number::{RBP, RSP};
 use crate::table::rule::Rule;
 use crate::{Mapping, PAGE_SIZE, Process, VirtAddr};
 
-/// A larger frame is not searched, and so needs its code to speak for it.
-const MAX_SEARCHED: u64 = 16 << 10;
+/// How much of its stack one walk searches. Past that, a frame needs its code to speak for it.
+const MAX_SEARCHED: u64 = 32 << 10;
 /// Code does not lie this close to a stack's frames, or to address zero.
 const NOT_CODE: u64 = 16 * PAGE_SIZE as u64;
 
@@ -51,7 +51,8 @@ impl<P: Process> UserWalk<'_, P> {
         caller: VirtAddr,
     ) -> bool {
         let (ip, sp) = (frame.ip(), frame.sp());
-        if bp.above(sp) > MAX_SEARCHED {
+        self.searched = self.searched.saturating_add(bp.above(sp));
+        if self.searched > MAX_SEARCHED {
             return true;
         }
         // If the frame's maker is known to start before this code, any other owner lies between.

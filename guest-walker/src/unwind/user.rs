@@ -69,6 +69,7 @@ impl UserUnwinder {
             entered: Mapping::NONE.start,
             interest: Interest::None,
             may_have_skipped: false,
+            searched: 0,
             has_passed_go_scheduler: false,
         };
         let Err(end) = walk.run(UserFrame::new(*context), arrival, guide, depth, frames);
@@ -94,6 +95,8 @@ pub(super) struct UserWalk<'a, P> {
     pub interest: Interest,
     /// A frame pointer was followed that may have been an older frame's.
     pub may_have_skipped: bool,
+    /// The bytes of stack that have been searched for skipped callers.
+    pub searched: u64,
     pub has_passed_go_scheduler: bool,
 }
 
