@@ -27,6 +27,11 @@ impl Stopped {
         Self { traced, symbols }
     }
 
+    fn is_in_file(&mut self) -> bool {
+        let at = VirtAddr(self.traced.registers().rip);
+        self.traced.process.mapping(at).unwrap().table.is_some()
+    }
+
     /// The names of the program's own frames, and the end. A warm walk must agree with a cold one.
     fn walk(&mut self) -> (String, End) {
         let (mut unwinder, registers) = (UserUnwinder::default(), self.traced.registers());
@@ -76,6 +81,21 @@ fn a_stale_return_address_casts_no_doubt_on_a_frame_pointer() {
 }
 
 #[test]
+fn no_instruction_of_a_dotnet_prologue_skips_the_caller() {
+    let mut stopped = Stopped::new(ENDS, &["framed_like_dotnet", "generated", "early"]);
+    while stopped.is_in_file() {
+        assert_eq!(stopped.traced.step(None), Some(Signal::SIGTRAP));
+    }
+    while !stopped.is_in_file() {
+        assert_eq!(
+            stopped.walk(),
+            ("caller main _start".to_owned(), End::Complete)
+        );
+        assert_eq!(stopped.traced.step(None), Some(Signal::SIGTRAP));
+    }
+}
+
+#[test]
 fn an_undefined_return_address_in_a_function_that_returns_is_no_end() {
     let function = "undefined_return_address";
     check(
@@ -97,7 +117,7 @@ fn a_null_return_address_ends_only_an_interpreters_stack() {
 #[test]
 fn only_clone_starts_a_thread() {
     const TEST_RAX: [u8; 3] = [0x48, 0x85, 0xc0];
-    let mut stopped = Stopped::new(ENDS, &["after_system_call", "generated"]);
+    let mut stopped = Stopped::new(ENDS, &["after_system_call", "generated", "early"]);
     let mut next = [0; 3];
     while next != TEST_RAX {
         assert_eq!(stopped.traced.step(None), Some(Signal::SIGTRAP));

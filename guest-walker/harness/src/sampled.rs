@@ -42,7 +42,7 @@ impl Sampled {
         assert_eq!(self.child.try_wait().unwrap(), None, "the program ended");
         for thread in fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap() {
             let thread = thread.unwrap();
-            let status = fs::read_to_string(thread.path().join("stat")).unwrap();
+            let status = fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
             if status.contains(") R ") {
                 let tid = thread.file_name().to_str().unwrap().parse().unwrap();
                 self.hold(Pid::from_raw(tid), steps, &mut look);

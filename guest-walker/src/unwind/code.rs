@@ -149,6 +149,14 @@ enum Outcome {
 }
 
 impl Path {
+    /// A prologue points RBP at the place where it has pushed the caller's.
+    fn frame_pointer_is_set_to(&self, place: i32) -> Outcome {
+        Outcome::Frameless(Frameless {
+            return_address: place.saturating_add(8),
+            saved_rbp: (self.frame.saved_rbp).or(self.pushed_rbp.is_none().then_some(place)),
+        })
+    }
+
     fn run(&mut self, instruction: &Instruction) -> Outcome {
         let sp = self.frame.return_address;
         let (target, source) = (instruction.op0_register(), instruction.op1_register());
@@ -169,14 +177,16 @@ impl Path {
             }
             (Mnemonic::Ret, _) => return Outcome::Frameless(self.frame),
             (Mnemonic::Mov, Register::RBP) if source == Register::RSP => {
-                let saved_rbp = self
-                    .frame
-                    .saved_rbp
-                    .or(self.pushed_rbp.is_none().then_some(sp));
-                return Outcome::Frameless(Frameless {
-                    return_address: sp.saturating_add(8),
-                    saved_rbp,
-                });
+                return self.frame_pointer_is_set_to(sp);
+            }
+            // .NET makes the frame first. Other code may keep any local's address in RBP.
+            (Mnemonic::Lea, Register::RBP)
+                if instruction.memory_base() == Register::RSP
+                    && self.calls == Calls::ProveFrame =>
+            {
+                let offset = i32::try_from(instruction.memory_displacement64()).ok();
+                let place = offset.and_then(|offset| sp.checked_add(offset));
+                return place.map_or(Outcome::Lost, |it| self.frame_pointer_is_set_to(it));
             }
             (Mnemonic::Leave | Mnemonic::Call, _) => return Outcome::Framed,
             (Mnemonic::Mov | Mnemonic::Lea, Register::RSP)

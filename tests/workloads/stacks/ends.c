@@ -1,6 +1,7 @@
 /* Stops at a breakpoint beneath one of the frames of ends.S.
  *
- * Usage: ends FUNCTION file|generated. Build it with frame pointers and -rdynamic.
+ * Usage: ends FUNCTION file|generated [early]. With `early` it also stops before the call.
+ * Build it with frame pointers and -rdynamic.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -35,7 +36,7 @@ int main(int argc, char **argv) {
     }
     void *(*volatile by_pointer)(void) = return_address;
     int changes_stacks = !strcmp(argv[1], "with_null_return_address");
-    if (!strcmp(argv[1], "after_system_call"))
+    if (argc > 3)
         stop();
     caller((subject *)start, changes_stacks ? other_stack + sizeof other_stack : by_pointer(), argc);
     return 0;
