@@ -10,6 +10,8 @@ use super::rule::{GoLayout, GoRole, GoScheduler, Rule, Standard};
 use super::{go_layout, go_switch};
 use crate::flat;
 
+const CLONE: &[u8] = b"runtime.clone";
+
 /// Gives `None` if the file has no Go function table in a known layout.
 pub(super) fn add_rows(elf: &Elf, code: &Code, rows: &mut Rows) -> Option<()> {
     let table = FunctionTable::of(elf)?;
@@ -30,8 +32,16 @@ pub(super) fn add_rows(elf: &Elf, code: &Code, rows: &mut Rows) -> Option<()> {
             for instruction in go_switch::instructions(&function, code) {
                 let rule = match instruction.size {
                     None => Rule::Unknown,
-                    Some(size) if !instruction.has_switched => rule(&function, size),
-                    Some(size) => runtime.switched_rule(&function, entry, size, rows),
+                    Some(size) if instruction.has_switched => {
+                        runtime.switched_rule(&function, entry, size, rows)
+                    }
+                    Some(size) if instruction.is_past_system_call && function.name == CLONE => {
+                        Rule::Go {
+                            size,
+                            role: GoRole::HasCloned,
+                        }
+                    }
+                    Some(size) => rule(&function, size),
                 };
                 rows.push(instruction.extent.start, rule);
                 end = instruction.extent.end;
@@ -105,7 +115,7 @@ impl Runtime {
         match function.name {
             b"runtime.mcall" => scheduler(None, true),
             b"runtime.morestack" => scheduler(self.morestack_stub, false),
-            b"runtime.clone" => Rule::Outermost,
+            CLONE => Rule::Outermost,
             _ if size == 0 => Rule::GoSwitch { entry },
             _ => Rule::Inferred(Standard::BY_FRAME_POINTER),
         }

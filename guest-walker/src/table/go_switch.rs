@@ -18,21 +18,26 @@ pub(super) struct Placed {
     pub size: Option<u32>,
     /// RSP may not be `size` below the return address.
     pub has_switched: bool,
+    /// It is a system call, whose rule holds on the way back from the kernel, or comes after one.
+    pub is_past_system_call: bool,
 }
 
 /// Each instruction of `function`, in order.
 pub(super) fn instructions(function: &Function, code: &Code) -> Vec<Placed> {
     let mut decoded = code.instructions(function.extent.clone()).peekable();
     let (mut instructions, mut placed) = (Vec::new(), Vec::new());
+    let mut is_past_system_call = false;
     for (stretch, size) in function.frame_sizes().take(MAX_INSTRUCTIONS) {
         while placed.len() < MAX_INSTRUCTIONS
             && let Some(instruction) = decoded.next_if(|it| it.ip() < stretch.end)
         {
+            is_past_system_call |= instruction.mnemonic() == Mnemonic::Syscall;
             instructions.push(instruction);
             placed.push(Placed {
                 extent: instruction.ip()..instruction.next_ip(),
                 size,
                 has_switched: false,
+                is_past_system_call,
             });
         }
     }

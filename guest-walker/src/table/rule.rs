@@ -49,6 +49,8 @@ pub(crate) enum GoRole {
     Preempts,
     /// It runs only once the thread has dropped its goroutine.
     Schedules,
+    /// It has made the `clone` system call, so with RAX zero it is a new thread's first frame.
+    HasCloned,
 }
 
 /// A function by which a goroutine enters Go's scheduler.

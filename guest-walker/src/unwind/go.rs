@@ -1,9 +1,9 @@
-//! Steps from Go's system stack to the goroutine that it is working for.
+//! Steps out of Go's frames, and from its system stack to the goroutine that it is working for.
 
 use super::step::UserFrame;
 use super::user::UserWalk;
 use super::{Arrival, code};
-use crate::registers::number::RBP;
+use crate::registers::number::{RAX, RBP};
 use crate::table::rule::{GoLayout, GoRole, GoScheduler, GoSlot, Rule, Standard};
 use crate::{End, Process, VirtAddr};
 
@@ -11,6 +11,26 @@ use crate::{End, Process, VirtAddr};
 const MAX_GO_FRAME: u32 = 4096;
 
 impl<P: Process> UserWalk<'_, P> {
+    /// Steps out of a Go function that is on the stack on which it was called.
+    pub fn leave_go_frame(
+        &mut self,
+        frame: &mut UserFrame,
+        size: u32,
+        role: GoRole,
+        arrival: Arrival,
+    ) -> Result<Arrival, End> {
+        if role == GoRole::HasCloned && frame.register(RAX, self.process) == Ok(0) {
+            return Err(End::Complete);
+        }
+        self.has_passed_go_scheduler |= role == GoRole::Schedules;
+        frame.apply_go(size, arrival, self.process)?;
+        Ok(if role == GoRole::Preempts {
+            Arrival::Interrupted
+        } else {
+            Arrival::Call
+        })
+    }
+
     /// Steps out of a Go function that has no frame of its own and may have changed stacks.
     ///
     /// RBP still points into the caller's frame. Below it lies the one return address that both
@@ -75,16 +95,6 @@ impl<P: Process> UserWalk<'_, P> {
                 Ok(())
             }
             _ => Err(End::NoUnwindInfo),
-        }
-    }
-
-    /// Notes a Go frame, and says how its caller was left.
-    pub fn pass_go_frame(&mut self, role: GoRole) -> Arrival {
-        self.has_passed_go_scheduler |= role == GoRole::Schedules;
-        if role == GoRole::Preempts {
-            Arrival::Interrupted
-        } else {
-            Arrival::Call
         }
     }
 

@@ -280,9 +280,7 @@ impl<P: Process> UserWalk<'_, P> {
             Rule::SignalReturn => frame
                 .apply_signal_return(self.process)
                 .map(|()| Arrival::Interrupted),
-            Rule::Go { size, role } => frame
-                .apply_go(size, arrival, self.process)
-                .map(|()| self.pass_go_frame(role)),
+            Rule::Go { size, role } => self.leave_go_frame(frame, size, role, arrival),
             Rule::GoScheduler { position } => self
                 .leave_go_scheduler(frame, position, arrival)
                 .map(|()| Arrival::Call),
