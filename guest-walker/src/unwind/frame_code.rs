@@ -10,7 +10,7 @@ use crate::{Mapping, Process, VirtAddr};
 const PUSH_RBP: u8 = 0x55;
 /// How far before an instruction its function's prologue is looked for, and in what pieces.
 const MAX_FUNCTION: u64 = 16 << 10;
-const PIECE: u64 = 256;
+const PIECE: u16 = 256;
 /// How many bytes that look like its first are tried.
 const MAX_TRIES: u32 = 256;
 const MAX_PROLOGUE: usize = 24;
@@ -80,7 +80,7 @@ fn nearest_prologue(process: &impl Process, own: &Mapping, ip: VirtAddr) -> Opti
     let (mut end, mut tries_left) = (ip, MAX_TRIES);
     let mut bytes = [0; PIECE as usize];
     while end > own.start && ip.above(end) < MAX_FUNCTION {
-        let start = VirtAddr((end.0 - 1) / PIECE * PIECE);
+        let start = VirtAddr((end.0 - 1) & !(u64::from(PIECE) - 1));
         let bytes = &mut bytes[..index(end.above(start))];
         process.read_code(start, bytes)?;
         for at in (0..bytes.len()).rev().filter(|&at| bytes[at] == PUSH_RBP) {
