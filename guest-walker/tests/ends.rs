@@ -134,6 +134,7 @@ fn the_entry_point_of_a_library_has_a_caller() {
     for (source, flags) in [
         (interpreter, "-Wl,-soname,libentry.so"),
         ("", "-fno-asynchronous-unwind-tables"),
+        ("", "-nostdlib"),
     ] {
         let build = format!(
             r#"echo '{source} int raise(int); void _exit(int); void entry(void) {{ raise({trap}); _exit(0); }}' > entry.c

@@ -39,7 +39,7 @@ impl UnwindTable {
         }
         rows.drop_overlaps(&code);
 
-        let entry = entry_point::of(&elf);
+        let entry = entry_point::of(&elf, &code);
         if let Some(entry) = entry {
             rows.make_outermost(entry, |extent| !entry_point::returns(&code, extent, entry));
         }

@@ -17,14 +17,25 @@ const SYS_EXIT_GROUP: u64 = 231;
 
 /// Where the kernel or the loader starts the file. Linkers give libraries an entry point too,
 /// which is then an ordinary function.
-pub(super) fn of(elf: &Elf) -> Option<u64> {
+pub(super) fn of(elf: &Elf, code: &Code) -> Option<u64> {
     let dynamic = (segments(elf, PT_DYNAMIC).next())
         .and_then(|segment| segment.dynamic(LittleEndian, elf.data()).ok()?)
         .unwrap_or_default();
     let has = |tag| dynamic.iter().any(|it| it.d_tag(LittleEndian) == tag);
-    let has_interpreter = segments(elf, PT_INTERP).next().is_some();
-    let is_library = has(DT_NEEDED) && (has(DT_SONAME) || !has_interpreter);
-    (elf.kind() == ObjectKind::Executable || !is_library).then(|| elf.entry())
+    let is_program = match segments(elf, PT_INTERP).next() {
+        _ if elf.kind() == ObjectKind::Executable => true,
+        Some(_) => !has(DT_SONAME),
+        // A loader, or a static program at any address.
+        None => !has(DT_NEEDED) && takes_arguments_from_stack(code, elf.entry()),
+    };
+    is_program.then(|| elf.entry())
+}
+
+/// The kernel leaves a program's arguments at RSP, which its first instructions pass on.
+fn takes_arguments_from_stack(code: &Code, entry: u64) -> bool {
+    (code.instructions(entry..u64::MAX).take(8))
+        .take_while(|it| it.flow_control() == FlowControl::Next && it.mnemonic() != Mnemonic::Push)
+        .any(|it| it.mnemonic() == Mnemonic::Mov && it.op1_register() == Register::RSP)
 }
 
 /// Whether a path from `start` returns without leaving `function`, which then has a caller.
