@@ -17,7 +17,7 @@ use super::stack_state::StackState;
 use super::survey::Survey;
 
 /// Instructions to decode for one file, since a vCPU may be waiting. Code beyond this is left to
-/// the frame pointer. All of musl takes an eighth of it.
+/// the frame pointer. All of musl takes a tenth of it.
 const BUDGET: u32 = 3_000_000;
 /// How many calls deep to look for proof that a function never returns.
 const MAX_CALL_DEPTH: u32 = 8;
