@@ -11,12 +11,15 @@ use agent::protocol::{
 fn main() -> std::io::Result<()> {
     let corpora = [
         ("agent_protocol", agent_streams()),
+        ("demangle", mangled_names()),
         ("elf_symbols", programs()),
         ("file_server", scripts(64)),
         ("guest_memory", scripts(50)),
         ("hotspot_frames", scripts(50)),
+        ("jit_dump", vec![walker_harness::jit_dumps::example(0)]),
         ("kernel_image", images_harness::small_images()),
         ("kernel_tables", scripts(50)),
+        ("perf_map", vec![b"7f00 10 one\r\n0x80 0x8 t w o\n".into()]),
         ("pmu_msrs", scripts(512)),
         ("python_frames", scripts(50)),
         ("recording", records()),
@@ -24,6 +27,10 @@ fn main() -> std::io::Result<()> {
         ("unwind_table", scripts(50)),
         ("v8_frames", scripts(50)),
         ("virtio_devices", scripts(128)),
+        (
+            "zip_header",
+            vec![[&b"PK\x03\x04"[..], &[0; 22], b"\x01\0\0\0a"].concat()],
+        ),
     ];
     for (target, seeds) in corpora {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("corpus/{target}"));
@@ -40,6 +47,12 @@ fn scripts(length: usize) -> Vec<Vec<u8>> {
     let mut random = fastrand::Rng::with_seed(1);
     let mut script = |_| (0..length).map(|_| random.u8(..)).collect();
     (0..128).map(&mut script).collect()
+}
+
+fn mangled_names() -> Vec<Vec<u8>> {
+    let rows = include_str!("../../demangle/tests/names.tsv").lines();
+    rows.filter_map(|row| Some(row.split_once('\t')?.0.into()))
+        .collect()
 }
 
 fn agent_streams() -> Vec<Vec<u8>> {
@@ -103,9 +116,23 @@ fn programs() -> Vec<Vec<u8>> {
         "-g -shared -fPIC",
         "-g -no-pie",
         "-s",
+        "-g -m32",
+        "-g -gsplit-dwarf",
     ];
-    let build = |options| sandbox.sh(&format!("gcc -O2 {options} p.c -o p; cat p"));
-    options.map(build).into()
+    let changes = [
+        "objcopy --compress-debug-sections=zstd p",
+        "objcopy --compress-debug-sections=zlib-gnu p",
+        "objcopy --only-keep-debug p",
+        "cp p q; dwz -m common p q",
+        "objcopy --only-keep-debug p m; xz -f m; strip p; objcopy --add-section .gnu_debugdata=m.xz p",
+    ];
+    let build =
+        |(options, change)| sandbox.sh(&format!("gcc -O2 {options} p.c -o p; {change}; cat p"));
+    let plain = options.map(|it| (it, "true")).into_iter();
+    plain
+        .chain(changes.map(|it| ("-g", it)))
+        .map(build)
+        .collect()
 }
 
 /// The beginnings of a released recording's chunks, its whole body, and the chunks of one with scripts.

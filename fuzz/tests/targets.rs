@@ -28,11 +28,14 @@ fn survives_noise(target: &str) {
 fn each_target_runs() {
     for target in [
         env!("CARGO_BIN_EXE_agent_protocol"),
+        env!("CARGO_BIN_EXE_demangle"),
         env!("CARGO_BIN_EXE_elf_symbols"),
         env!("CARGO_BIN_EXE_file_server"),
         env!("CARGO_BIN_EXE_hotspot_frames"),
+        env!("CARGO_BIN_EXE_jit_dump"),
         env!("CARGO_BIN_EXE_kernel_image"),
         env!("CARGO_BIN_EXE_kernel_tables"),
+        env!("CARGO_BIN_EXE_perf_map"),
         env!("CARGO_BIN_EXE_pmu_msrs"),
         env!("CARGO_BIN_EXE_python_frames"),
         env!("CARGO_BIN_EXE_recording"),
@@ -40,6 +43,7 @@ fn each_target_runs() {
         env!("CARGO_BIN_EXE_unwind_table"),
         env!("CARGO_BIN_EXE_v8_frames"),
         env!("CARGO_BIN_EXE_virtio_devices"),
+        env!("CARGO_BIN_EXE_zip_header"),
     ] {
         survives_noise(target);
     }

@@ -7,6 +7,10 @@ const MAGIC: u32 = 0x4a69_5444;
 const HEADER_BYTES: usize = 40;
 /// Times are the processor's ticks, not the monotonic clock's.
 const FLAG_ARCH_TIMESTAMP: u64 = 1;
+/// What V8 puts in the header's padding.
+const V8_PADDING: u32 = 0xdead_beef;
+/// The size of an ELF header. V8 and LLVM add it to each line's address, because perf forgets to.
+const PERF_LINE_SKEW: u64 = 0x40;
 const RECORD_HEADER_BYTES: usize = 16;
 /// Longer records are passed over.
 const MAX_RECORD: usize = 16 << 20;
@@ -41,6 +45,7 @@ pub enum JitRecord<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JitLines<'a> {
     count: u64,
+    skew: u64,
     rest: &'a [u8],
     file: &'a [u8],
 }
@@ -57,7 +62,7 @@ impl<'a> Iterator for JitLines<'a> {
         if file != SAME_FILE {
             self.file = file;
         }
-        Some((address, line, self.file))
+        Some((address.wrapping_sub(self.skew), line, self.file))
     }
 }
 
@@ -67,6 +72,7 @@ enum State {
     AtHeader,
     AtRecord {
         has_clock: bool,
+        is_v8: bool,
     },
     /// It is no jitdump, or its records cannot be told apart any more.
     Lost,
@@ -107,20 +113,21 @@ impl JitDump {
         match self.state {
             State::AtHeader => {
                 let has_clock = u64_at(bytes, 32)? & FLAG_ARCH_TIMESTAMP == 0;
+                let is_v8 = u32_at(bytes, 16)? == V8_PADDING;
                 let length = index(u32_at(bytes, 8)?);
                 self.state = match u32_at(bytes, 0)? == MAGIC && length >= HEADER_BYTES {
-                    true => State::AtRecord { has_clock },
+                    true => State::AtRecord { has_clock, is_v8 },
                     false => State::Lost,
                 };
                 Some(length)
             }
-            State::AtRecord { has_clock } => {
+            State::AtRecord { has_clock, is_v8 } => {
                 let (time_ns, length) = (u64_at(bytes, 8)?, index(u32_at(bytes, 4)?));
                 if length < RECORD_HEADER_BYTES {
                     self.state = State::Lost;
                 } else if length <= MAX_RECORD {
                     let body = bytes.get(RECORD_HEADER_BYTES..length)?;
-                    record(u32_at(bytes, 0)?, has_clock.then_some(time_ns), body).map(take);
+                    record(u32_at(bytes, 0)?, has_clock.then_some(time_ns), is_v8, body).map(take);
                 }
                 Some(length)
             }
@@ -129,7 +136,7 @@ impl JitDump {
     }
 }
 
-fn record(kind: u32, time_ns: Option<u64>, body: &[u8]) -> Option<JitRecord<'_>> {
+fn record(kind: u32, time_ns: Option<u64>, is_v8: bool, body: &[u8]) -> Option<JitRecord<'_>> {
     Some(match kind {
         CODE_LOAD => {
             let name = until_nul(body.get(40..)?);
@@ -145,14 +152,18 @@ fn record(kind: u32, time_ns: Option<u64>, body: &[u8]) -> Option<JitRecord<'_>>
             from: u64_at(body, 16)?,
             to: u64_at(body, 24)?,
         },
-        DEBUG_INFO => JitRecord::Lines {
-            start: u64_at(body, 0)?,
-            lines: JitLines {
+        DEBUG_INFO => {
+            let start = u64_at(body, 0)?;
+            // LLVM's first line is that of the function's first instruction.
+            let is_skewed = is_v8 || u64_at(body, 16)?.wrapping_sub(start) == PERF_LINE_SKEW;
+            let lines = JitLines {
                 count: u64_at(body, 8)?,
+                skew: if is_skewed { PERF_LINE_SKEW } else { 0 },
                 rest: body.get(16..)?,
                 file: &[],
-            },
-        },
+            };
+            JitRecord::Lines { start, lines }
+        }
         // A search table comes last, which is of no use here.
         UNWINDING_INFO => JitRecord::Unwinding {
             eh_frame: (body.get(24..)?)

@@ -3,7 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::any;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use walker_harness::hostile;
+use walker_harness::{hostile, jit_dumps};
 
 #[global_allocator]
 static ALLOCATOR: walker_harness::allocations::Counting = walker_harness::allocations::Counting;
@@ -30,6 +30,25 @@ fn kallsyms_btf_and_orc() {
 #[test]
 fn programs_and_stored_tables() {
     check(1500, hostile::unwind_table);
+}
+
+#[test]
+fn jitdumps() {
+    check(1500, |script| {
+        let mut file = jit_dumps::example(0);
+        hostile::damage(&mut file, &script[..script.len() / 4]);
+        jit_dumps::read_in_pieces(&file);
+    });
+}
+
+#[test]
+fn a_jitdump_says_the_same_with_or_without_the_skew_that_perf_wants() {
+    for skew in [0, 0x40] {
+        let records = jit_dumps::describe(&jit_dumps::example(skew), 1);
+        let moved = "Move { time_ns: Some(5), from: 28672, to: 36864 }";
+        let lines = "0x7000 a.js:10 0x7007 a.js:11 ";
+        assert_eq!(records, [lines, "48 bytes", "0x7000 hot", moved]);
+    }
 }
 
 mod needs_qemu {

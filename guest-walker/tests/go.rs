@@ -1,9 +1,10 @@
 //! Go's runtime changes stacks. Single-steps it from many points, and judges each stack by its names.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use guest_walker::{End, UserUnwinder, VirtAddr};
+use runtimes_harness::installed::conda_forge;
 use tempfile::TempDir;
 use walker_harness::sampled::Sampled;
 use walker_harness::symbols::Symbols;
@@ -174,10 +175,10 @@ fn a_goroutine_that_cannot_be_found_is_not_complete() {
 }
 
 #[test]
-#[ignore = "needs a recent Go, whose `go` command VMPROF_RECENT_GO names"]
+#[ignore = "installs Go from conda-forge"]
 fn recent_go() {
-    let go = std::env::var_os("VMPROF_RECENT_GO").expect("VMPROF_RECENT_GO names a `go` command");
+    let go = conda_forge("go-nocgo=1.26").join("go");
     for command in [PLAIN, PIE, EXTERNAL_PIE] {
-        Program::build(&PathBuf::from(&go), command).check();
+        Program::build(&go, command).check();
     }
 }

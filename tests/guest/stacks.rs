@@ -185,12 +185,11 @@ fn openssl_a_compiler_and_programs_in_cpp_rust_and_go_unwind() {
     ));
 
     let roots = [
+        "runtime.clone",
         "runtime.goexit",
         "runtime.mcall",
         "runtime.morestack",
-        "runtime.mstart",
         "runtime.rt0_go",
-        "runtime.sigtramp",
     ];
     assert_nearly_all("go", &recording.of_process("garbage"), 1000, |sample| {
         let stack = user_symbols(sample);

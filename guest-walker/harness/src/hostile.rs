@@ -33,7 +33,7 @@ pub fn edits(script: &[u8]) -> impl Iterator<Item = (usize, u8, u64)> {
         })
 }
 
-fn damage(bytes: &mut [u8], script: &[u8]) {
+pub fn damage(bytes: &mut [u8], script: &[u8]) {
     for (place, kind, value) in edits(script) {
         let value = [value, value & 0x1f, 0, u64::MAX][usize::from(kind >> 2 & 3)].to_le_bytes();
         let start = place % bytes.len();

@@ -3,6 +3,7 @@
 pub mod allocations;
 pub mod host_process;
 pub mod hostile;
+pub mod jit_dumps;
 pub mod moments;
 pub mod qemu;
 pub mod register;

@@ -138,7 +138,8 @@ impl Files {
         let (first, next) = (self.first_table, self.next_table());
         let (start, function) = self.jit_dumps.function(areas, at)?;
         if function.table.is_none_or(|it| !(first..next).contains(&it)) {
-            let table = UnwindTable::of_generated(function.size, &function.eh_frame);
+            let table =
+                UnwindTable::of_generated(function.size.try_into().ok()?, &function.eh_frame);
             self.tables.push(Arc::new(table));
             function.table = Some(next);
         }
@@ -182,11 +183,5 @@ impl Files {
     fn next_table(&self) -> u32 {
         self.first_table
             .wrapping_add(u32::try_from(self.tables.len()).unwrap_or(u32::MAX))
-    }
-}
-//STUB
-impl UnwindTable {
-    fn of_generated(_: u64, _: &[u8]) -> Self {
-        todo!()
     }
 }

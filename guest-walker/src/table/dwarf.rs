@@ -40,10 +40,19 @@ pub(super) fn add_eh_frame(elf: &Elf, code: &Code, rows: &mut Rows) -> Option<()
         .set_eh_frame(address)
         .set_text(start(".text"))
         .set_got(start(".got"));
+    add_eh_frame_bytes(bytes, &bases, code, rows);
+    Some(())
+}
+
+pub(super) fn add_eh_frame_bytes(
+    bytes: &[u8],
+    bases: &BaseAddresses,
+    code: &Code,
+    rows: &mut Rows,
+) {
     let mut section = EhFrame::new(bytes, gimli::LittleEndian);
     section.set_address_size(8);
-    add_section(&section, &bases, code, rows);
-    Some(())
+    add_section(&section, bases, code, rows);
 }
 
 /// Finds `.eh_frame` as the C++ runtime does, for files without section headers.

@@ -7,6 +7,7 @@ mod build;
 mod dwarf;
 mod entry_point;
 mod gaps;
+mod generated;
 mod go;
 mod go_functions;
 mod go_layout;

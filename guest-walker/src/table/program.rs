@@ -77,6 +77,18 @@ impl<'a> Code<'a> {
         }
     }
 
+    pub(super) fn at_zero(bytes: &'a [u8]) -> Self {
+        let segment = Segment {
+            address: 0,
+            file_offset: 0,
+            bytes,
+        };
+        Self {
+            segments: vec![segment],
+            data: Vec::new(),
+        }
+    }
+
     fn segment(&self, address: u64) -> Option<&Segment<'a>> {
         self.segments
             .iter()

@@ -6,15 +6,19 @@ use super::step::UserFrame;
 use super::user::UserWalk;
 use super::user_code::{is_after_clone, is_within_signal_return, look_ahead};
 use crate::registers::number::{RAX, RBP};
-use crate::table::rule::Standard;
+use crate::table::rule::{Rule, Standard};
 use crate::{End, Process, VirtAddr};
 
 impl<P: Process> UserWalk<'_, P> {
     /// Applies `rule` only if it leads to a return address that follows a call.
     pub fn try_rule(&mut self, frame: &mut UserFrame, rule: &Standard) -> bool {
-        let (mut caller, own) = (*frame, self.mapping);
-        let holds = caller.apply(rule, self.process).is_ok()
-            && self.resolve(caller.ip(), Arrival::Call).is_ok();
+        let mut caller = *frame;
+        caller.apply(rule, self.process).is_ok() && self.accept(frame, caller)
+    }
+
+    fn accept(&mut self, frame: &mut UserFrame, caller: UserFrame) -> bool {
+        let own = self.mapping;
+        let holds = self.resolve(caller.ip(), Arrival::Call).is_ok();
         if holds {
             *frame = caller;
         } else {
@@ -23,11 +27,29 @@ impl<P: Process> UserWalk<'_, P> {
         holds
     }
 
+    /// Applies the rule that the process has published for generated code, if it holds.
+    fn try_published_rule(&mut self, frame: &mut UserFrame, arrival: Arrival) -> Option<()> {
+        let (number, offset) = self.process.published_table(arrival.site(frame.ip()))?;
+        let (table, mut caller) = (self.process.table(number)?, *frame);
+        match table.rule(offset) {
+            Rule::Standard(rule) => caller.apply(&rule, self.process),
+            Rule::General {
+                position, count, ..
+            } => caller.apply_general(table.stored(position), count, self.process),
+            _ => return None,
+        }
+        .ok()?;
+        self.accept(frame, caller).then_some(())
+    }
+
     pub fn step_without_table(
         &mut self,
         frame: &mut UserFrame,
         arrival: Arrival,
     ) -> Result<Arrival, End> {
+        if self.mapping.table.is_none() && self.try_published_rule(frame, arrival).is_some() {
+            return Ok(Arrival::Call);
+        }
         if arrival != Arrival::Call {
             let ip = frame.ip();
             if is_within_signal_return(self.process, ip) {

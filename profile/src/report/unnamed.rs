@@ -4,12 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use crate::read::{Kind, Recording, SymbolName, file_name};
+use crate::read::{Kind, Recording, SymbolName};
 use crate::table::{Paint, Style};
 use crate::text::{counted, hex, percent};
 
 const TOLERATED_PERCENT: f64 = 5.0;
 const MOST_MODULES: usize = 8;
+/// A module with less is not worth installing anything for.
+const LEAST_PERCENT: f64 = 0.5;
 
 /// By how a process's name begins.
 const RUNTIMES: [(&str, &str); 5] = [
@@ -25,21 +27,16 @@ const DOTNET_CODE: &str = "/memfd:doublemapper";
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Unnamed<'a> {
     File { path: &'a str, build_id: &'a [u8] },
-    Generated { path: &'a str, process: &'a str },
+    Generated { process: &'a str, runtime: &'a str },
 }
 
 impl Unnamed<'_> {
     fn advice(&self, debug_package: impl Fn(&str) -> Option<String>) -> String {
         match *self {
-            Self::Generated { path, process } => {
-                let is_dotnet = path == DOTNET_CODE || path.ends_with(".dll");
-                let runtime = if is_dotnet { "dotnet" } else { process };
+            Self::Generated { process, runtime } => {
                 let known = RUNTIMES.iter().find(|(name, _)| runtime.starts_with(name));
                 let means = known.map_or("its option for a perf map or a jitdump", |it| it.1);
-                format!(
-                    "{} in {process}: record again with {means}",
-                    file_name(path)
-                )
+                format!("code that {process} generated: record again with {means}")
             }
             Self::File { path, .. } if path == "[unknown]" => {
                 format!("{path}: these addresses were in no code that the guest's kernel lists")
@@ -72,7 +69,9 @@ fn shares(recording: &Recording, event: u16) -> Vec<(Unnamed<'_>, f64)> {
             (SymbolName::Known(_), _) => continue,
             (_, Kind::Generated) => {
                 let process = recording.text(recording.thread_of(sample).process_name);
-                Unnamed::Generated { path, process }
+                let is_dotnet = path == DOTNET_CODE || path.ends_with(".dll");
+                let runtime = if is_dotnet { "dotnet" } else { process };
+                Unnamed::Generated { process, runtime }
             }
             _ => {
                 let function = recording.functions[recording.location_of(leaf).function as usize];
@@ -111,7 +110,8 @@ pub(super) fn write_unnamed(
         sum(&shares)
     );
     style.line(out, Paint::Bold, &heading)?;
-    let (shown, rest) = shares.split_at(shares.len().min(MOST_MODULES));
+    let notable = shares.partition_point(|it| it.1 >= LEAST_PERCENT);
+    let (shown, rest) = shares.split_at(notable.clamp(1, MOST_MODULES));
     for (unnamed, share) in shown {
         let line = format!("{share:.1}% in {}", unnamed.advice(&debug_package));
         style.line(out, Paint::Plain, &line)?;

@@ -5,9 +5,8 @@ use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
 use super::elf::Program;
+use super::zip_header::name_after;
 
-const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
-const ZIP_HEADER_BYTES: usize = 30;
 /// A header, a name and the padding that aligns the contents.
 const MAX_ZIP_LEAD: u64 = 128 << 10;
 
@@ -24,11 +23,5 @@ fn name_in_zip(archive: &File, offset: u64) -> Option<String> {
     let length = offset.min(MAX_ZIP_LEAD);
     let mut lead = vec![0; usize::try_from(length).ok()?];
     archive.read_exact_at(&mut lead, offset - length).ok()?;
-    (0..lead.len()).rev().find_map(|start| {
-        let (header, rest) = lead[start..].split_at_checked(ZIP_HEADER_BYTES)?;
-        let [name, extra] =
-            [26, 28].map(|at| usize::from(u16::from_le_bytes([header[at], header[at + 1]])));
-        (header.starts_with(ZIP_MAGIC) && name + extra == rest.len())
-            .then(|| format!("/{}", String::from_utf8_lossy(&rest[..name])))
-    })
+    name_after(&lead).map(|name| format!("/{}", String::from_utf8_lossy(name)))
 }

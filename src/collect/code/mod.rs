@@ -12,6 +12,7 @@ mod kernel;
 mod sites;
 mod symfs;
 mod tables;
+mod zip_header;
 
 pub use catalog::{Catalog, Module, NAMELESS, Places};
 pub use disks::Disks;

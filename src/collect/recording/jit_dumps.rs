@@ -24,17 +24,25 @@ struct WaitingLines {
     bytes: usize,
 }
 
+fn is_path(text: &str) -> bool {
+    !text.is_empty() && !text.contains(char::is_control)
+}
+
 impl WaitingLines {
     fn add(&mut self, start: u64, lines: JitLines<'_>) {
         self.take(start);
         let (mut kept, mut bytes) = (Vec::new(), 0);
         for (address, line, file) in lines {
+            // Node 20 writes stray memory for a file's name, so the entries after it are lost too.
+            let Some(file) = str::from_utf8(file).ok().filter(|it| is_path(it)) else {
+                return;
+            };
             let size = size_of::<(u32, SourceLine)>() + file.len();
             if self.bytes + bytes + size > MAX_WAITING_LINE_BYTES {
                 break;
             }
             bytes += size;
-            let file = String::from_utf8_lossy(file).into();
+            let file = file.into();
             let distance = u32::try_from(address.wrapping_sub(start)).ok();
             kept.extend(
                 distance
