@@ -7,6 +7,7 @@ mod functions;
 mod go;
 mod image;
 mod loaded;
+mod partial_units;
 mod roots;
 mod sections;
 mod split;

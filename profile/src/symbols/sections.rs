@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gimli::{EndianArcSlice, LittleEndian, SectionId};
 
 use super::elf::Elf;
+use super::partial_units::without_line_tables;
 
 pub(super) type Reader = EndianArcSlice<LittleEndian>;
 pub(super) type Dwarf = gimli::Dwarf<Reader>;
@@ -48,6 +49,10 @@ impl SectionLoader {
         let bytes = name
             .filter(|_| is_needed)
             .and_then(|name| elf.section(name));
-        self.keep(bytes.unwrap_or_default())
+        let bytes = bytes.unwrap_or_default();
+        self.keep(match id {
+            DebugAbbrev => without_line_tables(&bytes).unwrap_or(bytes),
+            _ => bytes,
+        })
     }
 }
