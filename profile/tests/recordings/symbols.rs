@@ -108,13 +108,16 @@ fn a_stripped_program_is_named_only_by_its_own_debug_file() {
             "objcopy --only-keep-debug program program.debug; objcopy -S --add-gnu-debuglink=program.debug program",
         );
 
+        // Under its own name it would be found, beside the program.
+        sh(folder.path(), "mv program.debug kept");
+
         let another = std::fs::read(compiled("-Dleaf=other").path().join("program"));
         std::fs::create_dir_all(root.join(destination).parent().unwrap()).unwrap();
         std::fs::write(root.join(destination), another.unwrap()).unwrap();
         let unnamed = resolve(&program, &root, call);
         assert_eq!((unnamed.name, unnamed.extent.start), (None, start));
 
-        std::fs::copy(folder.path().join("program.debug"), root.join(destination)).unwrap();
+        std::fs::copy(folder.path().join("kept"), root.join(destination)).unwrap();
         assert_is_greet_in_leaf(&resolve(&program, &root, call));
     }
 }
