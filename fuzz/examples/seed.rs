@@ -145,7 +145,7 @@ fn records() -> Vec<Vec<u8>> {
     let scripts = profile_harness::framing::chunks(&profile_harness::scripts::example().finish());
     let scripts = scripts.into_iter().map(|(records, _)| records);
     beginnings
-        .chain([file[12..].to_vec()])
+        .chain([file, profile_harness::stripped::RECORDING].map(|it| it[12..].to_vec()))
         .chain(scripts)
         .collect()
 }

@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use profile::Recording;
-use profile_harness::{every_view, framing};
+use profile_harness::{every_view, framing, stripped};
 
 const SEED: &[u8] = include_bytes!("../../profile/tests/formats/v1.data");
 
@@ -13,7 +13,10 @@ static BASELINE: LazyLock<Recording> = LazyLock::new(|| Recording::read(SEED).un
 static CHUNKS: LazyLock<Vec<(Vec<u8>, usize)>> = LazyLock::new(|| framing::chunks(SEED));
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    drop(Recording::read(&[&SEED[..12], input].concat()[..]));
+    let whole = [&SEED[..12], input].concat();
+    drop(Recording::read_and_name(&whole[..], |_| {
+        Some(stripped::with_debug_file())
+    }));
     // Coming after real records, the input's have ids to refer to.
     let chunks: Vec<&[u8]> = CHUNKS
         .iter()

@@ -66,6 +66,19 @@ fn a_hidden_caller_keeps_the_frames_but_is_not_complete() {
 }
 
 #[test]
+fn generated_code_with_no_frame_is_left_by_its_way_out() {
+    let [plain, framed] = ["framed_then_plain", "framed_like_v8"].map(|function| {
+        let mut stopped = Stopped::new(ENDS, &[function, "generated"]);
+        let (registers, mut frames) = (stopped.traced.registers(), Vec::new());
+        let process = &mut stopped.traced.process;
+        let end = UserUnwinder::default().unwind(process, &registers, 64, &mut frames);
+        assert_eq!(end, End::Complete, "{function}");
+        frames.len()
+    });
+    assert_eq!(plain, framed + 1);
+}
+
+#[test]
 fn a_stale_return_address_casts_no_doubt_on_a_frame_pointer() {
     for function in [
         "framed_like_wasmtime",

@@ -13,7 +13,7 @@ const OTHERS: [(&str, &str, &str); 3] = [
     (
         "coreclr_initialize",
         ".NET",
-        "set DOTNET_PerfMapEnabled=1 to name its compiled methods",
+        "its compiled methods have names only with DOTNET_PerfMapEnabled=1",
     ),
     (
         "luaJIT_setmode",

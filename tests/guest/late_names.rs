@@ -116,7 +116,7 @@ fn from_a_folder(scratch: &Scratch) {
         &["report"][..],
         &["annotate", "hot"],
         &["export", "--format", "svg"],
-        &["diff", data, data, "--json"],
+        &["diff", data, data, "--format", "json"],
     ] {
         let text = scratch
             .vmprof(&[command, &["--symfs", "served"]].concat())

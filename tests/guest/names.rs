@@ -104,7 +104,7 @@ fn generated_code_is_named_by_perf_maps_and_jitdumps() {
     let mapped = ["private", "shared", "memfd", "file", "fork", "rename"];
     let all = format!("{} unnamed jitdump", mapped.join(" "));
     let scratch = built(&format!(
-        "gcc -O2 generated.c; for how in {all}; do cp a.out $how; done; seq -f 'line %g' 30 > program.lang"
+        "gcc -O2 generated.c; for how in {all}; do cp a.out $how; done; seq -f 'line %g' 30 > program.lua"
     ));
     let recording = record(&scratch, &format!("for how in {all}; do ./$how $how; done"));
     for process in mapped {
@@ -167,7 +167,7 @@ fn real_runtimes_name_their_code() {
         r#"
         {python} -m pip install --quiet --target site wasmtime
         references=$(printf -- '-r:%s ' {dotnet}/packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll)
-        {dotnet}/dotnet {dotnet}/sdk/*/Roslyn/bincore/csc.dll -nologo -optimize -warnaserror -nullable:enable $references Work.cs
+        {dotnet}/dotnet {dotnet}/sdk/*/Roslyn/bincore/csc.dll -nologo -optimize -warn:9999 -warnaserror -nullable:enable $references Work.cs
         echo '{{"runtimeOptions": {{"framework": {{"name": "Microsoft.NETCore.App", "version": "8.0.0"}}}}}}' > Work.runtimeconfig.json
         "#
     ));

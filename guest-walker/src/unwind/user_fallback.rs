@@ -5,7 +5,7 @@ use super::code::Calls;
 use super::step::UserFrame;
 use super::user::UserWalk;
 use super::user_code::{is_after_clone, is_within_signal_return, look_ahead};
-use crate::registers::number::{RAX, RBP};
+use crate::registers::number::{RAX, RBP, RSP};
 use crate::table::rule::{Rule, Standard};
 use crate::{End, Process, VirtAddr};
 
@@ -69,20 +69,35 @@ impl<P: Process> UserWalk<'_, P> {
                 return Err(End::Complete);
             }
         }
-        let frame_pointer = VirtAddr(
-            frame
-                .register(RBP, self.process)
-                .map_err(|_| End::NoUnwindInfo)?,
-        );
         let (callee, own) = (*frame, self.mapping);
-        let holds = self.is_further_up(frame.sp(), frame_pointer)
-            && self.try_rule(frame, &Standard::BY_FRAME_POINTER);
-        if !holds {
-            return Err(End::NoUnwindInfo);
+        let is_own = self.follow_frame_pointer(frame);
+        if is_own == Some(true) {
+            return Ok(Arrival::Call);
         }
-        self.may_have_skipped = self.may_have_skipped
-            || !self.owns_frame_pointer(&callee, own, frame_pointer, frame.ip());
-        Ok(Arrival::Call)
+        // .NET's small optimised methods keep no frame, but their way out shows where the caller is.
+        if arrival == Arrival::Call && own.table.is_none() {
+            let (mut caller, by_pointer) = (callee, std::mem::replace(&mut self.mapping, own));
+            if look_ahead(self.process, callee.ip(), Calls::Passed)
+                .is_some_and(|rule| rule.base == RSP && self.try_rule(&mut caller, &rule))
+            {
+                *frame = caller;
+                return Ok(Arrival::Call);
+            }
+            self.mapping = by_pointer;
+        }
+        self.may_have_skipped = true;
+        is_own.map(|_| Arrival::Call).ok_or(End::NoUnwindInfo)
+    }
+
+    /// If that leads to a caller, says whether the pointer was the frame's own.
+    fn follow_frame_pointer(&mut self, frame: &mut UserFrame) -> Option<bool> {
+        let pointer = VirtAddr(frame.register(RBP, self.process).ok()?);
+        let (callee, own) = (*frame, self.mapping);
+        let holds = self.is_further_up(frame.sp(), pointer)
+            && self.try_rule(frame, &Standard::BY_FRAME_POINTER);
+        holds.then(|| {
+            self.may_have_skipped || self.owns_frame_pointer(&callee, own, pointer, frame.ip())
+        })
     }
 
     /// Whether `at` could be an older part of the stack that `sp` is in.

@@ -8,6 +8,8 @@ use profile::{
     Style, Symbolizer, View,
 };
 
+use crate::stripped::with_debug_file;
+
 pub const FORMATS: [Format; 8] = [
     Format::Jsonl,
     Format::Timeline,
@@ -115,6 +117,10 @@ pub fn of_recording(file: &[u8], baseline: &Recording) {
         Recording::read(&half[..]).unwrap().sample_count()
     });
     assert_eq!(halves[0] + halves[1], recording.sample_count());
+    let mut named = Vec::new();
+    profile::symbolize(file, |_| Some(with_debug_file()), &mut named).unwrap();
+    let named = Recording::read(&named[..]).unwrap();
+    assert_eq!(named.sample_count(), recording.sample_count());
 }
 
 /// Whatever a file holds, a function's extent is around the offset that was asked about.

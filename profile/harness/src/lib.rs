@@ -5,3 +5,4 @@ pub mod builder;
 pub mod every_view;
 pub mod framing;
 pub mod scripts;
+pub mod stripped;

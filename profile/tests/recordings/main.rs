@@ -6,6 +6,7 @@ mod comparing;
 mod exports;
 mod format;
 mod gating;
+mod late_names;
 mod missed_ticks;
 mod needs_browser;
 mod reports;

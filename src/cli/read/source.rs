@@ -37,7 +37,7 @@ pub fn find_source(path: &str, symfs: &[PathBuf]) -> Option<String> {
 /// The guest chose `path`, so only what looks like source code is read and shown.
 fn read_source(path: &Path) -> Option<String> {
     const EXTENSIONS: &str = "adb asm c c++ cc cpp cu cxx d def f f90 go h h++ hh hpp hs hxx inc inl ipp l m ml mm nim s swift tcc rs y zig \
-        cjs clj groovy java js jsx kt mjs py pyw rake rb ru scala ts";
+        cjs clj cs erl ex fs groovy java jl js jsx kt lua mjs php py pyw rake rb ru scala ts wat";
     let path = fs::canonicalize(path).ok()?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let metadata = fs::metadata(&path).ok()?;

@@ -70,7 +70,7 @@ static void begin(uint32_t kind, size_t size) {
 }
 
 static void load(uint8_t *code, const char *name, uint32_t line) {
-    static const char file[] = "program.lang";
+    static const char file[] = "program.lua";
     uint64_t at = (uint64_t)memcpy(code, opaque, sizeof opaque);
     begin(2, 16 + 2 * 16 + sizeof file + 2);
     PUT(uint64_t, at, 2, at, line);

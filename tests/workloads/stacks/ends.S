@@ -44,9 +44,24 @@ function framed_then_frameless
     ret
 2:  sub rsp, 24
     call rdi
+    jump_by_pointer
     add rsp, 24
     ret
 end framed_then_frameless
+
+/* The same, with a way out that can be read, as in a small method that .NET has optimised. */
+function framed_then_plain
+    push rbp
+    mov rbp, rsp
+    call 2f
+    pop rbp
+    ret
+2:  push rax
+    call rdi
+    inc rax
+    add rsp, 8
+    ret
+end framed_then_plain
 
 /* The rest keep a frame pointer, and have a stale return address, from RSI, among their locals. */
 function framed_like_wasmtime
