@@ -6,3 +6,21 @@ pub mod every_view;
 pub mod framing;
 pub mod scripts;
 pub mod stripped;
+
+use std::process::Command;
+
+/// Runs a shell script in `folder`, and returns what it printed.
+#[track_caller]
+pub fn sh(folder: &std::path::Path, script: &str) -> String {
+    let output = Command::new("sh")
+        .args(["-ec", script])
+        .current_dir(folder)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{script}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}

@@ -17,11 +17,9 @@ mod simulated;
 mod symbols;
 mod unpaired_marks;
 
-use std::process::Command;
-
 use profile::{Format, Host, Info, MarkKind, Recording};
 use profile_harness::builder::{Builder, header};
-use profile_harness::{browser, builder, every_view, framing};
+use profile_harness::{browser, builder, every_view, framing, sh};
 use serde_json::Value;
 
 const MARKUP: &str = "</script><img src=x onerror=alert(1)>";
@@ -87,22 +85,6 @@ fn json_lines(recording: &Recording, format: Format) -> Vec<Value> {
 
 fn info(recording: &Recording) -> Value {
     json(|out| Info::new(recording).write_json(out))
-}
-
-/// Runs a shell script in `folder`, and returns what it printed.
-#[track_caller]
-fn sh(folder: &std::path::Path, script: &str) -> String {
-    let output = Command::new("sh")
-        .args(["-ec", script])
-        .current_dir(folder)
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{script}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
 fn go_tool_pprof(recording: &Recording, options: &str) -> String {

@@ -51,7 +51,7 @@ pub struct JitMaps {
 const ANY_USE: AddWatchFlags = AddWatchFlags::IN_OPEN.union(AddWatchFlags::IN_MOVED_TO);
 
 fn namespaces(pid: u32) -> [Option<FileIdentity>; 2] {
-    ["pid", "mnt"].map(|kind| identity(&format!("/proc/{pid}/ns/{kind}")))
+    ["pid", "mnt"].map(|kind| identity(format!("/proc/{pid}/ns/{kind}")))
 }
 
 impl JitMaps {
