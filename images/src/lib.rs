@@ -24,6 +24,7 @@ mod spec;
 mod store;
 mod transport;
 mod vmlinux;
+mod zip_header;
 
 pub use cache::Cache;
 pub use config::{Driver, KernelConfig, Requirement, Severity};
@@ -36,3 +37,4 @@ pub use qemu::StoredQemu;
 pub use spec::{KernelSpec, Series};
 pub use store::StoredKernel;
 pub use vmlinux::{ImageError, Vmlinux};
+pub use zip_header::name_in_zip_header;

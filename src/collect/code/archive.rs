@@ -5,7 +5,6 @@ use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
 use super::elf::Program;
-use super::zip_header::name_after;
 
 /// A header, a name and the padding that aligns the contents.
 const MAX_ZIP_LEAD: u64 = 128 << 10;
@@ -23,5 +22,5 @@ fn name_in_zip(archive: &File, offset: u64) -> Option<String> {
     let length = offset.min(MAX_ZIP_LEAD);
     let mut lead = vec![0; usize::try_from(length).ok()?];
     archive.read_exact_at(&mut lead, offset - length).ok()?;
-    name_after(&lead).map(|name| format!("/{}", String::from_utf8_lossy(name)))
+    images::name_in_zip_header(&lead).map(|name| format!("/{}", String::from_utf8_lossy(name)))
 }

@@ -12,7 +12,6 @@ mod kernel;
 mod sites;
 mod symfs;
 mod tables;
-mod zip_header;
 
 pub use catalog::{Catalog, Module, NAMELESS, Places};
 pub use disks::Disks;

@@ -4,7 +4,7 @@ const MAGIC: &[u8] = b"PK\x03\x04";
 const FIXED_BYTES: usize = 30;
 
 /// The name of the file whose contents come right after `lead`.
-pub fn name_after(lead: &[u8]) -> Option<&[u8]> {
+pub fn name_in_zip_header(lead: &[u8]) -> Option<&[u8]> {
     (0..lead.len()).rev().find_map(|start| {
         let (header, rest) = lead[start..].split_at_checked(FIXED_BYTES)?;
         let [name, extra] =
