@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tempfile::NamedTempFile;
 
-use crate::cache::{path_variable, users_caches};
+use crate::cache::{hex, path_variable, users_caches};
 use crate::repository::download_progress;
 use crate::transport::Address;
 
@@ -134,7 +134,7 @@ impl Debuginfod {
         if matches!(artifact, Artifact::Source(path) if !path.starts_with('/')) {
             return None;
         }
-        let build_id: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+        let build_id = hex(build_id);
         let path = self.cache.join(&build_id).join(artifact.in_cache());
         match fs::metadata(&path) {
             Ok(found) if found.len() > 0 => match File::open(&path) {

@@ -8,7 +8,7 @@ use crate::memory::{PAGE_MASK, index};
 use crate::{JitDump, JitDumpFile, JitRecord, Modules, PAGE_SIZE, PhysicalMemory, VirtAddr};
 
 const SPACES: u64 = 32;
-/// A process that has no jitdump is searched again after twice as many visits, up to this.
+/// A process that has no jitdump is searched again after four times as many visits, up to this.
 const MAX_SEARCH_GAP: u32 = 4096;
 const MAX_FILES: usize = 4;
 const MAX_BYTES_IN_A_WALK: u64 = 16 << 20;

@@ -5,7 +5,7 @@ use super::code::Calls;
 use super::step::UserFrame;
 use super::user::UserWalk;
 use super::user_code::{is_after_clone, is_within_signal_return, look_ahead};
-use crate::registers::number::{RAX, RBP, RSP};
+use crate::registers::number::{RAX, RBP};
 use crate::table::rule::{Rule, Standard};
 use crate::{End, Process, VirtAddr};
 
@@ -78,7 +78,7 @@ impl<P: Process> UserWalk<'_, P> {
         if arrival == Arrival::Call && own.table.is_none() {
             let (mut caller, by_pointer) = (callee, std::mem::replace(&mut self.mapping, own));
             if look_ahead(self.process, callee.ip(), Calls::Passed)
-                .is_some_and(|rule| rule.base == RSP && self.try_rule(&mut caller, &rule))
+                .is_some_and(|rule| self.try_rule(&mut caller, &rule))
             {
                 *frame = caller;
                 return Ok(Arrival::Call);

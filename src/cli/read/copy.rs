@@ -52,7 +52,7 @@ impl CopyArgs {
 
 pub fn filter(FilterArgs { files, selectors }: FilterArgs) -> Result<()> {
     let names = NameSources::new(&files.symfs.folders, Lack::Names)?;
-    let (recording, bytes) = files.read()?;
+    let (mut recording, mut bytes) = files.read()?;
     let choice = Choice {
         frames: None,
         no_inline: false,
@@ -60,15 +60,15 @@ pub fn filter(FilterArgs { files, selectors }: FilterArgs) -> Result<()> {
         names,
     };
     warn_unless_whole(&recording, &files.input);
-    let (named, gains) = with_names(&bytes[..], &choice.names)?;
-    let mut recording = if gains.is_empty() {
-        recording
-    } else {
-        Recording::read(&named[..])?
-    };
+    if choice.names.roots_for(Lack::Names).is_some() {
+        let (named, gains) = with_names(&bytes[..], &choice.names)?;
+        if !gains.is_empty() {
+            (recording, bytes) = (Recording::read(&named[..])?, named);
+        }
+    }
     choice.narrow(&mut recording, &files.input);
     output::to(Some(&files.output), |out| {
-        profile::filter(&named, &choice.selectors, out).map_err(|error| match error {
+        profile::filter(&bytes, &choice.selectors, out).map_err(|error| match error {
             OpenError::Io(error) => error,
             other => io::Error::other(other),
         })

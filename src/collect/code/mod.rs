@@ -1,7 +1,7 @@
 //! The guest's code as the front end knows it: each module's number, symbols and unwind table.
 //!
-//! No path that the guest reports is ever opened on the host. A shared file is found by its inode
-//! number, a `--symfs` file by its build id, and any other comes from the guest's memory or disk.
+//! No program is opened on the host by the path that the guest reports. A shared file is found by its
+//! inode number, a `--symfs` file by its build id, and any other comes from the guest's memory or disk.
 
 mod archive;
 mod catalog;

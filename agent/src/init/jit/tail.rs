@@ -13,8 +13,11 @@ const WITNESS_BYTES: usize = 256;
 pub type FileIdentity = (u64, u64);
 
 pub fn identity(path: impl AsRef<Path>) -> Option<FileIdentity> {
-    let metadata = fs::metadata(path).ok()?;
-    Some((metadata.dev(), metadata.ino()))
+    fs::metadata(path).ok().as_ref().map(identity_of)
+}
+
+fn identity_of(metadata: &Metadata) -> FileIdentity {
+    (metadata.dev(), metadata.ino())
 }
 
 pub struct Tail {
@@ -33,9 +36,9 @@ impl Tail {
         let path = path.into();
         let mut options = OpenOptions::new();
         options.read(true).custom_flags(libc::O_NONBLOCK);
-        fs::metadata(&path).ok().filter(Metadata::is_file)?;
+        let metadata = fs::metadata(&path).ok().filter(Metadata::is_file)?;
         Some(Self {
-            identity: identity(&path)?,
+            identity: identity_of(&metadata),
             file: options.open(&path).ok()?,
             path,
             offset: 0,
