@@ -174,6 +174,11 @@ impl Recording {
         }
     }
 
+    /// The same as sentences, for a file that others will open.
+    pub(crate) fn export_notes(&self, events: &[u16]) -> Vec<String> {
+        [self.selection_notes.clone(), self.notes(events).lines()].concat()
+    }
+
     /// The same, with what the recorder had to say of languages' runtimes.
     pub(crate) fn notes_with_runtimes(&self, events: &[u16]) -> Notes {
         const MOST_NOTES: usize = 16;

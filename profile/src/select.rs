@@ -8,7 +8,7 @@ use crate::format::facts::Mode;
 use crate::format::record::Thread;
 use crate::read::{Recording, Sample};
 use crate::regions::{Region, regions};
-use crate::text::{duration, listing};
+use crate::text::{counted, duration, listing, printable};
 
 /// Which samples to keep. Any value of a selector may match, and an empty selector is not used.
 #[derive(Clone, Debug, Default)]
@@ -125,8 +125,22 @@ enum Kind {
 }
 
 impl Kind {
-    /// The selector's option, and what the recording offers it.
-    fn describe(self, recording: &Recording) -> (&'static str, String) {
+    fn option(self) -> &'static str {
+        match self {
+            Self::Process => "--process",
+            Self::Thread => "--thread",
+            Self::Pid => "--pid",
+            Self::Tid => "--tid",
+            Self::Event => "--event",
+            Self::Cpu => "--cpu",
+            Self::Mode => "--mode",
+            Self::Time => "--time",
+            Self::Region => "--region",
+        }
+    }
+
+    /// What the recording offers this selector.
+    fn present(self, recording: &Recording) -> String {
         const MOST: usize = 60;
         fn distinct<T: Ord + ToString>(values: impl Iterator<Item = T>) -> String {
             let mut set = BTreeSet::new();
@@ -136,27 +150,15 @@ impl Kind {
         let samples = recording.samples.iter();
         let threads = samples.clone().map(|sample| recording.thread_of(sample));
         match self {
-            Self::Process => (
-                "--process",
-                distinct(threads.map(|t| recording.text(t.process_name))),
-            ),
-            Self::Thread => (
-                "--thread",
-                distinct(threads.map(|t| recording.text(t.name))),
-            ),
-            Self::Pid => ("--pid", distinct(threads.map(|thread| thread.task.pid))),
-            Self::Tid => ("--tid", distinct(threads.map(|thread| thread.task.tid))),
-            Self::Event => (
-                "--event",
-                distinct(samples.map(|s| &recording.event(s.event).name)),
-            ),
-            Self::Cpu => ("--cpu", distinct(samples.map(|sample| sample.cpu))),
-            Self::Mode => ("--mode", distinct(samples.map(|sample| sample.mode.name()))),
-            Self::Time => (
-                "--time",
-                format!("0..{}", duration(recording.duration_ns() as f64)),
-            ),
-            Self::Region => ("--region", distinct(regions(recording).into_keys())),
+            Self::Process => distinct(threads.map(|t| recording.text(t.process_name))),
+            Self::Thread => distinct(threads.map(|t| recording.text(t.name))),
+            Self::Pid => distinct(threads.map(|thread| thread.task.pid)),
+            Self::Tid => distinct(threads.map(|thread| thread.task.tid)),
+            Self::Event => distinct(samples.map(|s| &recording.event(s.event).name)),
+            Self::Cpu => distinct(samples.map(|sample| sample.cpu)),
+            Self::Mode => distinct(samples.map(|sample| sample.mode.name())),
+            Self::Time => format!("0..{}", duration(recording.duration_ns() as f64)),
+            Self::Region => distinct(regions(recording).into_keys()),
         }
     }
 }
@@ -287,15 +289,24 @@ impl Selection {
         self.values
             .iter()
             .filter(|(_, _, test)| !test.finds_any(recording))
-            .map(|(kind, value, _)| {
-                let (selector, present) = kind.describe(recording);
-                Unmatched {
-                    selector,
-                    value: value.clone(),
-                    present,
-                }
+            .map(|(kind, value, _)| Unmatched {
+                selector: kind.option(),
+                value: value.clone(),
+                present: kind.present(recording),
             })
             .collect()
+    }
+
+    /// `--process "a","b" --mode user`, unless it keeps every sample.
+    fn describe(&self) -> Option<String> {
+        let selectors = self.values.chunk_by(|a, b| a.0 == b.0).map(|values| {
+            let list: Vec<_> = values.iter().map(|(_, value, _)| value.as_str()).collect();
+            format!("{} {}", values[0].0.option(), list.join(","))
+        });
+        let switches = [(self.any, "--any"), (self.invert, "--invert")];
+        let switches = switches.iter().filter(|it| it.0).map(|it| it.1.to_owned());
+        let words: Vec<_> = selectors.chain(switches).collect();
+        (!self.values.is_empty() || self.invert).then(|| words.join(" "))
     }
 }
 
@@ -314,6 +325,10 @@ impl Recording {
             .accounting
             .filtered
             .saturating_add(before - self.sample_count());
+        let left_out = counted(before - self.sample_count(), "sample");
+        let note =
+            |by: String| format!("Selected by {}, which left out {left_out}.", printable(&by));
+        self.selection_notes.extend(selection.describe().map(note));
         unmatched
     }
 }

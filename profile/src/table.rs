@@ -129,6 +129,14 @@ impl Table {
         self.rows.push(row);
     }
 
+    pub fn drop_column_if(&mut self, is_unwanted: bool, title: &str) {
+        let found = self.rows[0].iter().position(|cell| cell.text == title);
+        if let Some(index) = found.filter(|_| is_unwanted) {
+            self.columns.remove(index);
+            self.rows.iter_mut().for_each(|row| drop(row.remove(index)));
+        }
+    }
+
     fn widths(&self, limit: Option<usize>) -> Vec<usize> {
         const GAP: usize = 2;
         const NARROWEST: usize = 4;

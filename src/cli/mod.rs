@@ -3,12 +3,14 @@
 mod logging;
 mod names;
 mod options;
+mod perf_habits;
 mod read;
 mod record;
 mod run;
 mod setup;
 mod stat;
 mod top;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -58,24 +60,26 @@ pub fn main() -> ExitCode {
     // These pass on a command's exit status, for which 1 or 2 could be mistaken.
     let mut words = std::env::args_os().skip(1);
     let subcommand = words.find(|word| !word.as_encoded_bytes().starts_with(b"-"));
-    let runs_a_guest = subcommand.is_some_and(|name| {
-        ["run", "record", "stat", "top"]
-            .iter()
-            .any(|it| name == *it)
-    });
-    let Cli { verbose, command } = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(error) if error.use_stderr() && runs_a_guest => {
-            let _ = error.print();
-            return FAILURE.into();
-        }
-        Err(error) => error.exit(),
-    };
+    let runs_a_guest = subcommand
+        .as_ref()
+        .is_some_and(|name| ["run", "record", "stat", "top"].iter().any(|it| name == it));
+    let Cli { verbose, command } =
+        match Cli::try_parse().map_err(|it| perf_habits::explained(it, subcommand.as_deref())) {
+            Ok(cli) => cli,
+            Err(error) if error.use_stderr() && runs_a_guest => {
+                let _ = error.print();
+                return FAILURE.into();
+            }
+            Err(error) => error.exit(),
+        };
     let outcome = logging::start(verbose).and_then(|()| {
         limits::make_the_most_of()?;
         command.run()
     });
     outcome.unwrap_or_else(|error| {
+        if let Some(usage) = error.downcast_ref::<clap::Error>() {
+            usage.exit();
+        }
         say(&limits::explained(format!("{error:#}")));
         if runs_a_guest {
             FAILURE.into()

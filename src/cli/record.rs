@@ -6,14 +6,14 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use indicatif::HumanBytes;
 use profile::Tally;
 use profile::text::command_line;
 
 use super::options::{SamplingOptions, VmOptions};
-use super::read::ask_servers;
+use super::read::{ServeArgs, Viewer, ask_servers};
 use crate::collect::{OutputPath, WriteError};
 use crate::messages::say;
 use crate::session::Session;
@@ -26,6 +26,13 @@ pub struct Record {
     #[arg(short, long, value_name = "FILE", default_value = "vmprof.data")]
     output: PathBuf,
 
+    /// Then show the recording in a web browser, as `vmprof view` does
+    #[arg(long)]
+    view: bool,
+
+    #[command(flatten)]
+    serving: ServeArgs,
+
     #[command(flatten)]
     sampling: SamplingOptions,
 
@@ -37,13 +44,25 @@ impl Record {
     pub fn run(self) -> Result<ExitCode> {
         let Self {
             output,
+            view,
+            serving,
             sampling,
             vm,
         } = self;
+        ensure!(
+            view || !serving.is_given(),
+            "--port and --no-open are for the viewer; add --view"
+        );
+        // A port in use is better heard of before the run.
+        let viewer = view.then(|| Viewer::bind(&serving)).transpose()?;
         let (mut config, backend) = vm.configure(&sampling.events)?;
         config.measurement = sampling.measurement(&config, &backend.capabilities().sources)?;
         sampling.count_regions_exactly(&mut config, backend.capabilities());
         let output = OutputPath::check(&output, config.command.first().map(OsString::as_os_str))?;
+        ensure!(
+            !(view && output.is_special()),
+            "--view reads the recording back; give -o a regular file"
+        );
         config.measurement.outputs = vec![output.0.clone(), output.old()];
         let session = Session::prepare(&config, &*backend)?;
 
@@ -62,7 +81,11 @@ impl Record {
                         "warning: the recording has no names from debuginfod: {error:#}"
                     ));
                 }
-                summarize(&output.0, conclusion.report.is_some());
+                let has_samples = summarize(&output.0, conclusion.report.is_some(), view);
+                if let Some(viewer) = viewer.filter(|_| has_samples && !conclusion.was_told_to_quit)
+                {
+                    viewer.show_after_run(&output.0, sampling.symfs(), conclusion.signals)?;
+                }
             }
             // It has been reported as what ended the run.
             Err(_) if conclusion.failure.is_some_and(|it| it.is::<WriteError>()) => {}
@@ -72,20 +95,21 @@ impl Record {
     }
 }
 
-/// Says what was written and what to type next. A pipe or a device cannot be read back.
-fn summarize(path: &Path, failed: bool) {
+/// Says what was written and what to type next, and returns whether it has samples. A pipe or a
+/// device cannot be read back.
+fn summarize(path: &Path, failed: bool, will_be_shown: bool) -> bool {
     let Some(size) = fs::metadata(path)
         .ok()
         .filter(Metadata::is_file)
         .map(|file| file.len())
     else {
-        return;
+        return false;
     };
     let Some(tally) = File::open(path)
         .ok()
         .and_then(|file| Tally::read(BufReader::new(file)).ok())
     else {
-        return;
+        return false;
     };
     let name = command_line(&[path.display().to_string()]);
     say(&format!(
@@ -97,9 +121,10 @@ fn summarize(path: &Path, failed: bool) {
     } else {
         format!(" -i {name}")
     };
-    if tally.written > 0 {
+    if tally.written > 0 && !will_be_shown {
         say(&format!("next: vmprof report{input}"));
-    } else if !failed {
+    } else if tally.written == 0 && !failed {
         say("nothing was sampled; run for longer, or raise the rate with -F");
     }
+    tally.written > 0
 }

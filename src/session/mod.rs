@@ -10,3 +10,4 @@ mod signals;
 mod supervisor;
 
 pub use run::Session;
+pub use signals::catch as catch_signals;

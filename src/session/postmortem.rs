@@ -6,6 +6,7 @@ use agent::protocol::FAILURE;
 use libc::SIGQUIT;
 use profile::Outcome;
 use protocol::{Ending, Service};
+use signal_hook::iterator::Handle;
 
 use super::dispatch::Dispatcher;
 use super::supervisor::Verdict;
@@ -24,6 +25,9 @@ pub struct Conclusion {
     pub report: Option<String>,
     /// What the report opens with, if the front end or the agent failed.
     pub failure: Option<anyhow::Error>,
+    pub was_told_to_quit: bool,
+    /// Until this is closed, a signal ends the process.
+    pub signals: Handle,
 }
 
 impl Conclusion {
@@ -34,13 +38,14 @@ impl Conclusion {
     }
 }
 
-pub fn conclude(dispatcher: &Dispatcher) -> Conclusion {
+pub fn conclude(dispatcher: &Dispatcher, signals: Handle) -> Conclusion {
     dispatcher.status_line.finish_and_clear();
     let (written, inputs_digest) = dispatcher.services.finish(dispatcher.is_abandoned());
     let mut supervisor = dispatcher.supervisor.lock();
     written.unwrap_or_else(|error| supervisor.fail(error));
     let (verdict, failure) = (supervisor.verdict().cloned(), supervisor.take_failure());
     let (duration_ns, was_signalled) = (supervisor.duration_ns(), supervisor.was_signalled());
+    let was_told_to_quit = supervisor.was_told_to_quit();
     drop(supervisor);
 
     let (status, report) = explain(dispatcher, verdict, failure.as_ref());
@@ -55,6 +60,8 @@ pub fn conclude(dispatcher: &Dispatcher) -> Conclusion {
         outcome,
         report,
         failure,
+        was_told_to_quit,
+        signals,
     }
 }
 

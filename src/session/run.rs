@@ -50,6 +50,7 @@ impl Session {
     pub fn run(self, listener: &mut impl Listener) -> Result<Conclusion> {
         let (dispatcher, launch) = (&self.dispatcher, self.launch);
         let signals = signals::catch()?;
+        let signal_handle = signals.handle();
         dispatcher.status_line.reset_elapsed();
         (self.notices.iter()).for_each(|notice| dispatcher.services.say(notice));
         (dispatcher.status_line).enable_steady_tick(Duration::from_millis(120));
@@ -81,7 +82,7 @@ impl Session {
             dispatcher.supervisor.lock().fail(error);
         }
         dispatcher.log_state();
-        Ok(postmortem::conclude(dispatcher))
+        Ok(postmortem::conclude(dispatcher, signal_handle))
     }
 }
 

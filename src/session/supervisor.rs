@@ -260,6 +260,12 @@ impl Supervisor {
         }
     }
 
+    /// By a signal other than Ctrl-C's, which is often just how a server's run is ended.
+    pub fn was_told_to_quit(&self) -> bool {
+        self.forwarded.is_some_and(|(signal, _)| signal != SIGINT)
+            || matches!(self.verdict, Some(Verdict::Signalled(signal)) if signal != SIGINT)
+    }
+
     pub fn give_up_after(&mut self, signal: i32) {
         self.conclude(Verdict::Signalled(signal));
         self.destroy();

@@ -8,6 +8,7 @@ pub(crate) mod measure;
 pub(crate) mod paths;
 pub(crate) mod quality;
 pub(crate) mod rates;
+pub(crate) mod tasks;
 
 use std::ops::AddAssign;
 

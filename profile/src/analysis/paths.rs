@@ -73,6 +73,11 @@ impl Paths {
         path
     }
 
+    /// Call this before the stacks of another recording are added.
+    pub fn forget_stacks(&mut self) {
+        self.of_stack.clear();
+    }
+
     /// Outermost first.
     pub fn symbols(&self, mut path: u32) -> Vec<u32> {
         let mut symbols = Vec::new();

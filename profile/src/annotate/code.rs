@@ -3,14 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 
-use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, OpKind};
-
-use super::{CONTEXT, LONG_FUNCTION};
+use super::excerpt::{CONTEXT, LONG_FUNCTION};
+use super::listing::{Identity, Listing, function_of, kept_code, leaf};
 use crate::analysis::Cost;
 use crate::analysis::lookup::{LookupError, MOST_CANDIDATES, find_symbols};
 use crate::analysis::rates::PerThousand;
-use crate::format::record::{Line, TextId};
-use crate::read::{Code, Kind, Location, Recording, Sample, file_name};
+use crate::read::{Location, Recording, file_name};
 use crate::table::{Paint, Style};
 use crate::text::{counted, fit, listing, percent, printable};
 
@@ -26,25 +24,6 @@ pub enum AnnotateError {
         "the code of {0:?} is not in the recording: it was generated with no jitdump, is 32-bit, or its file was not found (see --symfs)"
     )]
     NoCode(String),
-}
-
-/// One copy of a function, by its module's path and build id, its start and, if it was generated, its name.
-type Identity<'a> = (&'a str, &'a [u8], u64, Option<TextId>);
-
-fn identity(recording: &Recording, module: u32, start: u64, name: Option<TextId>) -> Identity<'_> {
-    let module = &recording.modules[module as usize];
-    (recording.text(module.name), &module.build_id, start, name)
-}
-
-fn function_of<'a>(recording: &'a Recording, location: &Location) -> Identity<'a> {
-    let function = recording.functions[location.function as usize];
-    let symbol = recording.symbol(recording.calls[location.calls.start as usize].symbol);
-    let name = function.name.filter(|_| symbol.kind == Kind::Generated);
-    identity(recording, function.module, function.start, name)
-}
-
-fn leaf<'a>(recording: &'a Recording, sample: &Sample) -> Option<&'a Location> {
-    Some(recording.location_of(recording.frames_of(sample.stack).next()?))
 }
 
 /// The one function that `wanted` means, and the symbol that it goes by.
@@ -104,9 +83,7 @@ fn choose<'a>(
 pub struct Annotation<'a> {
     recording: &'a Recording,
     symbol: u32,
-    code: &'a Code,
-    /// Decoded as if the function began at address 0.
-    instructions: Vec<Instruction>,
+    listing: Listing<'a>,
     /// For each event, the cost of each instruction.
     costs: Vec<(u16, Vec<Cost>)>,
 }
@@ -116,9 +93,7 @@ impl<'a> Annotation<'a> {
     /// one that it was inlined into.
     pub fn new(recording: &'a Recording, wanted: &str) -> Result<Self, AnnotateError> {
         let (function, symbol) = choose(recording, wanted)?;
-        // A later copy has the lines that were found later.
-        let code = (recording.code.iter().filter(|code| !code.bytes.is_empty()))
-            .rfind(|it| identity(recording, it.module, it.start, it.generated_name) == function)
+        let code = (kept_code(recording).remove(&function))
             .ok_or_else(|| AnnotateError::NoCode(wanted.to_owned()))?;
         let hits = |event| {
             recording.samples_of(event).filter_map(move |sample| {
@@ -127,30 +102,25 @@ impl<'a> Annotation<'a> {
                 Some((location.displacement, Cost::from(sample)))
             })
         };
-        let instructions: Vec<_> = Decoder::new(64, &code.bytes, DecoderOptions::NONE)
-            .into_iter()
-            .collect();
+        let listing = Listing::new(recording, code);
         let costs = recording.sampled_events().into_iter().map(|event| {
-            let mut costs = vec![Cost::default(); instructions.len()];
+            let mut costs = vec![Cost::default(); listing.len()];
             for (displacement, cost) in hits(event) {
-                costs[instructions
-                    .partition_point(|instruction| instruction.ip() <= displacement)
-                    - 1] += cost;
+                costs[listing.index_at(displacement)] += cost;
             }
             (event, costs)
         });
         Ok(Self {
             recording,
             symbol,
-            code,
             costs: costs.collect(),
-            instructions,
+            listing,
         })
     }
 
     /// Of the function's module. It is empty if that has none.
     pub fn build_id(&self) -> &[u8] {
-        &self.recording.modules[self.code.module as usize].build_id
+        &self.recording.modules[self.listing.code.module as usize].build_id
     }
 
     /// `source` gives a source file's text, if it can be had.
@@ -168,14 +138,6 @@ impl<'a> Annotation<'a> {
             .collect();
         self.write_heading(out, style)?;
         let shown = self.shown(whole);
-        let labels = self.labels();
-        let targets: HashMap<_, _> = self
-            .code
-            .targets
-            .iter()
-            .map(|&(at, name)| (at.cast_unsigned(), name))
-            .collect();
-        let mut formatter = formatter();
         let mut files = HashMap::new();
         let mut last_line = None;
         let margin = " ".repeat(8 * self.costs.len());
@@ -184,16 +146,14 @@ impl<'a> Annotation<'a> {
             .unwrap_or(usize::MAX)
             .saturating_sub(margin.len());
 
-        for (index, instruction) in self.instructions.iter().enumerate() {
+        for (index, row) in self.listing.rows().enumerate() {
             if !shown[index] {
                 if index == 0 || shown[index - 1] {
                     writeln!(out, "{margin}{}", style.paint(Paint::Dim, "…"))?;
                 }
                 continue;
             }
-            if let Some(line) =
-                Line::at(&self.code.lines, instruction.ip()).filter(|&line| last_line != Some(line))
-            {
+            if let Some(line) = row.line.filter(|&line| last_line != Some(line)) {
                 last_line = Some(line);
                 let path = self.recording.text(line.file);
                 let lines: &Vec<String> = files.entry(line.file).or_insert_with(|| {
@@ -228,31 +188,7 @@ impl<'a> Annotation<'a> {
                     style.paint(Paint::for_share(share), &format!("{text:>7}"))
                 )?;
             }
-            let mut text = String::new();
-            if instruction.op0_kind() == OpKind::NearBranch64 {
-                formatter.format_mnemonic(instruction, &mut text);
-                let target = instruction.near_branch64();
-                let name = match (labels.get(&target), targets.get(&target)) {
-                    (Some(label), _) => format!(
-                        "L{label} {}",
-                        if target <= instruction.ip() {
-                            "↑"
-                        } else {
-                            "↓"
-                        }
-                    ),
-                    (_, Some(&name)) => self.recording.text(name).to_owned(),
-                    _ => format!("{:#x}", self.code.start.wrapping_add(target)),
-                };
-                text = format!("{text:<7} {name}");
-            } else {
-                formatter.format(instruction, &mut text);
-            }
-            let label = labels
-                .get(&instruction.ip())
-                .map(|label| format!("L{label}:"))
-                .unwrap_or_default();
-            let text = format!("{:>6x}  {label:<6} {text}", instruction.ip());
+            let text = format!("{:>6x}  {:<6} {}", row.offset, row.label, row.text);
             writeln!(out, "{}", fit(&printable(&text), room))?;
         }
         if shown.contains(&false) {
@@ -271,7 +207,7 @@ impl<'a> Annotation<'a> {
         let title = format!(
             "{} at {:#x} in {}",
             recording.label(symbol),
-            self.code.start,
+            self.listing.code.start,
             recording.text(symbol.module)
         );
         style.line(out, Paint::Bold, &title)?;
@@ -312,7 +248,7 @@ impl<'a> Annotation<'a> {
     }
 
     fn shown(&self, whole: bool) -> Vec<bool> {
-        let count = self.instructions.len();
+        let count = self.listing.len();
         let sampled = |index: usize| self.costs.iter().any(|(_, costs)| costs[index].samples > 0);
         let near_sample = |index: usize| {
             (index.saturating_sub(CONTEXT)..count.min(index + CONTEXT + 1)).any(sampled)
@@ -321,31 +257,4 @@ impl<'a> Annotation<'a> {
             .map(|index| whole || count <= LONG_FUNCTION || near_sample(index))
             .collect()
     }
-
-    /// Numbers the instructions that are jumped to.
-    fn labels(&self) -> BTreeMap<u64, usize> {
-        let targets: BTreeSet<u64> = (self.instructions.iter())
-            .filter(|instruction| instruction.op0_kind() == OpKind::NearBranch64)
-            .map(Instruction::near_branch64)
-            .filter(|target| {
-                self.instructions
-                    .binary_search_by_key(target, Instruction::ip)
-                    .is_ok()
-            })
-            .collect();
-        targets.into_iter().zip(1..).collect()
-    }
-}
-
-fn formatter() -> IntelFormatter {
-    let mut formatter = IntelFormatter::new();
-    let options = formatter.options_mut();
-    options.set_first_operand_char_index(8);
-    options.set_space_after_operand_separator(true);
-    options.set_rip_relative_addresses(true);
-    options.set_show_branch_size(false);
-    options.set_hex_prefix("0x");
-    options.set_hex_suffix("");
-    options.set_uppercase_hex(false);
-    formatter
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use super::{CONTEXT, LONG_FUNCTION};
+use super::excerpt::lines_around;
 use crate::analysis::Cost;
 use crate::analysis::flat::{Share, shares};
 use crate::analysis::lookup::{LookupError, MOST_CANDIDATES, find_shares};
@@ -163,24 +163,13 @@ impl<'a> ScriptAnnotation<'a> {
         writeln!(out)
     }
 
-    /// The sampled lines, and those around them in a file of `length` lines. A recording does not
-    /// say where a function begins or ends.
+    /// The sampled lines, and those around them in a file of `length` lines.
     fn shown(&self, length: usize, whole: bool) -> BTreeSet<Option<u32>> {
         let mut shown: BTreeSet<_> = (self.costs.iter())
             .flat_map(|it| it.lines.keys().copied())
             .collect();
-        let mut spans: Vec<_> = (shown.iter().flatten())
-            .map(|&line| (line as usize, line as usize))
-            .collect();
-        if let Some((&(first, _), &(_, last))) = spans.first().zip(spans.last())
-            && (whole || last - first <= LONG_FUNCTION)
-        {
-            spans = vec![(first, last)];
-        }
-        for (first, last) in spans {
-            let around = first.saturating_sub(CONTEXT).max(1)..=length.min(last + CONTEXT);
-            shown.extend(around.map(|line| u32::try_from(line).ok()));
-        }
+        let sampled: Vec<_> = shown.iter().flatten().copied().collect();
+        shown.extend(lines_around(&sampled, length, whole).into_iter().map(Some));
         shown
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod blame;
 mod breaks;
 pub(crate) mod comparable;
 pub(crate) mod names;
+mod pictures;
 pub(crate) mod render;
 pub(crate) mod side;
 

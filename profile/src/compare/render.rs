@@ -1,15 +1,10 @@
-//! A comparison as text, JSON, Markdown and a differential flame graph.
+//! A comparison as text, JSON and Markdown.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-
-use inferno::flamegraph::Options;
 
 use super::side::{Z_95, z_for};
 use super::{Change, Comparison, FunctionChange};
 use crate::analysis::measure::Measure;
-use crate::export::folded::{fold, folded_name};
-use crate::export::svg;
 use crate::table::{Cell, Column, Paint, Style, Table};
 use crate::text::{counted, fit, printable};
 
@@ -66,7 +61,7 @@ pub(crate) fn code_span(text: &str) -> String {
 
 impl Comparison<'_> {
     /// `Total: 1.20 s → 1.50 s, +25.00% ± 0.20%`.
-    fn describe_total(&self) -> String {
+    pub(super) fn describe_total(&self) -> String {
         let Change {
             old,
             new,
@@ -99,7 +94,7 @@ impl Comparison<'_> {
         )
     }
 
-    fn verdict(&self) -> String {
+    pub(super) fn verdict(&self) -> String {
         let changed = self.rows(false).len() as u64;
         // Otherwise a total far outside its error would be called noise with no reason given.
         let noise = if self.total.change.abs() > z_for(1) / Z_95 * self.total.error {
@@ -230,46 +225,5 @@ impl Comparison<'_> {
             )?;
         }
         writeln!(out, "{}: {}", code_span(self.event), self.describe_basis())
-    }
-
-    /// Widths are the new recording's. Only functions whose self cost changed are coloured.
-    pub fn write_svg(&self, out: &mut impl Write) -> io::Result<()> {
-        let changed: BTreeSet<_> = (self.functions.iter())
-            .filter(|function| function.own.significant)
-            .map(|function| folded_name(&function.symbol, function.kernel))
-            .collect();
-        let (count_name, per_count) = match self.measure {
-            Measure::Time | Measure::Mixed => ("µs", 1000),
-            Measure::Instructions => ("instructions", 1),
-            Measure::Count => ("events", 1),
-        };
-        let new_iterations = u128::from(self.sides[1].iterations.unwrap_or(1));
-        let mut stacks = BTreeMap::<String, [u64; 2]>::new();
-        for (index, side) in self.sides.iter().enumerate() {
-            let name = |symbol: &_| self.matcher.name(side.recording, symbol);
-            for (line, cost) in fold(side.recording, side.samples(), false, name) {
-                let count = u128::from(cost.weight) * new_iterations
-                    / u128::from(side.iterations.unwrap_or(1))
-                    / per_count;
-                // inferno adds these up as signed numbers.
-                stacks.entry(line).or_default()[index] =
-                    u64::try_from(count).unwrap_or(u64::MAX).min(1 << 48);
-            }
-        }
-        let lines: Vec<_> = (stacks.into_iter())
-            .filter(|(_, [_, new])| *new > 0)
-            .map(|(line, [old, new])| {
-                let leaf_changed = line
-                    .rsplit(';')
-                    .next()
-                    .is_some_and(|leaf| changed.contains(leaf));
-                format!("{line} {} {new}", if leaf_changed { old } else { new })
-            })
-            .collect();
-        let mut options = Options::default();
-        options.title = self.describe_total();
-        options.subtitle = Some(format!("{} Red grew and blue shrank.", self.verdict()));
-        options.count_name = count_name.to_owned();
-        svg::draw(options, &self.notes.lines(), &lines, out)
     }
 }

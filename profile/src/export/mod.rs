@@ -1,16 +1,16 @@
 //! `vmprof export`: a recording in the formats that other tools read.
 
 mod firefox;
-pub(crate) mod folded;
-mod html;
+mod folded;
 mod jsonl;
 mod perf_script;
 mod pprof;
-pub(crate) mod svg;
+mod svg;
 
 use std::io::{self, Write};
 
 use crate::notes::Notes;
+use crate::page::Page;
 use crate::read::Recording;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ impl Format {
             Self::Jsonl => jsonl::write_samples(recording, out),
             Self::Timeline => jsonl::write_timeline(recording, out),
             Self::Folded => folded::write(recording, first_event, out),
-            Self::Html => html::write(recording, out),
+            Self::Html => Page::new(recording, recording.kept_frames).write(out),
             Self::Pprof => pprof::write(recording, out),
             Self::Firefox => firefox::write(recording, first_event, out),
             Self::PerfScript => perf_script::write(recording, out),

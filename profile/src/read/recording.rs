@@ -174,6 +174,8 @@ pub struct Recording {
     pub(crate) runtimes: BTreeSet<Runtime>,
     pub(crate) runtime_notes: BTreeSet<TextId>,
     pub(crate) kept_frames: Frames,
+    /// The selectors that it has been through, for a view that outlives its command line.
+    pub(crate) selection_notes: Vec<String>,
     /// [`Self::walk_ends`], once the stacks have lost frames and no longer tell.
     pub(crate) rewritten_walk_ends: Option<Vec<u32>>,
 }

@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::keyed::{self, KeyedRow};
+use super::layout::Layout;
 use super::rows::{self, Grouping, Row};
 use super::side_by_side::{self, JoinedRow};
 use super::tree;
@@ -26,6 +28,13 @@ pub enum View {
 }
 
 #[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Rows {
+    Plain(Vec<Row>),
+    Keyed(Vec<KeyedRow>),
+}
+
+#[derive(Serialize)]
 pub(super) struct Section<'a> {
     #[serde(skip)]
     pub(super) id: u16,
@@ -37,9 +46,9 @@ pub(super) struct Section<'a> {
     pub(super) described_weight: String,
     #[serde(flatten)]
     pub(super) quality: Quality<'a>,
-    /// How many rows fell short of the least share that was asked for.
+    /// How many rows fell short of the least share, or past the most rows, that was asked for.
     pub(super) hidden_rows: usize,
-    pub(super) rows: Vec<Row>,
+    pub(super) rows: Rows,
 }
 
 #[derive(Serialize)]
@@ -48,6 +57,8 @@ pub struct Report<'a> {
     pub(super) recording: &'a Recording,
     #[serde(skip)]
     pub(super) view: View,
+    #[serde(skip)]
+    pub(super) layout: Layout,
     host: Host,
     clock: Clock,
     #[serde(flatten)]
@@ -67,6 +78,19 @@ impl<'a> Report<'a> {
         view: View,
         min_percent: f64,
     ) -> Result<Self, LookupError> {
+        let layout = Layout {
+            min_percent,
+            ..Layout::default()
+        };
+        Self::with_layout(recording, view, layout)
+    }
+
+    pub fn with_layout(
+        recording: &'a Recording,
+        view: View,
+        layout: Layout,
+    ) -> Result<Self, LookupError> {
+        let min_percent = layout.min_percent;
         let focus = match &view {
             View::Callers(name) | View::Callees(name) if !recording.samples.is_empty() => {
                 find_symbols(recording, name)?
@@ -76,6 +100,7 @@ impl<'a> Report<'a> {
         let rows_of = |&event: &u16| {
             let tree = |from| tree::rows(recording, event, from, min_percent);
             match &view {
+                View::Flat(_) if !layout.keys.is_empty() => Vec::new(),
                 View::Flat(grouping) => rows::flat(recording, event, *grouping),
                 View::Tree => tree(None),
                 View::Callers(_) => tree(Some((&focus, tree::Toward::Callers))),
@@ -84,19 +109,29 @@ impl<'a> Report<'a> {
         };
         let sampled = recording.sampled_events();
         let rows: Vec<_> = sampled.iter().map(rows_of).collect();
-        let mut side_by_side = (matches!(view, View::Flat(_)) && sampled.len() > 1)
+        // Side by side there are only self costs, and only of the plain groupings.
+        let is_joined = matches!(view, View::Flat(_)) && layout.keys.is_empty() && !layout.by_total;
+        let mut side_by_side = (is_joined && sampled.len() > 1)
             .then(|| side_by_side::join(recording, &sampled, &rows));
-        let is_small =
-            |row: &mut JoinedRow| row.events.iter().all(|it| it.self_percent < min_percent);
-        let hidden_joined_rows =
-            (side_by_side.as_mut()).map_or(0, |rows| rows.extract_if(.., is_small).count());
+        let hidden_joined_rows = side_by_side.as_mut().map_or(0, |rows| {
+            let before = rows.len();
+            rows.retain(|row| row.events.iter().any(|it| it.self_percent >= min_percent));
+            rows.truncate(layout.most_rows.unwrap_or(usize::MAX));
+            before - rows.len()
+        });
         let section = |(event, mut rows): (u16, Vec<Row>)| {
             let samples = recording.samples_of(event);
             let all = Cost::of(samples.clone());
-            let before = rows.len();
-            if matches!(view, View::Flat(_)) {
-                rows.retain(|row| row.total_percent >= min_percent);
-            }
+            let percents = |row: &Row| [row.self_percent, row.total_percent];
+            let (hidden_rows, rows) = match view {
+                View::Flat(_) if !layout.keys.is_empty() => {
+                    let mut rows = keyed::rows(recording, event, &layout.keys);
+                    let percents = |row: &KeyedRow| [row.self_percent, row.total_percent];
+                    (layout.arrange(&mut rows, percents), Rows::Keyed(rows))
+                }
+                View::Flat(_) => (layout.arrange(&mut rows, percents), Rows::Plain(rows)),
+                _ => (layout.prune_tree(&mut rows), Rows::Plain(rows)),
+            };
             Section {
                 id: event,
                 event: &recording.event(event).name,
@@ -105,7 +140,7 @@ impl<'a> Report<'a> {
                 weight: all.weight,
                 described_weight: recording.describe_weight(event),
                 quality: Quality::of(recording, samples),
-                hidden_rows: before - rows.len(),
+                hidden_rows,
                 rows,
             }
         };
@@ -113,6 +148,7 @@ impl<'a> Report<'a> {
         Ok(Self {
             recording,
             view,
+            layout,
             host: recording.header.host,
             clock: recording.clock,
             notes: recording.notes_with_runtimes(&sampled),

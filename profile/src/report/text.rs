@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::sections::Section;
+use super::keyed;
+use super::sections::{Rows, Section};
 use super::side_by_side::JoinedRow;
 use super::unnamed::write_unnamed;
 use super::{Grouping, Report, Row, Subject, View};
@@ -52,12 +53,18 @@ impl Report<'_> {
                 self.notes.write(out, style)?;
             }
             writeln!(out)?;
-            match self.view {
-                View::Flat(grouping) => flat_table(section, grouping, callers),
-                _ => tree_table(&section.rows, callers, style),
+            let mut table = match (&section.rows, &self.view) {
+                (Rows::Keyed(rows), _) => keyed::table(rows, &self.layout.keys),
+                (Rows::Plain(rows), &View::Flat(grouping)) => flat_table(rows, grouping, callers),
+                (Rows::Plain(rows), _) => tree_table(rows, callers, style),
+            };
+            if matches!(self.view, View::Flat(_)) {
+                table.drop_column_if(self.layout.hides_totals, "Total");
+            } else {
+                table.drop_column_if(!self.layout.counts_samples, "Samples");
             }
-            .write(out, style)?;
-            write_hidden_rows(section.hidden_rows, out, style)?;
+            table.write(out, style)?;
+            self.write_hidden_rows(section.hidden_rows, out, style)?;
         }
         Ok(())
     }
@@ -111,20 +118,26 @@ impl Report<'_> {
             table.push(cells);
         }
         table.write(out, style)?;
-        write_hidden_rows(self.hidden_joined_rows, out, style)
+        self.write_hidden_rows(self.hidden_joined_rows, out, style)
     }
-}
 
-fn write_hidden_rows(count: usize, out: &mut impl Write, style: Style) -> io::Result<()> {
-    if count == 0 {
-        return Ok(());
+    fn write_hidden_rows(
+        &self,
+        count: usize,
+        out: &mut impl Write,
+        style: Style,
+    ) -> io::Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        let rows = counted(count as u64, "smaller row");
+        let advice = match (self.layout.most_rows, self.layout.min_percent > 0.0) {
+            (None, _) => "--min-percent 0 shows all",
+            (Some(_), false) => "a higher --limit shows more",
+            (Some(_), true) => "see --limit and --min-percent",
+        };
+        style.line(out, Paint::Dim, &format!("{rows} left out; {advice}"))
     }
-    let rows = counted(count as u64, "smaller row");
-    style.line(
-        out,
-        Paint::Dim,
-        &format!("{rows} left out; --min-percent 0 shows all"),
-    )
 }
 
 fn write_heading(
@@ -223,14 +236,14 @@ fn subject_columns(grouping: Grouping) -> &'static [(&'static str, Column)] {
     }
 }
 
-fn flat_table(section: &Section<'_>, grouping: Grouping, callers: &NamedCallers) -> Table {
+fn flat_table(rows: &[Row], grouping: Grouping, callers: &NamedCallers) -> Table {
     let titles = match grouping {
         Grouping::Symbol | Grouping::Line | Grouping::Module => ["Self", "Total", "Samples"],
         Grouping::Process | Grouping::Thread | Grouping::Cpu => ["Share", "In kernel", "Samples"],
     };
     let numbers = titles.map(|title| (title, Column::Number));
     let mut table = Table::new(&[&numbers, subject_columns(grouping)].concat());
-    for row in &section.rows {
+    for row in rows {
         let second = Cell::plain(format!(
             "{:.2}%",
             row.kernel_percent.unwrap_or(row.total_percent)
@@ -261,8 +274,8 @@ fn tree_table(rows: &[Row], callers: &NamedCallers, style: Style) -> Table {
     }
 
     let most_guides = style.width.map_or(usize::MAX, |width| width / 8);
-    let numbers = [("Total", Column::Number), ("Self", Column::Number)];
-    let mut table = Table::new(&[numbers, [("Symbol", NAME), ("Module", DETAIL)]].concat());
+    let numbers = ["Total", "Self", "Samples"].map(|title| (title, Column::Number));
+    let mut table = Table::new(&[&numbers, subject_columns(Grouping::Symbol)].concat());
     let mut guides: Vec<&str> = Vec::new();
     // How many guides there are beneath each row on the current path.
     let mut guides_beneath: Vec<usize> = Vec::new();
@@ -282,7 +295,8 @@ fn tree_table(rows: &[Row], callers: &NamedCallers, style: Style) -> Table {
         } else {
             Cell::share(row.self_percent)
         };
-        let mut cells = vec![Cell::plain(format!("{:.2}%", row.total_percent)), own];
+        let total = Cell::plain(format!("{:.2}%", row.total_percent));
+        let mut cells = vec![total, own, Cell::plain(grouped(row.total_samples))];
         let mut names = subject_cells(&row.subject, callers, false).into_iter();
         cells.extend(names.next().map(|name| name.after(lead)));
         cells.extend(names);

@@ -39,6 +39,7 @@ pub fn check_symfs(folders: &[PathBuf]) -> Result<()> {
 }
 
 pub struct NameSources {
+    pub symfs: Vec<PathBuf>,
     on_host: DebugRoots,
     /// Otherwise this machine's files are looked at only before a server is asked.
     looks_at_all: bool,
@@ -54,6 +55,7 @@ impl NameSources {
         let roots = DebugRoots::new(symfs.iter().cloned().chain(["/".into()]).collect());
         let warn = |text: &str| say(&format!("warning: {}", printable(text)));
         Ok(Self {
+            symfs: symfs.into(),
             on_host: roots.with_store(Arc::new(Symfs::new(symfs.into()))),
             looks_at_all: !symfs.is_empty(),
             servers: Debuginfod::from_environment(warn).map(|it| Arc::new(Servers(it))),

@@ -1,5 +1,6 @@
 //! The options that say what to sample, and what they ask of the engine.
 
+use std::num::NonZeroU16;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -29,7 +30,12 @@ const SLEEPER_DIVISOR: u64 = 20;
 #[command(next_help_heading = "Sampling")]
 pub struct SamplingOptions {
     /// Continue each kernel sample into the user stack that entered the kernel
-    #[arg(short = 'U', long)]
+    #[arg(
+        short = 'U',
+        visible_short_alias = 'g',
+        long,
+        overrides_with = "guest_user"
+    )]
     guest_user: bool,
 
     /// profile-N (every vCPU), tick-N (one vCPU), or a counter from `vmprof list`, with :u or :k
@@ -48,12 +54,12 @@ pub struct SamplingOptions {
     #[arg(long, value_name = "N", default_value_t = 1024, value_parser = value_parser!(u16).range(1..))]
     depth: u16,
 
-    /// Accepted for perf's sake: stacks are always walked
-    #[arg(short = 'g', hide = true)]
-    _call_graph: bool,
+    /// The same as --guest-user, for perf's sake. Stacks are walked in one way, whatever the MODE
+    #[arg(long, value_name = "MODE", value_parser = call_graph)]
+    call_graph: Option<CallGraph>,
 
     /// Sample the whole guest (the default)
-    #[arg(short, long, conflicts_with_all = ["workload", "no_inherit"])]
+    #[arg(short, long, alias = "all-cpus", conflicts_with_all = ["workload", "no_inherit"])]
     all: bool,
 
     /// Sample the command and all its descendants, daemons too
@@ -81,7 +87,7 @@ pub struct SamplingOptions {
     wall: bool,
 
     /// Log context switches
-    #[arg(long)]
+    #[arg(long, alias = "switch-events")]
     switches: bool,
 
     /// Start sampling this much later
@@ -97,7 +103,30 @@ pub struct SamplingOptions {
     symfs: Vec<PathBuf>,
 }
 
+/// perf's `fp,N` limits a stack's depth. Its `dwarf,N` is the size of a copy, which vmprof does not make.
+#[derive(Clone, Copy, Debug)]
+struct CallGraph {
+    depth: Option<NonZeroU16>,
+}
+
+fn call_graph(text: &str) -> Result<CallGraph, &'static str> {
+    let text = text.to_lowercase();
+    let (mode, size) = text.split_once(',').unzip();
+    match (
+        mode.unwrap_or(&text).trim(),
+        size.map(|it| it.trim().parse()),
+    ) {
+        ("fp", Some(Ok(depth))) => Ok(CallGraph { depth: Some(depth) }),
+        ("fp" | "lbr", None) | ("dwarf", _) => Ok(CallGraph { depth: None }),
+        _ => Err("expected fp, fp,DEPTH, dwarf or lbr; or write -g, which takes no value"),
+    }
+}
+
 impl SamplingOptions {
+    pub fn symfs(&self) -> &[PathBuf] {
+        &self.symfs
+    }
+
     /// The events of the recording, in order, each once.
     fn events(&self) -> Result<Vec<EventSpec>> {
         let mut events = Vec::new();
@@ -172,8 +201,10 @@ impl SamplingOptions {
             timers,
             cpus: (0..config.vcpus).filter(wanted).collect(),
             target,
-            depth: self.depth.into(),
-            guest_user: self.guest_user,
+            depth: (self.call_graph.and_then(|it| it.depth))
+                .map_or(self.depth, NonZeroU16::get)
+                .into(),
+            guest_user: self.guest_user || self.call_graph.is_some(),
             keep_idle: self.idle,
             ..Sampling::default()
         });

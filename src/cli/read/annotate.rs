@@ -3,9 +3,10 @@
 use anyhow::Result;
 use profile::{Annotation, Frames, Lack, ScriptAnnotation};
 
-use super::input::{Choice, Input};
-use super::output::{terminal_style, to_stdout, warn};
-use super::source::{MAX_SOURCE_BYTES, find_source, source_text};
+use super::input::Input;
+use super::output::{terminal_style, warn};
+use super::pager::PagerArgs;
+use super::source::find_or_fetch_source;
 
 #[derive(clap::Args, Debug)]
 pub struct AnnotateArgs {
@@ -17,6 +18,11 @@ pub struct AnnotateArgs {
     /// Show only file names and line numbers, and read no source file
     #[arg(long)]
     no_source: bool,
+    /// Accepted for perf's sake
+    #[arg(long = "stdio", alias = "stdio2", hide = true)]
+    _stdio: bool,
+    #[command(flatten)]
+    pager: PagerArgs,
     #[command(flatten)]
     input: Input,
 }
@@ -30,28 +36,23 @@ pub fn annotate(mut args: AnnotateArgs) -> Result<()> {
             missing.display()
         ));
     }
-    let symfs = folders.clone();
-    let mut choice = Choice::try_from(args.input.choice)?;
+    let (path, mut choice) = args.input.resolve()?;
     choice.names.asks_for = Some(Lack::Lines);
-    let mut recording = choice.load(&args.input.input)?;
-    let source = |path: &str| (!args.no_source).then(|| find_source(path, &symfs))?;
+    let mut recording = choice.load(&path)?;
+    let source = |path: &str, build_id: &[u8]| {
+        (!args.no_source).then(|| find_or_fetch_source(path, build_id, &choice.names))?
+    };
     let frames = choice.frames.unwrap_or(Frames::Mixed);
     if frames != Frames::Native && recording.means_script(&args.symbol) {
         recording.keep_frames(frames);
         let annotation = ScriptAnnotation::new(&recording, &args.symbol)?;
-        return to_stdout(|out| annotation.write_text(out, terminal_style(), args.full, source));
+        let source = |path: &str| source(path, &[]);
+        return (args.pager)
+            .show(|out| annotation.write_text(out, terminal_style(), args.full, source));
     }
     // An instruction's samples are those that stopped at it, so no native frame may be hidden.
     recording.keep_frames(Frames::Native);
     let annotation = Annotation::new(&recording, &args.symbol)?;
-    let from_server = |path: &str| {
-        let fetch = || {
-            choice
-                .names
-                .source(annotation.build_id(), path, MAX_SOURCE_BYTES)
-        };
-        (!args.no_source).then(fetch)?.as_deref().map(source_text)
-    };
-    let source = |path: &str| source(path).or_else(|| from_server(path));
-    to_stdout(|out| annotation.write_text(out, terminal_style(), args.full, source))
+    let source = |path: &str| source(path, annotation.build_id());
+    (args.pager).show(|out| annotation.write_text(out, terminal_style(), args.full, source))
 }

@@ -4,20 +4,21 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use profile::{Aspect, CompareOptions, Comparison, Frames, Gate, Judgement, Recording, Style};
+use profile::{CompareOptions, Frames, Gate, Judgement, Recording, Style};
 
 use super::input::{Choice, ChoiceArgs, default_frames};
 use super::limits::LimitArgs;
 use super::output::{self, named_file, terminal_style, warn};
+use super::pair::{DEFAULT_DRIFT_PERCENT, Leniency, compare, load_pair};
 use super::selectors::percentage;
+use super::source::SourceArgs;
 
 const REGRESSION: u8 = 3;
 
 #[derive(clap::Args, Debug)]
 struct Pairing {
-    /// Compare although the recordings differ in host, event, vcpus, kernel or qemu
-    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = aspect)]
-    allow_different: Vec<Aspect>,
+    #[command(flatten)]
+    leniency: Leniency,
     #[command(flatten)]
     choice: ChoiceArgs,
 }
@@ -31,6 +32,8 @@ enum DiffFormat {
     Markdown,
     /// A differential flame graph
     Svg,
+    /// A web page with both recordings
+    Html,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -64,9 +67,9 @@ pub struct DiffArgs {
     /// What each row is
     #[arg(long, ignore_case = true, default_value = "symbol")]
     by: By,
-    /// What to write
-    #[arg(short, long, ignore_case = true, default_value = "text")]
-    format: DiffFormat,
+    /// What to write [default: svg or html if -o names such a file, else text]
+    #[arg(short, long, ignore_case = true)]
+    format: Option<DiffFormat>,
     /// Where to write it [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -74,8 +77,10 @@ pub struct DiffArgs {
     #[arg(long)]
     all: bool,
     /// How much the machine's speed may differ between runs on the wall clock
-    #[arg(long, value_name = "PERCENT", default_value = "25", value_parser = percentage)]
+    #[arg(long, value_name = "PERCENT", default_value_t = DEFAULT_DRIFT_PERCENT, value_parser = percentage)]
     drift: f64,
+    #[command(flatten)]
+    sources: SourceArgs,
     #[command(flatten)]
     pairing: Pairing,
 }
@@ -83,8 +88,11 @@ pub struct DiffArgs {
 #[derive(clap::Args, Debug)]
 pub struct CheckArgs {
     /// The recording to judge; or several, each with its own --seed, or a folder of them
-    #[arg(required = true)]
+    #[arg(required_unless_present = "input")]
     new: Vec<PathBuf>,
+    /// The same as NEW; repeatable
+    #[arg(short, long, value_name = "FILE")]
+    input: Vec<PathBuf>,
     /// The recording to judge it against, or a folder of them; repeatable
     #[arg(long, value_name = "OLD", required = true)]
     baseline: Vec<PathBuf>,
@@ -103,21 +111,10 @@ pub struct CheckArgs {
     pairing: Pairing,
 }
 
-fn aspect(text: &str) -> Result<Aspect, &'static str> {
-    let found = Aspect::ALL
-        .into_iter()
-        .find(|aspect| aspect.name().eq_ignore_ascii_case(text.trim()));
-    found.ok_or("expected host, event, vcpus, kernel or qemu")
-}
-
 impl Pairing {
     fn resolve(self, drift_percent: f64) -> Result<(Choice, CompareOptions)> {
         let choice = Choice::try_from(self.choice)?;
-        let options = CompareOptions {
-            allow_different: self.allow_different,
-            regions: choice.regions().to_vec(),
-            drift_percent,
-        };
+        let options = self.leniency.options(&choice, drift_percent);
         Ok((choice, options))
     }
 }
@@ -138,13 +135,20 @@ pub fn diff(args: DiffArgs) -> Result<()> {
     let path = args.output.as_deref();
     output::protect(&[&args.old, &args.new], path)?;
     let (choice, options) = args.pairing.resolve(args.drift)?;
-    let frames = (choice.frames).unwrap_or(default_frames(matches!(args.format, DiffFormat::Json)));
+    let format = args
+        .format
+        .unwrap_or(match output::extension(path).as_str() {
+            "svg" => DiffFormat::Svg,
+            "html" | "htm" => DiffFormat::Html,
+            _ => DiffFormat::Text,
+        });
+    let frames = (choice.frames).unwrap_or(default_frames(matches!(format, DiffFormat::Json)));
     if args.by == By::Region {
-        let format = match args.format {
+        let format = match format {
             DiffFormat::Text => GateFormat::Text,
             DiffFormat::Json => GateFormat::Json,
             DiffFormat::Markdown => GateFormat::Markdown,
-            DiffFormat::Svg => {
+            DiffFormat::Svg | DiffFormat::Html => {
                 bail!("a flame graph is of functions; use --region NAME in place of `--by region`")
             }
         };
@@ -156,19 +160,19 @@ pub fn diff(args: DiffArgs) -> Result<()> {
             path,
         );
     }
-    let (mut old, mut new) = ([choice.load(&args.old)?], [choice.load(&args.new)?]);
-    Recording::keep_comparable_frames([&mut old, &mut new], frames);
-    let comparison = Comparison::new(&old[0], &new[0], &options)?;
-    comparison.caveats().into_iter().for_each(warn);
-    output::to(path, |out| match args.format {
+    let [old, new] = load_pair(&choice, [&args.old, &args.new], frames)?;
+    let comparison = compare(&old, &new, &options)?;
+    output::to(path, |out| match format {
         DiffFormat::Text => comparison.write_text(out, style_for(path), args.all),
         DiffFormat::Json => comparison.write_json(out),
         DiffFormat::Markdown => comparison.write_markdown(out, args.all),
         DiffFormat::Svg => comparison.write_svg(out),
+        DiffFormat::Html => args.sources.embed(comparison.page(), &choice).write(out),
     })
 }
 
-pub fn check(args: CheckArgs) -> Result<ExitCode> {
+pub fn check(mut args: CheckArgs) -> Result<ExitCode> {
+    args.new.append(&mut args.input);
     let path = args.output.as_deref();
     let inputs: Vec<_> = args
         .baseline

@@ -12,16 +12,17 @@ use super::input::{Choice, SymfsArgs, open, warn_unless_whole};
 use super::output;
 use super::selectors::SelectorArgs;
 use crate::cli::names::NameSources;
+use crate::cli::usage::usage_error;
 use crate::messages::say;
 
 #[derive(clap::Args, Debug)]
 pub struct CopyArgs {
-    /// The recording to read
-    #[arg(value_name = "IN")]
-    input: PathBuf,
-    /// The recording to write
-    #[arg(value_name = "OUT")]
-    output: PathBuf,
+    /// The recording to read, and the one to write
+    #[arg(value_names = ["IN", "OUT"], num_args = 1..=2, required = true)]
+    files: Vec<PathBuf>,
+    /// The same as IN
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
     #[command(flatten)]
     symfs: SymfsArgs,
 }
@@ -34,7 +35,28 @@ pub struct FilterArgs {
     selectors: SelectorArgs,
 }
 
+struct Files {
+    input: PathBuf,
+    output: PathBuf,
+    symfs: SymfsArgs,
+}
+
 impl CopyArgs {
+    fn files(self) -> Result<Files> {
+        let files: Vec<_> = self.input.into_iter().chain(self.files).collect();
+        let [input, output] = files.try_into().map_err(|_| {
+            usage_error("name two recordings: the one to read, and then the one to write")
+        })?;
+        let symfs = self.symfs;
+        Ok(Files {
+            input,
+            output,
+            symfs,
+        })
+    }
+}
+
+impl Files {
     /// The input's bytes. They are kept as they are read, so that what is no recording is refused at once.
     fn read(&self) -> Result<(Recording, Vec<u8>)> {
         output::protect(&[&self.input], Some(&self.output))?;
@@ -51,14 +73,12 @@ impl CopyArgs {
 }
 
 pub fn filter(FilterArgs { files, selectors }: FilterArgs) -> Result<()> {
-    let names = NameSources::new(&files.symfs.folders, Lack::Names)?;
-    let (mut recording, mut bytes) = files.read()?;
+    let files = files.files()?;
     let choice = Choice {
-        frames: None,
-        no_inline: false,
         selectors: selectors.into(),
-        names,
+        ..Choice::of_all(&files.symfs.folders)?
     };
+    let (mut recording, mut bytes) = files.read()?;
     warn_unless_whole(&recording, &files.input);
     if choice.names.roots_for(Lack::Names).is_some() {
         let (named, gains) = with_names(&bytes[..], &choice.names)?;
@@ -82,6 +102,7 @@ pub fn filter(FilterArgs { files, selectors }: FilterArgs) -> Result<()> {
 }
 
 pub fn symbolize(files: CopyArgs) -> Result<()> {
+    let files = files.files()?;
     let names = NameSources::everywhere(&files.symfs.folders)?;
     let (recording, bytes) = files.read()?;
     warn_unless_whole(&recording, &files.input);

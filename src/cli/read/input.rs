@@ -14,14 +14,12 @@ use crate::cli::names::NameSources;
 /// One recording, and which part of it to look at.
 #[derive(clap::Args, Debug)]
 pub struct Input {
-    /// The recording; - is standard input
-    #[arg(
-        short,
-        long = "input",
-        value_name = "FILE",
-        default_value = "vmprof.data"
-    )]
-    pub input: PathBuf,
+    /// The recording; - is standard input [default: vmprof.data]
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// The same as FILE
+    #[arg(short, long, value_name = "FILE", conflicts_with = "file")]
+    input: Option<PathBuf>,
     #[command(flatten)]
     pub choice: ChoiceArgs,
 }
@@ -71,7 +69,6 @@ impl TryFrom<ChoiceArgs> for Choice {
 
     fn try_from(args: ChoiceArgs) -> Result<Self> {
         Ok(Self {
-            names: NameSources::new(&args.symfs.folders, Lack::Names)?,
             frames: args.frames.map(|name| match name {
                 FramesName::Mixed => Frames::Mixed,
                 FramesName::All => Frames::All,
@@ -79,6 +76,7 @@ impl TryFrom<ChoiceArgs> for Choice {
             }),
             no_inline: args.no_inline,
             selectors: args.selectors.into(),
+            ..Self::of_all(&args.symfs.folders)?
         })
     }
 }
@@ -89,10 +87,19 @@ pub fn default_frames(is_json: bool) -> Frames {
 }
 
 impl Input {
+    pub fn path(&self) -> PathBuf {
+        let given = self.file.clone().or(self.input.clone());
+        given.unwrap_or_else(|| "vmprof.data".into())
+    }
+
+    pub fn resolve(self) -> Result<(PathBuf, Choice)> {
+        Ok((self.path(), self.choice.try_into()?))
+    }
+
     /// `focus` is a function that the user named. It is not hidden by default, nor in silence.
     pub fn load(self, default: Frames, focus: Option<&str>) -> Result<Recording> {
-        let choice = Choice::try_from(self.choice)?;
-        let mut recording = choice.load(&self.input)?;
+        let (path, choice) = self.resolve()?;
+        let mut recording = choice.load(&path)?;
         let frames = choice.frames.unwrap_or(default);
         if let Some(name) = focus.filter(|name| recording.would_hide(frames, name)) {
             if choice.frames.is_none() {
@@ -108,6 +115,16 @@ impl Input {
 }
 
 impl Choice {
+    /// All of a recording, as the commands read it with no options.
+    pub fn of_all(symfs: &[PathBuf]) -> Result<Self> {
+        Ok(Self {
+            frames: None,
+            no_inline: false,
+            selectors: Selectors::default(),
+            names: NameSources::new(symfs, Lack::Names)?,
+        })
+    }
+
     /// Those that every selected sample lies in. A region's count says nothing of other samples.
     pub fn regions(&self) -> &[String] {
         match self.selectors.invert || self.selectors.any {

@@ -7,15 +7,20 @@ mod export;
 mod input;
 mod limits;
 mod output;
+mod pager;
+mod pair;
 mod report;
 mod selectors;
+mod server;
 mod source;
+mod view;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 pub use self::copy::ask_servers;
+pub use self::view::{ServeArgs, Viewer};
 
 #[derive(clap::Subcommand, Debug)]
 pub enum Command {
@@ -23,16 +28,26 @@ pub enum Command {
     #[command(after_help = "Examples:
   vmprof report
   vmprof report --by thread -P nginx
+  vmprof report before.data --sort comm,dso --children --limit 20
   vmprof report --callers memcpy --time 1.5s..3s")]
     Report(report::ReportArgs),
+    /// Explore a recording in a web browser
+    #[command(after_help = "Examples:
+  vmprof view
+  vmprof view --baseline before.data after.data
+  vmprof view --no-open --port 8080")]
+    View(view::ViewArgs),
     /// Show what a recording is of, and account for its samples
     #[command(after_help = "Example:\n  vmprof info -i before.data --json")]
     Info(report::InfoArgs),
     /// Write a recording as a flame graph, a web page, or for another tool
     #[command(after_help = "Examples:
-  vmprof export --format html -o profile.html
+  vmprof export -o profile.html
   vmprof export --format pprof -P postgres -o postgres.pb.gz")]
     Export(export::ExportArgs),
+    /// Print each sample and its stack, as `perf script` does
+    #[command(after_help = "Example:\n  vmprof script -P nginx")]
+    Script(export::ScriptArgs),
     /// Copy a recording with only the selected samples
     #[command(
         after_help = "Example:\n  vmprof filter -P nginx -T ksoftirqd --any vmprof.data server.data"
@@ -60,6 +75,8 @@ pub enum Command {
 pub fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Report(args) => report::report(args)?,
+        Command::View(args) => view::view(args)?,
+        Command::Script(args) => export::script(args)?,
         Command::Info(args) => report::info(args)?,
         Command::Export(args) => export::export(args)?,
         Command::Annotate(args) => annotate::annotate(args)?,

@@ -20,6 +20,12 @@ pub fn named_file(path: Option<&Path>) -> Option<&Path> {
     path.filter(|&path| path != Path::new("-"))
 }
 
+/// What follows the last dot in the name of `-o`'s file, in lower case.
+pub fn extension(path: Option<&Path>) -> String {
+    let extension = path.and_then(Path::extension).unwrap_or_default();
+    extension.to_string_lossy().to_lowercase()
+}
+
 /// What standard output can show.
 pub fn terminal_style() -> Style {
     if !io::stdout().is_terminal() {
@@ -35,7 +41,7 @@ pub fn terminal_style() -> Style {
     }
 }
 
-fn buffered(
+pub fn buffered(
     sink: &mut dyn Write,
     write: impl FnOnce(&mut Out<'_>) -> io::Result<()>,
 ) -> io::Result<()> {

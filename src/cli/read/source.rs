@@ -4,7 +4,14 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-pub const MAX_SOURCE_BYTES: u64 = 64 << 20;
+use profile::Page;
+use profile::text::counted;
+
+use super::input::Choice;
+use crate::cli::names::NameSources;
+use crate::messages::say;
+
+const MAX_SOURCE_BYTES: u64 = 64 << 20;
 
 /// Where projects keep files that are named from a package's root, as Java's are.
 const SOURCE_ROOTS: [&str; 7] = [
@@ -17,8 +24,30 @@ const SOURCE_ROOTS: [&str; 7] = [
     "src/main/scala",
 ];
 
+#[derive(clap::Args, Debug)]
+pub struct SourceArgs {
+    /// Put no source code in a web page
+    #[arg(long)]
+    no_source: bool,
+}
+
+impl SourceArgs {
+    /// No server is asked, since a page can name hundreds of files that nobody will look at.
+    pub fn embed(&self, mut page: Page, choice: &Choice) -> Page {
+        let find =
+            |path: &str| (!self.no_source).then(|| find_source(path, &choice.names.symfs))?;
+        if let files @ 1.. = page.embed_sources(|file| find(&file.path)) {
+            let files = counted(files as u64, "source file");
+            say(&format!(
+                "the page holds lines of {files}; --no-source leaves them out"
+            ));
+        }
+        page
+    }
+}
+
 /// Looks under each of `symfs`, and then on this machine.
-pub fn find_source(path: &str, symfs: &[PathBuf]) -> Option<String> {
+fn find_source(path: &str, symfs: &[PathBuf]) -> Option<String> {
     // Node.js names an ES module by its URL.
     let path = Path::new(path.strip_prefix("file://").unwrap_or(path));
     let (roots, relative, here) = match path.strip_prefix("/") {
@@ -32,6 +61,18 @@ pub fn find_source(path: &str, symfs: &[PathBuf]) -> Option<String> {
                 .map(move |root| folder.join(root).join(relative))
         })
         .find_map(|path| read_source(&path))
+}
+
+/// The same, and then asks debuginfod for the source of the module with `build_id`.
+pub fn find_or_fetch_source(path: &str, build_id: &[u8], names: &NameSources) -> Option<String> {
+    let fetch = || {
+        Some(source_text(&names.source(
+            build_id,
+            path,
+            MAX_SOURCE_BYTES,
+        )?))
+    };
+    find_source(path, &names.symfs).or_else(fetch)
 }
 
 /// The guest chose `path`, so only what looks like source code is read and shown.
@@ -49,7 +90,7 @@ fn read_source(path: &Path) -> Option<String> {
     Some(source_text(&bytes))
 }
 
-pub fn source_text(bytes: &[u8]) -> String {
+fn source_text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes)
         .trim_start_matches('\u{feff}')
         .to_owned()

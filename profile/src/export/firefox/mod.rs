@@ -16,7 +16,8 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::Cost;
 use crate::analysis::paths::{Paths, ROOT};
-use crate::format::facts::{MarkKind, Mode, TaskChange, TaskId, Unit};
+use crate::analysis::tasks::Lifetimes;
+use crate::format::facts::{MarkKind, Mode, TaskId, Unit};
 use crate::format::language::Language;
 use crate::next_id;
 use crate::read::{Recording, Sample};
@@ -70,32 +71,6 @@ fn color(language: Language) -> CategoryColor {
         Language::Java => CategoryColor::Purple,
         Language::JavaScript => CategoryColor::Yellow,
         Language::Ruby => CategoryColor::Red,
-    }
-}
-
-/// When each thread id began and ended, in order.
-struct Lifetimes(FxHashMap<TaskId, Vec<(u64, Option<u64>)>>);
-
-impl Lifetimes {
-    fn new(recording: &Recording) -> Self {
-        let mut lives = FxHashMap::<_, Vec<_>>::default();
-        for event in &recording.tasks {
-            let lives = lives.entry(event.task).or_insert_with(|| vec![(0, None)]);
-            match (&event.change, lives.last_mut()) {
-                (TaskChange::Fork { .. }, _) => lives.push((event.time_ns, None)),
-                (TaskChange::Exit { .. }, Some((_, end))) => *end = Some(event.time_ns),
-                _ => {}
-            }
-        }
-        Self(lives)
-    }
-
-    fn around(&self, task: TaskId, time_ns: u64) -> (u64, Option<u64>) {
-        let life = self
-            .0
-            .get(&task)
-            .and_then(|lives| lives[..lives.partition_point(|life| life.0 <= time_ns)].last());
-        life.copied().unwrap_or((0, None))
     }
 }
 
@@ -268,7 +243,7 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
     let time_note = recording.clock.time_note().map(str::to_owned);
     let product = [
         vec![run],
-        recording.notes(&[event]).lines(),
+        recording.export_notes(&[event]),
         Vec::from_iter(time_note),
     ]
     .concat()
@@ -290,6 +265,10 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
         processes: FxHashMap::default(),
         threads: FxHashMap::default(),
     };
+    // A counter that is sampled by frequency. The viewer's "samples" are then its events.
+    let period_varies = !is_time
+        && (recording.samples_of(event))
+            .any(|it| Some(it.weight) != awake.weight.checked_div(awake.samples));
     for sample in recording.samples_of(event) {
         let thread = builder.thread(sample);
         let stack = builder.stack(thread, sample.stack);
@@ -302,9 +281,8 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
         };
         // A sleeping sample stands for as many ordinary ones as would fit in its time.
         let weight = match sample.mode {
-            Mode::Sleeping => {
-                i32::try_from((sample.weight + interval_ns / 2) / interval_ns).unwrap_or(i32::MAX)
-            }
+            Mode::Sleeping => (sample.weight + interval_ns / 2) / interval_ns,
+            _ if period_varies => sample.weight,
             _ => 1,
         };
         builder.profile.add_sample(
@@ -312,7 +290,7 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
             at(sample.time_ns),
             stack,
             CpuDelta::from_nanos(cpu_ns),
-            weight,
+            i32::try_from(weight).unwrap_or(i32::MAX),
         );
     }
     builder.marks();

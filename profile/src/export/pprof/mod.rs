@@ -242,7 +242,7 @@ pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<(
         command_line(&header.command),
         recording.describe_host()
     );
-    let notes = recording.notes(&recording.sampled_events()).lines();
+    let notes = recording.export_notes(&recording.sampled_events());
     builder.profile.comment = ([comment].iter().chain(&notes))
         .map(|line| builder.string(line))
         .collect();

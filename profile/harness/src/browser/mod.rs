@@ -1,0 +1,6 @@
+//! Uses headless Chromium and Firefox as a person would, and reads what they display.
+
+mod hands;
+mod session;
+
+pub use self::session::{Browser, Engine, Theme};

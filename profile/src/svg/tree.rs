@@ -1,0 +1,149 @@
+//! Merges stacks by name, and lays them out as a flame graph's boxes.
+
+use std::ops::AddAssign;
+
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+
+use super::colors::Paint;
+use crate::analysis::paths::{Paths, ROOT};
+use crate::next_id;
+use crate::read::{Recording, Sample, Symbol};
+
+/// A narrower box is not drawn.
+const LEAST_WIDTH: f64 = 0.0001;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Amount {
+    pub samples: u64,
+    /// What a box's width shows.
+    pub weight: u64,
+    /// The part of that spent asleep or idle.
+    pub waiting: u64,
+    /// The weight in the recording that this one is compared with.
+    pub old_weight: u64,
+}
+
+impl From<&Sample> for Amount {
+    fn from(sample: &Sample) -> Self {
+        Self {
+            samples: 1,
+            weight: sample.weight,
+            waiting: sample.weight * u64::from(!sample.mode.is_running()),
+            old_weight: 0,
+        }
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.weight += other.weight;
+        self.waiting += other.waiting;
+        self.old_weight += other.old_weight;
+    }
+}
+
+/// A box.
+pub(crate) struct Node<'a> {
+    pub name: &'a str,
+    pub paint: Paint,
+    pub depth: usize,
+    /// The weight to its left.
+    pub start: u64,
+    pub own: Amount,
+    pub total: Amount,
+    /// Some of its callees are too narrow to draw.
+    pub is_pruned: bool,
+}
+
+pub(crate) struct CallTree {
+    names: IndexSet<(String, Paint)>,
+    paths: Paths,
+    own: Vec<Amount>,
+}
+
+impl CallTree {
+    pub fn new() -> Self {
+        Self {
+            names: IndexSet::from([("all".to_owned(), Paint::Group)]),
+            paths: Paths::new(),
+            own: vec![Amount::default()],
+        }
+    }
+
+    fn step(&mut self, name: String, paint: Paint) -> u32 {
+        let (index, _) = self.names.insert_full((name, paint));
+        u32::try_from(index).unwrap_or(u32::MAX)
+    }
+
+    /// `name` names a symbol. Threads come first if `by_thread`.
+    pub fn add<'a>(
+        &mut self,
+        recording: &Recording,
+        samples: impl Iterator<Item = (&'a Sample, Amount)>,
+        by_thread: bool,
+        name: impl Fn(&Symbol) -> String,
+    ) {
+        let mut by_symbol = Paths::new();
+        let mut amounts = FxHashMap::<_, Amount>::default();
+        for (sample, amount) in samples {
+            let thread = by_thread.then(|| recording.thread_of(sample).name);
+            let path = by_symbol.of(recording, sample.stack);
+            *amounts.entry((thread, path)).or_default() += amount;
+        }
+        let steps: Vec<_> = (recording.symbols.iter())
+            .map(|symbol| self.step(name(symbol), Paint::of(symbol)))
+            .collect();
+        for ((thread, path), amount) in amounts {
+            let thread = thread.map(|it| self.step(recording.text(it).into(), Paint::Group));
+            let symbols = by_symbol.symbols(path).into_iter();
+            let steps = thread
+                .into_iter()
+                .chain(symbols.map(|it| steps[it as usize]));
+            let path = steps.fold(ROOT, |path, step| self.paths.child(path, step));
+            self.own.resize(self.paths.steps.len(), Amount::default());
+            self.own[path as usize] += amount;
+        }
+    }
+
+    /// Those wide enough to draw, depth first and in order of name. The first is the whole.
+    pub fn nodes(&self) -> Vec<Node<'_>> {
+        let steps = &self.paths.steps;
+        let mut totals = self.own.clone();
+        let mut children = vec![Vec::new(); steps.len()];
+        for path in (1..next_id(steps)).rev() {
+            let (total, parent) = (totals[path as usize], steps[path as usize].parent as usize);
+            totals[parent] += total;
+            children[parent].extend((total.weight > 0).then_some(path as usize));
+        }
+        let least = totals[ROOT as usize].weight as f64 * LEAST_WIDTH;
+        let name_of = |path: usize| &self.names[steps[path].symbol as usize];
+        let mut nodes = Vec::new();
+        let mut pending = vec![(ROOT as usize, 0, 0)];
+        while let Some((path, depth, start)) = pending.pop() {
+            children[path].sort_by_key(|&child| name_of(child));
+            let mut end = start + totals[path].weight - self.own[path].weight;
+            let mut is_pruned = false;
+            for &child in children[path].iter().rev() {
+                end -= totals[child].weight;
+                if totals[child].weight as f64 >= least {
+                    pending.push((child, depth + 1, end));
+                } else {
+                    is_pruned = true;
+                }
+            }
+            let (name, paint) = name_of(path);
+            nodes.push(Node {
+                name,
+                paint: *paint,
+                depth,
+                start,
+                own: self.own[path],
+                total: totals[path],
+                is_pruned,
+            });
+        }
+        nodes
+    }
+}

@@ -1,0 +1,24 @@
+// The colours of what is drawn on a canvas. Boxes are pale in either theme, under dark text.
+
+/** Hue and saturation by a function's kind. @type {Record<string, number[]>} */
+const HUES = { user: [24, 85], kernel: [207, 85], python: [120, 50], java: [258, 70], javascript: [50, 80], ruby: [346, 80] };
+
+export const NEUTRAL_COLOR = 'hsl(40 20% 84%)';
+export const WAITING_COLOR = 'hsl(216 12% 72%)';
+export const MATCH_COLOR = '#e58be8';
+export const SELECTED_COLOR = '#4fd8c4';
+
+/** @param {string} kind @param {number} key varies the shade, so that neighbours differ */
+export function kindColor(kind, key = 0, isFaded = false) {
+  const [hue, saturation] = HUES[kind];
+  const shade = key % 11;
+  return `hsl(${hue + shade} ${isFaded ? saturation / 2 : saturation}% ${(isFaded ? 80 : 68) + shade * 0.8}%)`;
+}
+
+/** Red for growth and blue for shrinkage, at their deepest for 1 and -1. @param {number} change */
+export function changeColor(change) {
+  return change ? `hsl(${change > 0 ? 4 : 214} 85% ${84 - 22 * Math.sqrt(Math.abs(change))}%)` : NEUTRAL_COLOR;
+}
+
+/** @param {string} name one of the style sheet's variables */
+export const themeColor = name => getComputedStyle(document.documentElement).getPropertyValue(name);

@@ -1,0 +1,115 @@
+//! What to say to someone who types one of perf's options or commands that vmprof lacks.
+
+use std::ffi::OsStr;
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+const SAMPLERS: &str = "record top";
+const RUNNERS: &str = "record top stat";
+const READERS: &str = "report script annotate diff";
+
+/// vmprof's commands, perf's options, and our way. The first row that fits is used.
+#[rustfmt::skip]
+const OPTIONS: &[(&str, &str, &str)] = &[
+    (RUNNERS, "-p --pid -t --tid", "vmprof profiles a guest that it starts, so put the command at the end of this line. \
+        A VM that is already running needs `vmprof attach PID`, which this version does not have yet"),
+    (RUNNERS, "-u --uid", "--user NAME runs the command as that user, and --workload samples only what it starts"),
+    (RUNNERS, "-G --cgroup --for-each-cgroup --all-cgroups --namespaces", "the guest is the command's own; `vmprof record --workload` samples only what it starts"),
+    (RUNNERS, "--all-user --all-kernel", "end the event in :u or :k, as in -e cycles:u"),
+    (RUNNERS, "--control", "use `vmprof record --paused`, and `vmprof-mark resume` and `vmprof-mark pause` in the guest"),
+    (RUNNERS, "-k --vmlinux --kallsyms --clockid", "--kernel chooses the guest's kernel, whose names are read from it, and --clock the clock"),
+    (RUNNERS, "-q --quiet", "vmprof's own lines go to stderr, so redirect that"),
+    (RUNNERS, "--group", "list the events in one -e"),
+    (RUNNERS, "--filter --exclude-perf", "choose samples afterwards, with the selectors of `vmprof report`"),
+    (SAMPLERS, "-i", "write --no-inherit"),
+    (SAMPLERS, "--off-cpu", "--wall samples sleeping threads"),
+    (SAMPLERS, "--max-stack", "write --depth"),
+    (SAMPLERS, "--user-callchains --kernel-callchains", "-g joins both; `vmprof report --mode` then chooses user or kernel samples"),
+    (SAMPLERS, "-b --branch-any -j --branch-filter --stitch-lbr", "there are no branch records; -g gives whole stacks, and -e branch-misses the branches that miss"),
+    ("record", "-d --data -W --weight --phys-data --data-page-size --code-page-size", "samples have no data addresses; -e cache-misses shows the instructions that miss"),
+    ("record", "-I --intr-regs --user-regs -R --raw-samples --transaction --aux-sample", "samples keep no registers or raw data; `vmprof export --format jsonl` shows all that they have"),
+    ("record", "-T --timestamp -P --sample-cpu --sample-identifier --running-time --timestamp-boundary", "leave it out: every sample has its time, period, vCPU and event"),
+    ("record", "-s --stat --per-thread -n --no-samples", "`vmprof report --by thread` has each thread's share, and `vmprof stat --per-process` counts"),
+    ("record", "-z --compression-level", "leave it out: recordings are always compressed"),
+    ("record", "-B --no-buildid -N --no-buildid-cache --buildid-all --buildid-mmap --kcore --synth --tail-synthesize --no-bpf-event --proc-map-timeout --num-thread-synthesize", "leave it out: a recording holds its own names and build ids"),
+    ("record", "--debuginfod", "set DEBUGINFOD_URLS"),
+    ("record", "-S --snapshot --overwrite --max-size --switch-output --switch-output-event --switch-max-files --timestamp-filename", "a run makes one file, which -o names; --delay, --duration and --paused bound it"),
+    (SAMPLERS, "-m --mmap-pages --mmap-flush --aio --affinity --threads -r --realtime --no-buffering --strict-freq", "leave it out: there are no buffers to tune, and `vmprof info` accounts for every sample"),
+    ("top", "-s --sort -E --entries -d -K -z -n --children --no-children --stdio --percent-limit --comms --dsos --symbols", "in `top`, s sorts and e changes the event; for more, use `vmprof record` and `vmprof report`"),
+    ("stat", "-a --all-cpus", "leave it out: the whole guest is counted"),
+    ("stat", "-A --no-aggr -C --cpu --per-core --per-die --per-node --per-socket", "write --per-cpu"),
+    ("stat", "--per-thread -i --no-inherit", "--per-process counts each process apart"),
+    ("stat", "-j --json-output -x --field-separator", "write --json"),
+    ("stat", "-r --repeat --table", "--deterministic gives the same counts on every run, and --seed N other ones"),
+    ("stat", "-d --detailed -M --metrics --topdown --td-level --metric-only", "name the events with -e; `vmprof list` has them, and with --simulate misses are counted by default"),
+    ("stat", "-D --delay --pre --post", "mark the part that matters with `vmprof-mark`, and see `vmprof report --by region`"),
+    ("stat", "--append --log-fd", "-o FILE takes the counts"),
+    ("report", "-g --call-graph -G --inverted --hierarchy --parent --exclude-other --ignore-callees", "a table has no call graphs; --tree, --callers SYMBOL and --callees SYMBOL show them"),
+    ("report", "-F --fields --field-separator -w --column-widths --pretty --show-total-period", "--sort chooses the columns, and --json has every figure"),
+    ("report", "--threads", "write --by thread"),
+    ("report", "--show-cpu-utilization", "the heading has the shares of user and kernel, and --by process has each one's"),
+    ("report", "--group --group-sort-idx", "leave it out: events stand side by side, and -e chooses one"),
+    ("annotate", "-s --symbol", "give the function as an argument: `vmprof annotate SYMBOL`"),
+    ("annotate", "-l --print-line --source --percent-limit", "lines are always shown, and a long function only near its samples, unless --full is given"),
+    ("script", "-s --script -g --gen-script -l --list --dlfilter", "`vmprof export --format jsonl` gives your own program one JSON object for each sample"),
+    ("script", "--show-task-events --show-switch-events --show-mmap-events --show-lost-events", "use `vmprof export --format timeline`"),
+    ("script", "-G --hide-call-graph --max-stack", "record with --depth N"),
+    ("diff", "-c --compute -s --sort -b --baseline-only --order --period --formula", "`vmprof diff OLD NEW` gives each function's change and its error; --format json has every figure"),
+    (READERS, "-c --comms", "-T NAME selects threads by name, and -P NAME processes"),
+    (READERS, "-d --dsos", "`vmprof report --sort dso,symbol` has each module's functions"),
+    (READERS, "-S --symbols --symbol-filter", "`vmprof report --callers SYMBOL` and `--callees SYMBOL` show one function, and `vmprof view` searches"),
+    (READERS, "--header --header-only -I --show-info --stats", "use `vmprof info`"),
+    (READERS, "--tasks --mmaps -D --dump-raw-trace", "use `vmprof export --format timeline`, or `--format jsonl`"),
+    (READERS, "--tui --gtk", "use `vmprof view`"),
+    (READERS, "-k --vmlinux --kallsyms -m --modules --guestkallsyms --guestvmlinux --guestmodules --guestmount", "a recording holds the kernel's names; --symfs DIR adds debug files"),
+    (READERS, "--inline --demangle --demangle-kernel --ns", "leave it out: that is the default"),
+    (READERS, "-f --force -q --quiet -a --all-cpus", "leave it out: vmprof reads any recording that you can, and warns on stderr"),
+    (READERS, "--percentage", "leave it out: shares are of the selected samples"),
+    (READERS, "--stdio-color", "there is colour on a terminal, unless NO_COLOR is set"),
+    (READERS, "-M --disassembler-style --objdump --asm-raw", "`vmprof annotate` needs no objdump, and writes Intel's syntax"),
+    (READERS, "--max-stack", "record with --depth N"),
+];
+
+/// perf's commands, and our way.
+#[rustfmt::skip]
+const COMMANDS: &[(&str, &str)] = &[
+    ("kvm", "vmprof is on the hypervisor's side already: `vmprof record -g COMMAND`"),
+    ("sched lock timechart", "`vmprof record --wall --switches` shows where threads wait, and `vmprof view` their timeline"),
+    ("mem c2c", "`vmprof record -e cache-misses` shows the instructions that miss"),
+    ("archive buildid-cache inject", "a recording stands alone; `vmprof symbolize` adds names that are found later"),
+    ("evlist buildid-list", "use `vmprof info`"),
+    ("data", "use `vmprof export`"),
+    ("trace ftrace probe", "run perf itself in the guest: `vmprof run perf ...`"),
+];
+
+fn lists(words: &str, word: &str) -> bool {
+    words.split(' ').any(|it| it == word)
+}
+
+fn our_way(error: &clap::Error, command: &str) -> Option<String> {
+    let typed = |kind| match error.get(kind)? {
+        ContextValue::String(typed) => typed.split('=').next(),
+        _ => None,
+    };
+    let (typed, advice) = match error.kind() {
+        ErrorKind::UnknownArgument => {
+            let option = typed(ContextKind::InvalidArg)?;
+            let fits = |row: &&(_, _, _)| lists(row.0, command) && lists(row.1, option);
+            (option, OPTIONS.iter().find(fits)?.2)
+        }
+        ErrorKind::InvalidSubcommand => (
+            command,
+            COMMANDS.iter().find(|row| lists(row.0, command))?.1,
+        ),
+        _ => return None,
+    };
+    Some(format!("vmprof does not have perf's `{typed}`: {advice}\n"))
+}
+
+/// `error`, or a better one if what it complains of is perf's. `command` is the first word.
+pub fn explained(error: clap::Error, command: Option<&OsStr>) -> clap::Error {
+    let message = (command.and_then(OsStr::to_str)).and_then(|command| our_way(&error, command));
+    message.map_or(error, |message| {
+        clap::Error::raw(ErrorKind::UnknownArgument, message)
+    })
+}
