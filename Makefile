@@ -28,11 +28,13 @@ demo: build
 
 test-quick:
 	scripts/install-packages $(PACKAGES)
+	scripts/install-node-modules
 	$(CARGO) test --locked --workspace --lib --bin 'vmprof*' $(QUICK_TESTS:%=--test %) -- $(SLOW_MODULES:%=--skip %::)
 	$(CARGO) test --locked --workspace --doc
 
 test:
 	scripts/install-packages $(PACKAGES)
+	scripts/install-node-modules
 	$(CARGO) test --locked --workspace
 	$(PYTEST) marks/tests --ignore marks/tests/test_criterion.py
 

@@ -6,6 +6,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 const SAMPLERS: &str = "record top";
 const RUNNERS: &str = "record top stat";
+const ALL: &str = "record top stat report script annotate diff";
 const READERS: &str = "report script annotate diff";
 
 /// vmprof's commands, perf's options, and our way. The first row that fits is used.
@@ -35,38 +36,52 @@ const OPTIONS: &[(&str, &str, &str)] = &[
     ("record", "--debuginfod", "set DEBUGINFOD_URLS"),
     ("record", "-S --snapshot --overwrite --max-size --switch-output --switch-output-event --switch-max-files --timestamp-filename", "a run makes one file, which -o names; --delay, --duration and --paused bound it"),
     (SAMPLERS, "-m --mmap-pages --mmap-flush --aio --affinity --threads -r --realtime --no-buffering --strict-freq", "leave it out: there are no buffers to tune, and `vmprof info` accounts for every sample"),
-    ("top", "-s --sort -E --entries -d -K -z -n --children --no-children --stdio --percent-limit --comms --dsos --symbols", "in `top`, s sorts and e changes the event; for more, use `vmprof record` and `vmprof report`"),
+    ("top", "-s --sort -E --entries -d -K -z -n --children --no-children --stdio --percent-limit --comms --dsos --symbols \
+        --dump-symtab -f --count-filter --hide_kernel_symbols --hide_user_symbols --show-nr-samples -w --column-widths --zero --fields --force \
+        --group-sort-idx --hierarchy --ignore-callees --overwrite --percentage --show-total-period --source --sym-annotate --tui --demangle-kernel \
+        --no-bpf-event --num-thread-synthesize --proc-map-timeout", "in `top`, s sorts and e changes the event; for more, use `vmprof record` and `vmprof report`"),
     ("stat", "-a --all-cpus", "leave it out: the whole guest is counted"),
-    ("stat", "-A --no-aggr -C --cpu --per-core --per-die --per-node --per-socket", "write --per-cpu"),
+    ("stat", "-A --no-aggr -C --cpu --per-core --per-die --per-node --per-socket --percore-show-thread --cputype --hybrid-merge --no-merge", "write --per-cpu"),
     ("stat", "--per-thread -i --no-inherit", "--per-process counts each process apart"),
     ("stat", "-j --json-output -x --field-separator", "write --json"),
     ("stat", "-r --repeat --table", "--deterministic gives the same counts on every run, and --seed N other ones"),
-    ("stat", "-d --detailed -M --metrics --topdown --td-level --metric-only", "name the events with -e; `vmprof list` has them, and with --simulate misses are counted by default"),
+    ("stat", "-d --detailed -M --metrics --topdown --td-level --metric-only --metric-no-group --metric-no-merge -T --transaction --smi-cost --iostat", "name the events with -e; `vmprof list` has them, and with --simulate misses are counted by default"),
     ("stat", "-D --delay --pre --post", "mark the part that matters with `vmprof-mark`, and see `vmprof report --by region`"),
     ("stat", "--append --log-fd", "-o FILE takes the counts"),
-    ("report", "-g --call-graph -G --inverted --hierarchy --parent --exclude-other --ignore-callees", "a table has no call graphs; --tree, --callers SYMBOL and --callees SYMBOL show them"),
-    ("report", "-F --fields --field-separator -w --column-widths --pretty --show-total-period", "--sort chooses the columns, and --json has every figure"),
+    ("stat", "-B --big-num -g -n --null -S --sync --scale --summary --no-csv-summary --interval-clear --interval-count", "leave it out: -e chooses the events, -I the interval and --json the form"),
+    ("report", "-g --call-graph -G --inverted --hierarchy --parent --exclude-other --ignore-callees --show-ref-call-graph", "a table has no call graphs; --tree, --callers SYMBOL and --callees SYMBOL show them"),
+    ("report", "-F --fields --field-separator -w --column-widths --pretty --show-total-period --percent-type --samples -U --hide-unresolved --skip-empty", "--sort chooses the columns, and --json has every figure"),
+    ("report", "--source", "use `vmprof annotate SYMBOL`, or --by line"),
+    ("report", "--time-quantum", "--time FROM..TO selects a span, and `vmprof view` has a timeline"),
+    ("report", "--socket-filter", "-C selects vCPUs"),
+    ("report", "--mem-mode", "samples have no data addresses; `vmprof record -e cache-misses` shows the instructions that miss"),
     ("report", "--threads", "write --by thread"),
     ("report", "--show-cpu-utilization", "the heading has the shares of user and kernel, and --by process has each one's"),
     ("report", "--group --group-sort-idx", "leave it out: events stand side by side, and -e chooses one"),
     ("annotate", "-s --symbol", "give the function as an argument: `vmprof annotate SYMBOL`"),
-    ("annotate", "-l --print-line --source --percent-limit", "lines are always shown, and a long function only near its samples, unless --full is given"),
-    ("script", "-s --script -g --gen-script -l --list --dlfilter", "`vmprof export --format jsonl` gives your own program one JSON object for each sample"),
-    ("script", "--show-task-events --show-switch-events --show-mmap-events --show-lost-events", "use `vmprof export --format timeline`"),
+    ("annotate", "-l --print-line --source --percent-limit --percent-type -n --show-nr-samples --show-total-period --group --skip-missing", "lines are always shown, and a long function only near its samples, unless --full is given"),
+    ("script", "-s --script -g --gen-script -l --list --dlfilter --dlarg --list-dlfilters --deltatime --reltime -L --Latency --per-event-dump --addr-range --stop-bt --max-blocks --graph-function --guest-code --show-kernel-path", "`vmprof export --format jsonl` gives your own program one JSON object for each sample"),
+    ("script", "--show-task-events --show-switch-events --show-mmap-events --show-lost-events --show-bpf-events --show-cgroup-events --show-namespace-events --show-round-events --show-text-poke-events", "use `vmprof export --format timeline`"),
     ("script", "-G --hide-call-graph --max-stack", "record with --depth N"),
-    ("diff", "-c --compute -s --sort -b --baseline-only --order --period --formula", "`vmprof diff OLD NEW` gives each function's change and its error; --format json has every figure"),
+    ("diff", "-c --compute -s --sort -b --baseline-only --order --period -F --formula --field-separator", "`vmprof diff OLD NEW` gives each function's change and its error; --format json has every figure"),
     (READERS, "-c --comms", "-T NAME selects threads by name, and -P NAME processes"),
     (READERS, "-d --dsos", "`vmprof report --sort dso,symbol` has each module's functions"),
     (READERS, "-S --symbols --symbol-filter", "`vmprof report --callers SYMBOL` and `--callees SYMBOL` show one function, and `vmprof view` searches"),
     (READERS, "--header --header-only -I --show-info --stats", "use `vmprof info`"),
-    (READERS, "--tasks --mmaps -D --dump-raw-trace", "use `vmprof export --format timeline`, or `--format jsonl`"),
+    (READERS, "--tasks --mmaps -D --dump-raw-trace --dump-unsorted-raw-trace --disable-order --debug-mode", "use `vmprof export --format timeline`, or `--format jsonl`"),
     (READERS, "--tui --gtk", "use `vmprof view`"),
     (READERS, "-k --vmlinux --kallsyms -m --modules --guestkallsyms --guestvmlinux --guestmodules --guestmount", "a recording holds the kernel's names; --symfs DIR adds debug files"),
     (READERS, "--inline --demangle --demangle-kernel --ns", "leave it out: that is the default"),
     (READERS, "-f --force -q --quiet -a --all-cpus", "leave it out: vmprof reads any recording that you can, and warns on stderr"),
     (READERS, "--percentage", "leave it out: shares are of the selected samples"),
     (READERS, "--stdio-color", "there is colour on a terminal, unless NO_COLOR is set"),
-    (READERS, "-M --disassembler-style --objdump --asm-raw", "`vmprof annotate` needs no objdump, and writes Intel's syntax"),
+    (ALL, "-M --disassembler-style --objdump --asm-raw", "`vmprof annotate` needs no objdump, and writes Intel's syntax"),
+    (READERS, "--full-source-path --full-paths", "`vmprof report --by line --json` has whole paths"),
+    (ALL, "--prefix --prefix-strip --ignore-vmlinux", "--symfs DIR is where sources and debug files are looked for"),
+    (ALL, "--switch-on --switch-off --show-on-off-events", "mark a region with `vmprof-mark`, and select it with `vmprof report --region NAME`"),
+    (ALL, "-b --branch-stack --branch-history --total-cycles --stitch-lbr --cycles-hist --stream --itrace --call-trace --call-ret-trace --insn-trace --xed --raw-trace",
+        "there are no branch records or traces; `vmprof record -g` gives whole stacks, and `vmprof annotate` instructions"),
+    ("record", "--clang-opt --clang-path --dry-run", "vmprof loads no BPF; `vmprof list` has the events, and `vmprof doctor` checks this machine"),
     (READERS, "--max-stack", "record with --depth N"),
 ];
 

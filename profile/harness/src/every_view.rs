@@ -4,8 +4,8 @@ use std::io::sink;
 
 use profile::{
     Annotation, Budget, Check, CompareOptions, Comparison, Format, Frames, Gate, Grouping, Image,
-    Info, Limits, ModuleSource, Recording, RegionReport, Report, ScriptAnnotation, Selectors,
-    Style, Symbolizer, View,
+    Info, Layout, Limits, ModuleSource, Page, Recording, RegionReport, Report, ScriptAnnotation,
+    Selectors, SortKey, Style, Symbolizer, View,
 };
 
 use crate::stripped::with_debug_file;
@@ -46,6 +46,11 @@ fn show(recording: &Recording, baseline: &Recording, style: Style) {
     {
         report.write_text(&mut sink(), style).unwrap();
     }
+    let mut layout = Layout::default();
+    layout.keys = vec![SortKey::Thread, SortKey::Symbol, SortKey::Line];
+    let sorted = Report::with_layout(recording, View::Flat(Grouping::Symbol), layout);
+    sorted.unwrap().write_text(&mut sink(), style).unwrap();
+    Page::new(recording, Frames::Mixed).embed_sources(|_| Some("one\ntwo\n".to_owned()));
     for format in FORMATS {
         format.write(recording, &mut sink()).unwrap();
         drop(format.unstated_notes(recording));
@@ -63,6 +68,7 @@ fn show(recording: &Recording, baseline: &Recording, style: Style) {
         comparison.write_text(&mut sink(), style, true).unwrap();
         comparison.write_markdown(&mut sink(), true).unwrap();
         comparison.write_svg(&mut sink()).unwrap();
+        comparison.page().write(&mut sink()).unwrap();
         let budgets = vec![Budget {
             symbol: "leaf".into(),
             percent: 50.0,

@@ -67,7 +67,15 @@ struct Judge<'s, 'a> {
     drift_percent: Option<f64>,
 }
 
-impl Judge<'_, '_> {
+impl<'s, 'a> Judge<'s, 'a> {
+    fn new(sides: &'s [Side<'a>; 2], drift_percent: Option<f64>) -> Self {
+        Self {
+            sides,
+            whole: Whole::of(sides.iter()),
+            drift_percent,
+        }
+    }
+
     fn total(&self) -> Change {
         let sampled = self.change(self.sides.each_ref().map(|side| side.all), z_for(1));
         if self.whole != Whole::Given {
@@ -126,6 +134,8 @@ pub struct Comparison<'a> {
     matcher: Matcher,
     #[serde(skip)]
     measure: Measure,
+    #[serde(skip)]
+    drift_percent: Option<f64>,
     event: &'a str,
     unit: Unit,
     /// `None` if the clocks differ.
@@ -199,11 +209,8 @@ impl<'a> Comparison<'a> {
             warnings: warnings.collect(),
             ..Notes::default()
         };
-        let judge = Judge {
-            sides: &sides,
-            whole: Whole::of(sides.iter()),
-            drift_percent: (clock != Some(Clock::Instructions)).then_some(options.drift_percent),
-        };
+        let drift_percent = (clock != Some(Clock::Instructions)).then_some(options.drift_percent);
+        let judge = Judge::new(&sides, drift_percent);
         let total = judge.total();
         let z = z_for(2 * paired.len());
         let mut functions: Vec<_> = (paired.into_iter())
@@ -227,6 +234,7 @@ impl<'a> Comparison<'a> {
             event: &sides[1].event().name,
             unit: sides[1].event().unit,
             measure,
+            drift_percent,
             clock,
             notes,
             deterministic,

@@ -3,25 +3,19 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use super::Comparison;
 use super::render::signed;
+use super::side::z_for;
+use super::{Comparison, Judge};
 use crate::analysis::measure::Measure;
 use crate::page::{Contrast, Page, Run};
 use crate::read::{Recording, Sample, Symbol};
-use crate::svg::{Amount, CallTree, Color, Graph, Look, Node, Paint};
-use crate::text::{grouped, percent};
+use crate::svg::{Amount, CallTree, Color, Graph, Look, Node};
+use crate::text::grouped;
 
 impl Comparison<'_> {
-    /// Whether each function's self and total cost changed beyond noise.
-    fn significance(&self) -> HashMap<(&str, bool), [bool; 2]> {
-        (self.functions.iter())
-            .map(|it| {
-                (
-                    (&*it.symbol, it.kernel),
-                    [it.own.significant, it.total.significant],
-                )
-            })
-            .collect()
+    /// How many standard errors a change must be, as for the functions.
+    fn z(&self) -> f64 {
+        z_for(2 * self.functions.len())
     }
 
     fn picture_notes(&self) -> Vec<String> {
@@ -29,12 +23,12 @@ impl Comparison<'_> {
         [selection, self.notes.lines()].concat()
     }
 
-    /// Widths are the new recording's. A box's colour is the change in its total cost, if its
-    /// function changed beyond noise.
+    /// Widths are the new recording's. A box's colour is the change in its total cost, if that is
+    /// beyond noise.
     pub fn write_svg(&self, out: &mut impl Write) -> io::Result<()> {
         let mut tree = CallTree::new();
         let as_old = |sample: &Sample| Amount {
-            old_weight: sample.weight,
+            old_cost: sample.into(),
             ..Amount::default()
         };
         let amounts: [fn(&Sample) -> Amount; 2] = [as_old, |sample| sample.into()];
@@ -48,41 +42,38 @@ impl Comparison<'_> {
             );
         }
         let nodes = tree.nodes();
-        let [old, new] = &self.sides;
-        let costs = |it: Amount| [old.cost(it.old_weight as f64), new.cost(it.weight as f64)];
-        let change = |it: Amount| costs(it)[1] - costs(it)[0];
-        let largest = (nodes.iter().map(|it| change(it.total).abs())).fold(0.0, f64::max);
-        let significance = self.significance();
+        let judge = Judge::new(&self.sides, self.drift_percent);
+        let change = |it: Amount| judge.change([it.old_cost, it.cost], self.z());
+        let sizes = nodes.iter().map(|it| change(it.total).change.abs());
+        let largest = sizes.fold(0.0, f64::max);
         let (unit, per_count) = match self.measure {
             Measure::Time | Measure::Mixed => ("µs", 1000),
             Measure::Instructions => ("instructions", 1),
             Measure::Count => ("events", 1),
         };
         let look = |node: &Node<'_>| {
-            let function = significance.get(&(node.name, node.paint == Paint::Kernel));
-            let is_beyond_noise = match node.depth {
-                0 => self.total.significant,
-                _ => function.is_some_and(|it| it.contains(&true)),
+            let total = match node.depth {
+                0 => self.total,
+                _ => change(node.total),
             };
-            let [before, after] = costs(node.total).map(|it| self.measure.figure(it));
             let figures = format!(
-                "{} {unit}, {:.2}%; total {before} → {after}, {}; self {}{}",
-                grouped(node.total.weight / per_count),
-                percent(node.total.weight, nodes[0].total.weight),
-                signed(self.measure, change(node.total)),
-                signed(self.measure, change(node.own)),
-                if is_beyond_noise {
+                "{} {unit}, {:.2}%; total {} → {}, {}{}; self {}",
+                grouped(node.total.cost.weight / per_count),
+                total.new_share,
+                self.measure.figure(total.old),
+                self.measure.figure(total.new),
+                signed(self.measure, total.change),
+                if total.significant {
                     ""
                 } else {
-                    "; within noise"
+                    ", within noise"
                 },
+                signed(self.measure, change(node.own).change),
             );
             Look {
-                color: match change(node.total) {
-                    change if change != 0.0 && is_beyond_noise => {
-                        Color::of_change(change / largest)
-                    }
-                    _ => Color::NEUTRAL,
+                color: match total.significant {
+                    true => Color::of_change(total.change / largest),
+                    false => Color::NEUTRAL,
                 },
                 waiting: 0,
                 figures,
@@ -95,7 +86,7 @@ impl Comparison<'_> {
             legend: vec![
                 (Color::of_change(1.0), "total grew"),
                 (Color::of_change(-1.0), "total shrank"),
-                (Color::NEUTRAL, "the same, or within noise"),
+                (Color::NEUTRAL, "within noise"),
             ],
         };
         graph.write(&nodes, look, out)
@@ -103,7 +94,14 @@ impl Comparison<'_> {
 
     /// The web page, with both recordings in it.
     pub fn page(&self) -> Page {
-        let significance = self.significance();
+        let significance: HashMap<_, _> = (self.functions.iter())
+            .map(|it| {
+                (
+                    (&*it.symbol, it.kernel),
+                    [it.own.significant, it.total.significant],
+                )
+            })
+            .collect();
         let name = |recording: &Recording, symbol: &Symbol| self.matcher.name(recording, symbol);
         let is_significant = |name: &str, kernel| significance.get(&(name, kernel)).copied();
         let [old, new] = self.sides.each_ref().map(|side| Run {
@@ -118,6 +116,8 @@ impl Comparison<'_> {
             is_significant: &|name, kernel| is_significant(name, kernel).unwrap_or_default(),
             notes: [vec![verdict], self.picture_notes()].concat(),
             measure: self.measure,
+            z: self.z(),
+            drift_percent: self.drift_percent,
         };
         Page::comparing(old, new, &contrast)
     }

@@ -46,12 +46,15 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
     let look = |node: &Node<'_>| {
         let total = node.total;
         let count = match thousands {
-            Some(unit) => format!("{} {unit}", grouped((total.weight + 500) / 1000)),
-            None => format!("{} samples", grouped(total.samples)),
+            Some(unit) => format!("{} {unit}", grouped((total.cost.weight + 500) / 1000)),
+            None => format!("{} samples", grouped(total.cost.samples)),
         };
         let mut figures = match node.depth {
             0 => format!("{count}, 100%"),
-            _ => format!("{count}, {:.2}%", percent(total.weight, whole.weight)),
+            _ => format!(
+                "{count}, {:.2}%",
+                percent(total.cost.weight, whole.cost.weight)
+            ),
         };
         if total.waiting > 0 && recording.event(event).unit == Unit::Nanoseconds {
             figures += &format!("; {} of it asleep or idle", duration(total.waiting as f64));

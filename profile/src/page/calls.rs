@@ -30,6 +30,17 @@ struct Function {
     changed: Option<[bool; 2]>,
 }
 
+impl Function {
+    /// A comparison takes functions of one name for one, whatever their modules.
+    fn add_module(&mut self, path: &str) {
+        const MOST_BYTES: usize = 100;
+        let name = printable(file_name(path));
+        if self.module.len() < MOST_BYTES && !self.module.split(", ").any(|it| it == name) {
+            self.module += &format!(", {name}");
+        }
+    }
+}
+
 /// A function and perhaps one of its lines, as a file's index and a number.
 type Site = (usize, Option<(usize, u32)>);
 
@@ -65,6 +76,8 @@ impl Calls {
                 if is_new {
                     let changed = (contrast.is_significant)(&name, symbol.kernel);
                     calls.add_function(recording, symbol, &name, &callers, Some(changed));
+                } else if first_functions.is_none() {
+                    calls.functions[index].add_module(recording.text(symbol.module));
                 }
                 index
             };

@@ -43,7 +43,7 @@ fn series(runs: &[Run<'_>], contrast: Option<&Contrast<'_>>) -> Vec<Value> {
                     measure => measure,
                 },
                 "notes": contrast.map_or_else(|| recording.export_notes(&[event]), |it| it.notes.clone()),
-                "instructions": run.events.iter().position(|&it| Some(it) == instructions),
+                "perThousandOf": run.events.iter().position(|&it| Some(it) == instructions),
             })
         };
         run.events.iter().map(describe).collect::<Vec<_>>()
@@ -70,7 +70,7 @@ fn samples(runs: &[Run<'_>], threads: &Threads, rows: Vec<Option<usize>>) -> Val
         "series": indexes(series),
         "mode": column(all().map(|(_, sample)| [sample.mode as u8])),
         "thread": indexes(threads.of_sample.iter().copied()),
-        "instruction": indexes(rows.take(threads.of_sample.len())),
+        "codeRow": indexes(rows.take(threads.of_sample.len())),
     })
 }
 
@@ -109,7 +109,7 @@ pub(super) fn gather(
         ),
         "timeNote": recording.clock.time_note(),
         "duration": end_ns,
-        "isComparison": contrast.is_some(),
+        "comparison": contrast.map(|it| json!({"z": it.z, "driftPercent": it.drift_percent})),
         "series": series(runs, contrast),
         "languages": languages.collect::<Vec<_>>(),
         "functions": calls.functions(),

@@ -21,4 +21,7 @@ pub(crate) struct Contrast<'a> {
     pub is_significant: &'a dyn Fn(&str, bool) -> [bool; 2],
     pub notes: Vec<String>,
     pub measure: Measure,
+    /// The page holds any other change to this many standard errors, and to this drift.
+    pub z: f64,
+    pub drift_percent: Option<f64>,
 }

@@ -12,8 +12,8 @@ use crate::read::Symbol;
 pub(crate) struct Color(u16, u8, f64);
 
 impl Color {
-    pub const NEUTRAL: Self = Self(40, 20, 84.0);
-    pub const WAITING: Self = Self(216, 12, 74.0);
+    pub const NEUTRAL: Self = Self(40, 18, 79.0);
+    pub const WAITING: Self = Self(216, 12, 70.0);
 
     /// Red for growth and blue for shrinkage, at their deepest for 1 and -1.
     pub fn of_change(change: f64) -> Self {

@@ -26,7 +26,7 @@ const STYLE: &str = "text { font: 12px sans-serif; fill: #14181d }
 #search, #matched { text-anchor: end } #search, #unzoom { fill: #1d56b3 }
 #search, #unzoom, #frames g { cursor: pointer } #frames text { font-family: monospace }
 #frames rect { stroke: #fff; stroke-width: 0.5 } #frames g:hover rect { stroke: #14181d }
-.hide { display: none } .outer { opacity: 0.55 } .match rect { fill: #e58be8 }";
+.hide { display: none } .outer rect { opacity: 0.55 } .match rect { fill: #e58be8 }";
 
 /// How one box is shown.
 pub(crate) struct Look {
@@ -66,7 +66,7 @@ impl Graph {
         look: impl Fn(&Node<'_>) -> Look,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        let whole = nodes[0].total.weight;
+        let whole = nodes[0].total.cost.weight;
         if whole == 0 {
             return out.write_all(NO_SAMPLES.as_bytes());
         }
@@ -88,7 +88,7 @@ impl Graph {
                 waiting,
                 figures,
             } = look(node);
-            let (start, weight, y) = (node.start, node.total.weight, node.depth * ROW);
+            let (start, weight, y) = (node.start, node.total.cost.weight, node.depth * ROW);
             let rect = |start, weight, color| {
                 let [x, width] = [start, weight].map(|it| percent(it, whole));
                 format!(

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::colors::Paint;
+use crate::analysis::Cost;
 use crate::analysis::paths::{Paths, ROOT};
 use crate::next_id;
 use crate::read::{Recording, Sample, Symbol};
@@ -15,32 +16,29 @@ const LEAST_WIDTH: f64 = 0.0001;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Amount {
-    pub samples: u64,
-    /// What a box's width shows.
-    pub weight: u64,
-    /// The part of that spent asleep or idle.
+    /// Its weight is what a box's width shows.
+    pub cost: Cost,
+    /// The part of that weight spent asleep or idle.
     pub waiting: u64,
-    /// The weight in the recording that this one is compared with.
-    pub old_weight: u64,
+    /// In the recording that this one is compared with.
+    pub old_cost: Cost,
 }
 
 impl From<&Sample> for Amount {
     fn from(sample: &Sample) -> Self {
         Self {
-            samples: 1,
-            weight: sample.weight,
+            cost: sample.into(),
             waiting: sample.weight * u64::from(!sample.mode.is_running()),
-            old_weight: 0,
+            old_cost: Cost::default(),
         }
     }
 }
 
 impl AddAssign for Amount {
     fn add_assign(&mut self, other: Self) {
-        self.samples += other.samples;
-        self.weight += other.weight;
+        self.cost += other.cost;
         self.waiting += other.waiting;
-        self.old_weight += other.old_weight;
+        self.old_cost += other.old_cost;
     }
 }
 
@@ -115,19 +113,19 @@ impl CallTree {
         for path in (1..next_id(steps)).rev() {
             let (total, parent) = (totals[path as usize], steps[path as usize].parent as usize);
             totals[parent] += total;
-            children[parent].extend((total.weight > 0).then_some(path as usize));
+            children[parent].extend((total.cost.weight > 0).then_some(path as usize));
         }
-        let least = totals[ROOT as usize].weight as f64 * LEAST_WIDTH;
+        let least = totals[ROOT as usize].cost.weight as f64 * LEAST_WIDTH;
         let name_of = |path: usize| &self.names[steps[path].symbol as usize];
         let mut nodes = Vec::new();
         let mut pending = vec![(ROOT as usize, 0, 0)];
         while let Some((path, depth, start)) = pending.pop() {
             children[path].sort_by_key(|&child| name_of(child));
-            let mut end = start + totals[path].weight - self.own[path].weight;
+            let mut end = start + totals[path].cost.weight - self.own[path].cost.weight;
             let mut is_pruned = false;
             for &child in children[path].iter().rev() {
-                end -= totals[child].weight;
-                if totals[child].weight as f64 >= least {
+                end -= totals[child].cost.weight;
+                if totals[child].cost.weight as f64 >= least {
                     pending.push((child, depth + 1, end));
                 } else {
                     is_pruned = true;

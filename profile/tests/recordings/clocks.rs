@@ -14,8 +14,8 @@ use crate::{export, framing, go_tool_pprof, info, json, written};
 
 const COSTS: &str =
     "Costs are instructions, not time: cache misses, slow instructions and host I/O do not show.";
-const MIXED_COSTS: &str = "Costs are instructions (1 ns each) plus time asleep or idle: cache misses, slow instructions and host I/O do not show.";
-const TIMES: &str =
+pub const MIXED_COSTS: &str = "Costs are instructions (1 ns each) plus time asleep or idle: cache misses, slow instructions and host I/O do not show.";
+pub const TIMES: &str =
     "Times are on the recording's clock: 1 ns is one instruction, or 1 ns with the guest idle.";
 
 fn builder(host: Host, clock: Clock, samples: usize) -> Builder {
@@ -29,7 +29,7 @@ fn run(host: Host, clock: Clock, samples: usize) -> Recording {
 }
 
 /// 25 M instructions in `leaf`, then 75 ms asleep and 1 ms idle.
-fn with_waiting() -> Recording {
+pub fn with_waiting() -> Recording {
     let header = Header {
         wall: true,
         ..header(Host::Emulated)
@@ -334,65 +334,5 @@ fn only_the_wall_clock_blames_a_busy_host() {
         builder.missed_ticks = 100;
         let recording = read(&builder.finish());
         assert_eq!(compare(&recording, &recording).caveats().len(), caveats);
-    }
-}
-
-mod needs_browser {
-    use super::*;
-    use crate::browser::Browser;
-
-    #[test]
-    fn the_page_keeps_instructions_and_time_apart() {
-        const BUTTON: [f64; 2] = [8.0, 8.0];
-        let mut browser = Browser::start();
-        browser.open_page(&export(&with_waiting(), Format::Html));
-        assert_eq!(browser.text("#notes"), MIXED_COSTS);
-        assert_eq!(browser.text("#time-note"), TIMES);
-        assert_eq!(
-            browser.text("#selection"),
-            "29 samples, 25 M instructions + 76 ms asleep or idle"
-        );
-        browser.click("#flame", [20.0, 28.0]);
-        assert_eq!(
-            browser.text("#tooltip"),
-            "main\nbin\n99.01%, 25 M instructions + 75 ms asleep or idle"
-        );
-        browser.click("#tab-inverted", BUTTON);
-        browser.click("#flame", [20.0, 28.0]);
-        assert_eq!(
-            browser.text("#tooltip"),
-            "sys_sleep\n[kernel]\n74.26%, 75 ms asleep or idle"
-        );
-        browser.click("#tab-table", BUTTON);
-        assert_holds(
-            &browser.text("#rows"),
-            &[
-                "74.26%\t75 ms asleep or idle\t74.26%\t75 ms asleep or idle\tsys_sleep",
-                "24.75%\t25 M instructions\t24.75%\t25 M instructions\tleaf",
-                "0.00%\t\t99.01%\t25 M instructions + 75 ms asleep or idle\tmain",
-            ],
-        );
-
-        browser.open_page(&export(&run(Host::Emulated, Clock::Wall, 25), Format::Html));
-        assert_eq!(browser.text("#selection"), "25 samples, 25 ms");
-        assert_eq!(browser.text("#notes") + &browser.text("#time-note"), "");
-        assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
-    }
-
-    #[test]
-    fn the_flame_graph_makes_room_for_its_notes() {
-        let mut builder = builder(Host::Emulated, Clock::Instructions, 10);
-        builder.missed_ticks = 10;
-        let mut browser = Browser::start();
-        browser.open("graph.svg", &export(&read(&builder.finish()), Format::Svg));
-        let edges = browser.evaluate(
-            "[...document.querySelectorAll('#subtitle, .note, #frames')]
-            .map(part => part.getBoundingClientRect())
-            .flatMap(box => [box.top, box.bottom])
-            .concat(document.documentElement.height.baseVal.value)",
-        );
-        let edges: Vec<f64> = serde_json::from_value(edges).unwrap();
-        assert!(edges.len() == 9 && edges.is_sorted(), "{edges:?}");
-        assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
     }
 }

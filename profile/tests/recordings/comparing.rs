@@ -129,8 +129,9 @@ fn only_the_function_that_grew_is_reported_in_every_format() {
     );
     let svg = written(|out| comparison.write_svg(out));
     assert!(
-        svg.contains("steady (2,030,000 µs, 62.85%; 0.00%)")
-            && svg.contains("30.96%; +15.48%)")
+        svg.contains(
+            "steady (2,030,000 µs, 62.85%; total 2.00 s → 2.03 s, +30.0 ms, within noise;"
+        ) && svg.contains("30.96%; total 500 ms → 1.00 s, +500 ms; self +500 ms)")
             && !svg.contains("<img")
     );
 }

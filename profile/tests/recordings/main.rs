@@ -4,9 +4,11 @@ mod blaming;
 mod clocks;
 mod comparing;
 mod exports;
+mod firefox_profiler;
 mod format;
 mod gating;
 mod late_names;
+mod layouts;
 mod missed_ticks;
 mod needs_browser;
 mod reports;
@@ -17,7 +19,9 @@ mod simulated;
 mod symbols;
 mod unpaired_marks;
 
-use profile::{Format, Host, Info, MarkKind, Recording};
+use std::collections::BTreeMap;
+
+use profile::{Format, Grouping, Host, Info, MarkKind, Recording, Report, View};
 use profile_harness::builder::{Builder, header};
 use profile_harness::{browser, builder, every_view, framing, sh};
 use serde_json::Value;
@@ -96,6 +100,33 @@ fn go_tool_pprof(recording: &Recording, options: &str) -> String {
         &format!("go tool pprof -symbolize=none {options} profile.pb.gz"),
     );
     output.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A file of one of the packages in `web/package.json`.
+fn node_module(path: &str) -> String {
+    let path = format!("{}/web/node_modules/{path}", env!("CARGO_MANIFEST_DIR"));
+    assert!(
+        std::fs::exists(&path).unwrap(),
+        "no {path}; `make test` installs it"
+    );
+    path
+}
+
+/// By name, each function's self and total `field` in the report, such as `samples`.
+fn reported(recording: &Recording, field: &str) -> BTreeMap<String, [u64; 2]> {
+    let report = Report::new(recording, View::Flat(Grouping::Symbol), 0.0).unwrap();
+    let report = json(|out| report.write_json(out));
+    let entry = |row: &Value| {
+        let figures =
+            ["self", "total"].map(|part| row[format!("{part}_{field}")].as_u64().unwrap());
+        (row["symbol"].as_str().unwrap().to_owned(), figures)
+    };
+    report["events"][0]["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(entry)
+        .collect()
 }
 
 /// The same cases on every run.

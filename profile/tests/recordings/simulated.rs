@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use crate::builder::{Builder, header, read};
 
-const CACHE: &str = "L1I=32K/8,L1D=48K/12,LL=8M/16";
+pub const CACHE: &str = "L1I=32K/8,L1D=48K/12,LL=8M/16";
 
 /// `scan` has a quarter of the instructions, and 90% of the misses.
-fn file(cache: &str) -> Vec<u8> {
+pub fn file(cache: &str) -> Vec<u8> {
     let names = ["cache-misses", "instructions", "estimated-cycles"].map(String::from);
     let event = |name: &String| Event {
         name: name.clone(),

@@ -61,13 +61,14 @@ export function fromTheTop(costs, measures) {
 export function fromTheLeaves(costs, measures, functionCount) {
   const { parent, label } = costs.tree;
   // The stacks of a box lie side by side here: each one's leaf, and the node that it has next.
-  const [leaves, spareLeaves, next, spareNext] = [0, 1, 2, 3].map(() => new Int32Array(parent.length));
+  const all = new Int32Array(parent.length);
   let count = 0;
   for (let node = 1; node < parent.length; node++) {
     let weight = 0;
     for (let measure = 0; measure < costs.own.length; measure++) weight += costs.own[measure][node];
-    if (weight > 0) leaves[count] = next[count++] = node;
+    if (weight > 0) all[count++] = node;
   }
+  const [leaves, next, spareLeaves, spareNext] = [0, 1, 2, 3].map(() => all.slice(0, count));
   const sizes = new Int32Array(functionCount);
 
   /** Sorts a box's stacks by their next function. @param {Box} box @param {number} from @param {number} to @returns {Box[]} */

@@ -3,7 +3,7 @@
 /** Hue and saturation by a function's kind. @type {Record<string, number[]>} */
 const HUES = { user: [24, 85], kernel: [207, 85], python: [120, 50], java: [258, 70], javascript: [50, 80], ruby: [346, 80] };
 
-export const NEUTRAL_COLOR = 'hsl(40 20% 84%)';
+export const NEUTRAL_COLOR = 'hsl(40 18% 80%)';
 export const WAITING_COLOR = 'hsl(216 12% 72%)';
 export const MATCH_COLOR = '#e58be8';
 export const SELECTED_COLOR = '#4fd8c4';

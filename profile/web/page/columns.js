@@ -13,20 +13,24 @@ import { showChange, showFigure, showShare } from './format.js';
  */
 
 const ALWAYS = Infinity;
-const ROOM_FOR_NAMES = 300;
+const ROOM_FOR_NAMES = 280;
+/** With fewer, a rate can easily be off by a third. */
+const FEW_SAMPLES = 9.5;
 const TITLES = { own: 'Self', total: 'Total' };
 
 /** @param {Scene} scene @param {Part[]} parts @returns {CostColumn[]} */
-function changeColumns({ measures: { all: [old, now] }, profile, isJudged }, parts) {
+function changeColumns({ measures, profile, isJudged }, parts) {
+  const [old, now] = measures.all;
   return parts.flatMap(part => {
     /** @param {Costed} row */
     const change = row => row[part][1] - row[part][0];
     /** @param {Costed} row */
     const cell = row => {
       if (!row[part].some(Boolean)) return '';
-      const isNoise = isJudged && row.func !== undefined && !profile.functions[row.func].changed?.[part === 'own' ? 0 : 1];
+      const verdicts = isJudged && row.func !== undefined ? profile.functions[row.func].changed : null;
+      const isNoise = !(verdicts?.[part === 'own' ? 0 : 1] ?? measures.isBeyondNoise(row[part]));
       const direction = change(row) > 0 ? 'grew' : 'shrank';
-      return make('span', isNoise || !change(row) ? 'faint' : direction, (isNoise ? '~' : '') + showChange(change(row), now.unit));
+      return make('span', isNoise ? 'faint' : direction, (isNoise ? '~' : '') + showChange(change(row), now.unit));
     };
     const group = TITLES[part];
     return [
@@ -47,13 +51,17 @@ function changeColumns({ measures: { all: [old, now] }, profile, isJudged }, par
 /** @param {Scene} scene @param {Part[]} parts @param {number[]} wholes @returns {CostColumn[]} */
 function shareColumns({ measures, profile }, parts, wholes) {
   return measures.all.flatMap(({ title: group, unit, series, state }, index) => {
-    const isLeading = index === 0;
+    if (profile.isComparison && series !== 0) return [];
+    const isLeading = index === 0 || profile.isComparison;
+    // Every sleeper's leaf is the scheduler, so its self cost says little.
+    const main = state === 'waiting' && parts.includes('total') ? 'total' : parts[0];
     const columns = parts.flatMap(part => /** @satisfies {CostColumn[]} */ ([
       {
         group,
         title: TITLES[part],
-        width: measures.all.length > 1 ? 76 : 68,
-        need: isLeading || part === parts[0] ? ALWAYS : 2,
+        // It may be all that is left under its group's title.
+        width: !isLeading && part === main ? Math.min(Math.max(group.length * 7 + 12, 68), 110) : 68,
+        need: isLeading || part === main ? ALWAYS : 2,
         sort: `${part}${index}`,
         value: row => row[part][index],
         cell: row => (row[part][index] ? showShare(row[part][index], wholes[index]) : ''),
@@ -66,20 +74,25 @@ function shareColumns({ measures, profile }, parts, wholes) {
         cell: row => make('span', 'faint', row[part][index] ? showFigure(row[part][index], unit) : ''),
       },
     ]));
-    const base = measures.all.findIndex(it => it.series === profile.series[series].instructions && it.state === state);
+    const base = measures.all.findIndex(it => it.series === profile.series[series].perThousandOf && it.state === state);
     if (base < 0 || parts[0] !== 'own') return columns;
     /** @param {Costed} row */
-    const cell = ({ own }) => (own[base] ? (1000 * own[index] / own[base]).toFixed(2) : '');
-    return [...columns, { group, title: 'MPKI', width: 60, need: 3, cell }];
+    const cell = ({ own }) => {
+      if (!own[base]) return '';
+      const isRough = [index, base].some(at => own[at] > 0 && own[at] < FEW_SAMPLES * measures.quantum(at));
+      return (isRough ? '~' : '') + (1000 * own[index] / own[base]).toFixed(2);
+    };
+    return [...columns, { group, title: 'MPKI', width: 66, need: 3, cell }];
   });
 }
 
 /**
  * @param {Scene} scene @param {Part[]} parts the first matters most @param {number} room in pixels
- * @param {number[]} wholes what shares are of, by measure
+ * @param {number[]} [wholes] for rows of code, what their shares are of, by measure. Two runs' code is not compared
  */
-export function costColumns(scene, parts, room, wholes = scene.measures.wholes) {
-  let columns = scene.profile.isComparison ? changeColumns(scene, parts) : shareColumns(scene, parts, wholes);
+export function costColumns(scene, parts, room, wholes) {
+  const isCompared = scene.profile.isComparison && !wholes;
+  let columns = isCompared ? changeColumns(scene, parts) : shareColumns(scene, parts, wholes ?? scene.measures.wholes);
   for (let need = 0; need <= 3 && columns.reduce((sum, it) => sum + it.width, ROOM_FOR_NAMES) > room; need++) {
     columns = columns.filter(it => it.need > need);
   }

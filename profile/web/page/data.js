@@ -16,7 +16,7 @@ import { Tree, lookUp, merge } from './tree.js';
  * @property {number} run
  * @property {import('./format.js').Unit} unit of the samples that were running
  * @property {string[]} notes
- * @property {number | null} instructions if it counts misses, the series that counts instructions
+ * @property {number | null} perThousandOf if it counts misses, the series that counts instructions
  *
  * @typedef {object} Region
  * @property {string} name
@@ -36,7 +36,7 @@ import { Tree, lookUp, merge } from './tree.js';
  * @property {string} facts
  * @property {string | null} timeNote
  * @property {number} duration
- * @property {boolean} isComparison
+ * @property {{ z: number, driftPercent: number | null } | null} comparison what a change must exceed
  * @property {boolean} [isServed]
  * @property {Series[]} series
  * @property {{ kind: string, title: string }[]} languages
@@ -50,7 +50,7 @@ import { Tree, lookUp, merge } from './tree.js';
  * @typedef {object} Packed
  * @property {Record<'function' | 'file' | 'line', string>} sites each is a function and one of its lines
  * @property {{ frames: string, tree: Record<'depth' | 'site' | 'leaf', string> }[]} stacks
- * @property {Record<'step' | 'weight' | 'series' | 'mode' | 'thread' | 'instruction', string>} samples
+ * @property {Record<'step' | 'weight' | 'series' | 'mode' | 'thread' | 'codeRow', string>} samples
  * @property {string} listings
  * @property {string} [excerpts]
  *
@@ -102,10 +102,10 @@ class Frames {
 /** @param {Packed['samples']} packed */
 async function loadSamples(packed) {
   const [steps, weight, mode] = await Promise.all([packed.step, packed.weight, packed.mode].map(inflated));
-  const [series, thread, instruction] = await Promise.all([packed.series, packed.thread, packed.instruction].map(integers));
+  const [series, thread, codeRow] = await Promise.all([packed.series, packed.thread, packed.codeRow].map(integers));
   const time = new Float64Array(steps);
   for (let sample = 1; sample < time.length; sample++) time[sample] += time[sample - 1];
-  return { time, weight: new Float64Array(weight), mode: new Uint8Array(mode), series, thread, instruction };
+  return { time, weight: new Float64Array(weight), mode: new Uint8Array(mode), series, thread, codeRow };
 }
 
 /** @param {string} json */
@@ -119,6 +119,7 @@ export async function loadProfile(json) {
   });
   return {
     ...facts,
+    isComparison: facts.comparison !== null,
     sites: { function: siteFunction, file: siteFile, line: siteLine },
     samples: await loadSamples(samples),
     frames: await Promise.all(frames),

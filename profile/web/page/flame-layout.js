@@ -3,8 +3,9 @@
 /** @typedef {import('./boxes.js').Box} Box @typedef {{ box: Box, x: number, width: number }} Placed */
 
 const NARROWEST_BOX = 0.75;
+/** Rows that take longer than this are worked out only when they are scrolled to. */
+const EAGER_MS = 40;
 
-/** Rows are worked out as they are asked for, since few of a deep graph's are ever looked at. */
 export class FlameLayout {
   /** @type {Placed[][]} */
   #rows;
@@ -14,6 +15,8 @@ export class FlameLayout {
     this.measures = measures;
     this.#rows = [[{ box: root, x: 0, width }]];
     this.scale = width / root.width;
+    const deadline = performance.now() + EAGER_MS;
+    for (let depth = 1; this.row(depth).length > 0 && performance.now() < deadline;) depth++;
   }
 
   /** A box is painted as running on its left, so the children that ran go there. @param {Box} parent */

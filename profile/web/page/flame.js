@@ -5,7 +5,6 @@ import { clearCanvas, element, make, onKeys, place, reveal } from './dom.js';
 import { FlameLayout } from './flame-layout.js';
 import { memo } from './memo.js';
 import { hideTip, showTip } from './tooltip.js';
-import { NONE } from './tree.js';
 
 /** @typedef {import('./scene.js').Scene} Scene @typedef {import('./boxes.js').Box} Box */
 
@@ -93,14 +92,14 @@ export class Flame {
     if (!box) return [];
     const { profile, measures } = this.current();
     const func = profile.functions[box.func];
-    const noise = this.#isNoise(box) ? ['This function\'s change is within noise.'] : [];
+    const noise = this.#isNoise(box) ? ['The change in its total is within noise.'] : [];
     return [...(func ? [func.name, func.module] : ['All of these samples']), ...measures.describe(box), ...noise];
   }
 
   /** @param {Box} box */
   #isNoise(box) {
-    const { profile, isJudged } = this.current();
-    return isJudged && box.func !== NONE && !profile.functions[box.func].changed?.includes(true);
+    const { profile, measures } = this.current();
+    return profile.isComparison && !measures.isBeyondNoise(box.total);
   }
 
   /** The trails of the boxes that match the search, the widest first. */

@@ -24,7 +24,11 @@ export const showFigure = (weight, unit) => (unit === 'time' ? showTime(weight) 
 export const showAmount = (weight, unit) => showFigure(weight, unit) + (unit === 'instructions' ? ' instructions' : '');
 
 /** @param {number} change @param {Unit} unit */
-export const showChange = (change, unit) => (change < 0 ? '-' : '+') + showFigure(Math.abs(change), unit);
+export function showChange(change, unit) {
+  // Scaled weights do not cancel exactly.
+  const rounded = Math.round(change * 1000) / 1000;
+  return (rounded < 0 ? '-' : '+') + showFigure(Math.abs(rounded), unit);
+}
 
 /** @param {number} part @param {number} whole */
 export const showShare = (part, whole, decimals = 2) => `${(100 * part / (whole || 1)).toFixed(decimals)}%`;

@@ -20,14 +20,14 @@ function whyNoCode({ profile, func, byFunction }) {
  * @returns {import('./neighbours.js').Sheet}
  */
 export function instructionSheet(scene, sources, room) {
-  const { func, profile: { listings, samples: { instruction, weight }, functions, files } } = scene;
+  const { func, profile: { listings, samples: { codeRow, weight }, functions, files } } = scene;
   const held = listings.filter(listing => listing.functions.includes(func));
   if (held.length === 0) return { rows: [], columns: [], note: whyNoCode(scene) };
   const rowCount = listings.reduce((sum, listing) => sum + listing.rows.length, 0);
   const costs = scene.samples.map(samples => {
     const byRow = new Float64Array(rowCount + 1);
     // A sample in no listing goes to the first.
-    for (let at = 0; at < samples.length; at++) byRow[instruction[samples[at]] + 1] += weight[samples[at]];
+    for (let at = 0; at < samples.length; at++) byRow[codeRow[samples[at]] + 1] += weight[samples[at]];
     return byRow.subarray(1);
   });
 

@@ -17,7 +17,8 @@ import { NONE } from './tree.js';
  * @param {string[]} titles of the rows' numbers and of their text @param {number} room
  */
 export function codeSheet(scene, rows, parts, wholes, titles, room) {
-  const weights = rows.map(row => (row.total.length > 0 ? row.total[scene.measures.drawn[0]] : 0));
+  const leading = scene.profile.isComparison ? 1 : 0;
+  const weights = rows.map(row => row.total[leading] ?? 0);
   const heaviest = weights.reduce((most, weight) => Math.max(most, weight), 0);
   rows.forEach((row, index) => {
     if (weights[index] > 0) row.kind = weights[index] >= heaviest / 4 ? 'hot' : 'warm';

@@ -26,6 +26,8 @@ export class Measures {
     const order = isComparison ? [1, 0] : [...new Set([drawn, ...series.keys()])].slice(0, MOST_EVENTS);
     const parts = split(profile, samples, order);
     this.isComparison = isComparison;
+    this.comparison = profile.comparison;
+    this.event = series[drawn].name;
     /** @type {Measure[]} */
     this.all = order.flatMap((index, at) => {
       const { name, unit } = series[index];
@@ -54,6 +56,27 @@ export class Measures {
     return this.drawn.reduce((sum, index) => sum + (this.all[index].state === 'waiting' ? values[index] : 0), 0);
   }
 
+  /** The mean weight of a measure's samples. @param {number} measure */
+  quantum(measure) {
+    return this.wholes[measure] / (this.all[measure].samples.length || 1);
+  }
+
+  /**
+   * The rule of `vmprof diff`, with every sample taken as independent and of the mean weight.
+   * @param {number[]} values the old and the new
+   */
+  isBeyondNoise([old, now]) {
+    const { z, driftPercent } = this.comparison ?? { z: 0, driftPercent: null };
+    const [oldError, newError] = [old, now].map((value, run) => {
+      const quantum = this.quantum(run);
+      return Math.sqrt(quantum * (value + quantum / 4));
+    });
+    const margin = Math.abs(now - old) - z * Math.hypot(oldError, newError);
+    const [oldWhole, newWhole] = this.wholes.map(whole => whole || 1);
+    const shareMoved = (now / newWhole - old / oldWhole) * Math.sign(now - old) > z * Math.hypot(oldError / oldWhole, newError / newWhole);
+    return margin > 0 && (driftPercent === null || shareMoved || margin > Math.min(old, now) * driftPercent / 100);
+  }
+
   /** `30.00%`, or `30.00% of running, 2.00% of asleep or idle`. @param {number[]} values */
   shares(values) {
     return this.drawn.map(index => {
@@ -68,7 +91,8 @@ export class Measures {
     const drawn = this.drawn.map(index => this.all[index]);
     const amounts = drawn.map(({ whole, unit, state }) => {
       const running = drawn.length > 1 && unit !== 'instructions' ? ' running' : '';
-      return showAmount(whole, unit) + (state === 'waiting' ? ' asleep or idle' : running);
+      const event = unit === 'count' ? ` ${this.event}` : '';
+      return showAmount(whole, unit) + event + (state === 'waiting' ? ' asleep or idle' : running);
     });
     const samples = counted(drawn.reduce((sum, it) => sum + it.samples.length, 0), 'sample');
     return `${samples}, ${this.isComparison ? this.#change(this.wholes) : amounts.join(' + ')}`;
@@ -107,8 +131,9 @@ function split({ samples: { series, mode, weight }, isComparison, ...profile }, 
     counts[part]++;
     wholes[part] += weight[sample];
   }
-  const parts = Array.from(counts, count => new Int32Array(count));
+  const isOnePart = counts.includes(samples.length);
+  const parts = Array.from(counts, count => (count === samples.length ? samples : new Int32Array(count)));
   counts.fill(0);
-  for (let at = 0; at < samples.length; at++) parts[partOf[at]][counts[partOf[at]]++] = samples[at];
+  for (let at = 0; at < samples.length && !isOnePart; at++) parts[partOf[at]][counts[partOf[at]]++] = samples[at];
   return parts.map((part, index) => ({ samples: part, whole: wholes[index] }));
 }

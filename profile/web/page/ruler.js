@@ -5,7 +5,7 @@ import { showTime } from './format.js';
 
 /** @typedef {import('./data.js').Profile} Profile */
 
-const TICK_SPACING = 90;
+const TICK_SPACING = 72;
 
 /** @param {Profile} profile @param {number} width */
 function ticks({ duration }, width) {

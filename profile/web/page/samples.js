@@ -5,30 +5,26 @@ import { NONE, ROOT } from './tree.js';
 
 /** @typedef {import('./data.js').Profile} Profile */
 
-/** @param {number[]} edges @param {number} time */
-function isInSpan(edges, time) {
-  let [low, high] = [0, edges.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (edges[middle] <= time) low = middle + 1;
-    else high = middle;
-  }
-  return low % 2 === 1;
-}
-
 /**
- * As `--region` has it: in any of its spans whose scope has the sample's thread.
+ * As `--region` has it: in any of its spans whose scope has the sample's thread. It must be asked of
+ * samples in their order.
  * @param {Profile} profile @param {import('./data.js').Region} region @returns {(sample: number) => boolean}
  */
 function regionTest({ samples, series, threads }, region) {
-  /** @type {typeof region.parts[]} */
+  const runOf = Uint8Array.from(series, it => it.run);
+  /** @type {{ run: number, edges: Float64Array, passed: number }[][]} */
   const partsOf = threads.map(() => []);
-  for (const part of region.parts) {
-    for (const thread of part.threads ?? threads.keys()) partsOf[thread].push(part);
+  for (const { run, edges, threads: members } of region.parts) {
+    const part = { run, edges: Float64Array.from([...edges, Infinity]), passed: 0 };
+    for (const thread of members ?? threads.keys()) partsOf[thread].push(part);
   }
   return sample => {
-    for (const { run, edges } of partsOf[samples.thread[sample]]) {
-      if (run === series[samples.series[sample]].run && isInSpan(edges, samples.time[sample])) return true;
+    const parts = partsOf[samples.thread[sample]];
+    for (let at = 0; at < parts.length; at++) {
+      const part = parts[at];
+      if (part.run !== runOf[samples.series[sample]]) continue;
+      while (part.edges[part.passed] <= samples.time[sample]) part.passed++;
+      if (part.passed % 2 === 1) return true;
     }
     return false;
   };

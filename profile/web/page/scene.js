@@ -71,7 +71,7 @@ export class Scene {
     this.func = functionsOf(profile, choices.function)[0] ?? NONE;
     /** By function, or null without a search. */
     this.matches = remembered.matches(profile, choices.search.trim(), choices.match);
-    /** A comparison has judged what is noise only for all of its samples. */
+    /** With all samples selected, `vmprof diff` has judged which functions changed. */
     this.isJudged = profile.isComparison && this.samples[0].length + this.samples[1].length === profile.samples.time.length;
   }
 

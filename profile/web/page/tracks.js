@@ -13,6 +13,8 @@ export const TRACK = 18;
 const BIN_WIDTH = 2;
 /** Of a track's layers in a bin: user, kernel, and asleep or idle. */
 const LAYERS = 3;
+/** A full track is the fullest bin of this many of the busiest. */
+const TRACKS_FOR_SCALE = 16;
 
 /** @param {Profile} profile @param {number} process */
 export function processLabel({ processes }, process) {
@@ -74,7 +76,7 @@ function binned({ samples: { time, weight, mode }, duration }, samples, bins, is
   return weights;
 }
 
-/** The bins of a series' tracks, and the most that any holds. */
+/** The bins of a series' tracks, and what a full one holds. */
 const activity = memo(/** @param {Profile} profile @param {number} series @param {number} width */ (profile, series, width) => {
   const lists = samplesByThread(profile, series);
   // Bins much shorter than the sampling interval would draw a busy thread as a comb.
@@ -83,7 +85,7 @@ const activity = memo(/** @param {Profile} profile @param {number} series @param
   /** @param {number} thread */
   const of = thread => binned(profile, lists[thread], bins, profile.series[series].unit !== 'count');
   let fullest = 0;
-  for (const thread of busiestThreads(profile, series).slice(0, 500)) {
+  for (const thread of busiestThreads(profile, series).slice(0, TRACKS_FOR_SCALE)) {
     const weights = of(thread);
     for (let at = 0; at < weights.length; at += LAYERS) fullest = Math.max(fullest, weights[at] + weights[at + 1]);
   }

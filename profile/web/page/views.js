@@ -19,7 +19,7 @@ const HINTS = {
 /** @param {Scene} scene @returns {string[][]} colours and what they mean */
 function legendOf({ profile, measures, view, frames }) {
   if (profile.isComparison && ['flame', 'inverted'].includes(view)) {
-    return [[changeColor(1), 'total grew'], [changeColor(-1), 'shrank'], [changeColor(0), 'the same, or noise']];
+    return [[changeColor(1), 'total grew'], [changeColor(-1), 'shrank'], [changeColor(0), 'within noise']];
   }
   const languages = frames.name === 'native' ? [] : profile.languages;
   const kinds = [...languages, { kind: 'user', title: 'user' }, { kind: 'kernel', title: 'kernel' }];
@@ -57,8 +57,7 @@ export class Views {
     const callers = ending.length > 1 ? ` under ${ending.at(-1)}` : '';
     Object.assign(element('clear-zoom'), { hidden: top.length === 0, title: top.join(' → '), textContent: `Zoomed to ${top.at(-1)}${ending.length > 0 ? '' : share}` });
     Object.assign(element('clear-leaf'), { hidden: ending.length === 0, title: ending.join(' ← '), textContent: `Ending in ${ending[0]}${callers}${share}` });
-    const isUnjudged = scene.profile.isComparison && !scene.isJudged;
-    element('hint').textContent = isUnjudged ? 'Noise is judged only with all samples selected' : HINTS[scene.view];
+    element('hint').textContent = HINTS[scene.view];
   }
 
   /** Comes before the view is drawn, since it can change the view's size. */

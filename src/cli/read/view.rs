@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use hyper::body::Bytes;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use profile::{Format, Frames, Lack, Page, Recording};
 use signal_hook::iterator::Handle;
 
@@ -22,6 +22,7 @@ use crate::session::catch_signals;
 
 const FIREFOX_PROFILER: &str = "https://profiler.firefox.com";
 const FIREFOX_FILE: &str = "firefox.json";
+const IN_PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.');
 
 #[derive(clap::Args, Debug)]
 pub struct ServeArgs {
@@ -138,7 +139,7 @@ impl Viewer {
         let address = self.server.address()?;
         self.server.start(Arc::new(lookup))?;
         let file = format!("{address}{FIREFOX_FILE}");
-        let file = utf8_percent_encode(&file, NON_ALPHANUMERIC);
+        let file = utf8_percent_encode(&file, IN_PATH_SEGMENT);
         say("serving until Ctrl-C, at:");
         to_stdout(|out| writeln!(out, "{address}"))?;
         say(&format!(

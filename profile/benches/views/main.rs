@@ -1,5 +1,7 @@
 //! How long reading takes: reports and the web page on large recordings, and symbols for a large
-//! Rust binary. Each figure is the best of three runs.
+//! Rust binary. Each figure but the page's is the best of three runs.
+
+mod page;
 
 use std::fs::{self, File};
 use std::io::{BufReader, sink};
@@ -9,9 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use profile::{
-    Format, Grouping, Host, ModuleSource, NewFrame, Recording, Report, Style, Symbolizer, View,
+    Grouping, Host, MarkKind, ModuleSource, NewFrame, Recording, Report, Style, Symbolizer, View,
 };
-use profile_harness::browser::Browser;
 use profile_harness::builder::{Builder, header};
 
 fn best_of_three(mut work: impl FnMut()) -> Duration {
@@ -23,8 +24,9 @@ fn best_of_three(mut work: impl FnMut()) -> Duration {
     time().min(time()).min(time())
 }
 
-/// Stacks of 24 to 47 frames over 8,000 functions, on 32 threads. Each function calls up to four
-/// others, mostly its first, so new stacks keep appearing as they do in an interpreter.
+/// Stacks of 24 to 47 frames over 8,000 functions, on 500 threads, in two nested regions. Each function calls up to four
+/// others, mostly its first, so new stacks keep appearing as they do in an interpreter. A third of
+/// them end in one of four hot functions.
 fn synthesize(samples: u64) -> Vec<u8> {
     const FUNCTIONS: u64 = 8000;
     let mut builder = Builder::new(&header(Host::Kvm));
@@ -39,6 +41,12 @@ fn synthesize(samples: u64) -> Vec<u8> {
         b"/bin/app",
         ModuleSource::Symbols(Arc::new(table.collect())),
     );
+    for function in 0..FUNCTIONS {
+        // nop
+        builder
+            .recorder
+            .add_code(module, function << 8, &[0x90; 32]);
+    }
     let mut state = 1u64;
     let mut random = |below: u64| {
         state = state
@@ -47,12 +55,23 @@ fn synthesize(samples: u64) -> Vec<u8> {
         (state >> 33) % below
     };
     let mut frames = Vec::new();
-    for _ in 0..samples {
+    let begin = |name: &str| MarkKind::Begin { name: name.into() };
+    builder.mark(begin("total"));
+    for sample in 0..samples {
+        let (name, count) = ("round".to_owned(), None);
+        match sample % 1000 {
+            0 => _ = builder.mark(begin(&name)),
+            600 => _ = builder.mark(MarkKind::End { name, count }),
+            _ => {}
+        }
         frames.clear();
         let mut function = 0;
         for remaining in (0..24 + random(24)).rev() {
             let varies = remaining == 0 || random(if remaining < 4 { 3 } else { 120 }) == 0;
             let site = if varies { random(4) } else { 0 };
+            if remaining == 0 && random(3) == 0 {
+                function = random(4);
+            }
             let offset = (function << 8) + site * 8 + 5;
             frames.push(NewFrame {
                 module,
@@ -67,12 +86,14 @@ fn synthesize(samples: u64) -> Vec<u8> {
         builder
             .thread(
                 10,
-                10 + u32::try_from(random(32)).unwrap(),
+                10 + u32::try_from(random(500)).unwrap(),
                 b"app",
                 b"worker",
             )
             .add_frames(1, &frames);
     }
+    let (name, count) = ("total".to_owned(), None);
+    builder.mark(MarkKind::End { name, count });
     builder.finish()
 }
 
@@ -89,34 +110,6 @@ fn report(path: &Path) {
         .find_map(|line| line.strip_prefix("VmHWM:"))
         .unwrap();
     println!("{time:.2?}, peak memory {}", peak.trim());
-}
-
-fn page(file: &[u8]) {
-    let mut html = Vec::new();
-    Format::Html
-        .write(&profile_harness::builder::read(file), &mut html)
-        .unwrap();
-    let html = String::from_utf8(html).unwrap();
-    let mut browser = Browser::start();
-    let load = best_of_three(|| browser.open_page(&html));
-    println!(
-        "page, 1000000 samples: {} MB, opens in {load:.2?}",
-        html.len() >> 20
-    );
-    for (action, element, from, to) in [
-        ("zoom", "#flame", [20.0, 200.0], [20.0, 200.0]),
-        ("choose a thread", "#tracks", [20.0, 9.0], [20.0, 9.0]),
-        ("select a time", "#tracks", [300.0, 9.0], [900.0, 9.0]),
-        ("invert", "#tab-inverted", [8.0, 8.0], [8.0, 8.0]),
-        ("list functions", "#tab-table", [8.0, 8.0], [8.0, 8.0]),
-    ] {
-        browser.click("#reset", [8.0, 8.0]);
-        println!(
-            "  {action}: {:.0?}",
-            best_of_three(|| browser.drag(element, from, to))
-        );
-    }
-    assert!(browser.complaints.is_empty());
 }
 
 /// vmprof's own binary, built once with full debug information.
@@ -206,7 +199,7 @@ fn main() {
         }
     }
     if wanted("page") {
-        page(&synthesize(1_000_000));
+        page::measure(&synthesize(1_000_000));
     }
     if wanted("symbols") {
         symbols(&large_binary());

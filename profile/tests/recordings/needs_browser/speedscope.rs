@@ -1,0 +1,65 @@
+//! Exports loaded and added up by speedscope's own page.
+
+use std::collections::BTreeMap;
+
+use profile::{Format, Host};
+
+use crate::browser::{Browser, Engine};
+use crate::builder::{Builder, header, read};
+use crate::{node_module, reported, sh};
+
+#[test]
+fn its_totals_are_the_reports() {
+    let mut builder = Builder::new(&header(Host::Kvm));
+    builder
+        .add(30, &["main", "parse", "leaf"])
+        .add(10, &["main", "walk", "walk", "leaf"]);
+    builder
+        .thread(10, 11, b"app", b"worker")
+        .add(15, &["start", "walk"]);
+    let recording = read(&builder.finish());
+    let mut browser = Browser::start(Engine::Chromium);
+    let folder = tempfile::tempdir().unwrap();
+    for (format, name, field) in [
+        (Format::Folded, "profile.folded", "samples"),
+        (Format::Pprof, "profile.pb.gz", "weight"),
+    ] {
+        let mut file = std::fs::File::create(folder.path().join(name)).unwrap();
+        format.write(&recording, &mut file).unwrap();
+        // This is how speedscope's command hands it a file.
+        let base64 = sh(folder.path(), &format!("base64 -w0 {name}"));
+        let script = browser.save(
+            "load.js",
+            format!("speedscope.loadFileFromBase64('{name}', '{base64}')"),
+        );
+        let (page, script) = (
+            node_module("speedscope/dist/release/index.html"),
+            &script["file://".len()..],
+        );
+        browser.visit(&format!(
+            "file://{page}#localProfilePath={script}&view=sandwich"
+        ));
+        browser.wait_until("all('tr').length > 5");
+
+        let mut theirs = BTreeMap::new();
+        for row in &browser.texts("tr")[1..] {
+            let cells: Vec<_> = row.split(" | ").collect();
+            let [total, own] = [cells[0], cells[1]].map(|cell| {
+                let figure = cell.split(' ').next().unwrap().replace(',', "");
+                // It shows time in units of its choice.
+                match figure.strip_suffix("ms") {
+                    Some(ms) => ms.replace('.', "").parse::<u64>().unwrap() * 10_000,
+                    None => figure
+                        .trim_end_matches("ns")
+                        .trim_end_matches(".00")
+                        .parse()
+                        .unwrap(),
+                }
+            });
+            theirs.insert(cells[2].to_owned(), [own, total]);
+        }
+        theirs.retain(|name, _| !["app", "worker"].contains(&name.as_str()));
+        assert_eq!(theirs, reported(&recording, field), "{name}");
+    }
+    assert_eq!(browser.requests, Vec::<String>::new());
+}
