@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use profile::{
-    Grouping, Host, MarkKind, ModuleSource, NewFrame, Recording, Report, Style, Symbolizer, View,
+    Grouping, Host, Language, MarkKind, ModuleSource, NewFrame, Recording, Report, ScriptLine,
+    Style, Symbolizer, View,
 };
 use profile_harness::builder::{Builder, header};
 
@@ -26,8 +27,9 @@ fn best_of_three(mut work: impl FnMut()) -> Duration {
 
 /// Stacks of 24 to 47 frames over 8,000 functions, on 500 threads, in two nested regions. Each function calls up to four
 /// others, mostly its first, so new stacks keep appearing as they do in an interpreter. A third of
-/// them end in one of four hot functions.
-fn synthesize(samples: u64) -> Vec<u8> {
+/// them end in one of four hot functions. With `has_scripts` all begin in a script, so that a page
+/// holds them three times, once for each choice of frames.
+fn synthesize(samples: u64, has_scripts: bool) -> Vec<u8> {
     const FUNCTIONS: u64 = 8000;
     let mut builder = Builder::new(&header(Host::Kvm));
     let table = (0..FUNCTIONS).map(|index| {
@@ -54,6 +56,15 @@ fn synthesize(samples: u64) -> Vec<u8> {
             .wrapping_add(1);
         (state >> 33) % below
     };
+    let script = has_scripts.then(|| {
+        let line = ScriptLine {
+            language: Language::Python,
+            function: "main",
+            file: "app.py",
+            line: Some(1),
+        };
+        builder.recorder.script_frame(&line, false)
+    });
     let mut frames = Vec::new();
     let begin = |name: &str| MarkKind::Begin { name: name.into() };
     builder.mark(begin("total"));
@@ -65,6 +76,7 @@ fn synthesize(samples: u64) -> Vec<u8> {
             _ => {}
         }
         frames.clear();
+        frames.extend(script);
         let mut function = 0;
         for remaining in (0..24 + random(24)).rev() {
             let varies = remaining == 0 || random(if remaining < 4 { 3 } else { 120 }) == 0;
@@ -185,7 +197,7 @@ fn main() {
     if wanted("report") {
         for samples in [1_000_000, 10_000_000] {
             let file = tempfile::NamedTempFile::new().unwrap();
-            fs::write(&file, synthesize(samples)).unwrap();
+            fs::write(&file, synthesize(samples, false)).unwrap();
             let child = Command::new(std::env::current_exe().unwrap())
                 .arg("--report-on")
                 .arg(file.path())
@@ -199,7 +211,9 @@ fn main() {
         }
     }
     if wanted("page") {
-        page::measure(&synthesize(1_000_000));
+        for has_scripts in [false, true] {
+            page::measure(&synthesize(1_000_000, has_scripts));
+        }
     }
     if wanted("symbols") {
         symbols(&large_binary());

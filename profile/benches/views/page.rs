@@ -55,15 +55,19 @@ const ACTIONS: &[Action] = &[
     ("resize", |it| it.resize(1100, 800)),
 ];
 
+const OTHER_FRAMES: Action = ("other frames", |it| it.choose("#frames", "Native"));
+
 /// Milliseconds to open, and then for each action.
-fn one_round(browser: &mut Browser, address: &str) -> Vec<f64> {
+fn one_round(browser: &mut Browser, address: &str, actions: &[Action]) -> Vec<f64> {
     browser.resize(1200, 800);
     browser.visit("about:blank");
     let start = Instant::now();
     browser.visit_page(address);
     let mut times = vec![start.elapsed().as_secs_f64() * 1000.0];
+    assert_eq!(browser.text("#selection"), "1,000,000 samples, 1000 s");
+    assert_eq!(browser.texts("#thread option").len(), 501);
     browser.evaluate(STOPWATCH);
-    for (name, action) in ACTIONS {
+    for (name, action) in actions {
         browser.evaluate("window.longest = 0");
         action(browser);
         browser.settle();
@@ -84,23 +88,25 @@ pub fn measure(file: &[u8]) {
         "page, {samples} samples: {megabytes} MB, written in {:.2?}",
         start.elapsed()
     );
+    let other_frames = recording.has_scripts().then_some(OTHER_FRAMES);
+    let actions: Vec<_> = ACTIONS.iter().copied().chain(other_frames).collect();
     let medians = [Engine::Chromium, Engine::Firefox].map(|engine| {
         let mut browser = Browser::start(engine);
         let address = browser.save("page.html", &html);
-        let rounds = [(); 3].map(|()| one_round(&mut browser, &address));
+        let rounds = [(); 3].map(|()| one_round(&mut browser, &address, &actions));
         assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
         let median = |step: usize| {
             let mut times = rounds.each_ref().map(|round| round[step]);
             times.sort_by(f64::total_cmp);
             times[1]
         };
-        (0..=ACTIONS.len()).map(median).collect::<Vec<_>>()
+        (0..=actions.len()).map(median).collect::<Vec<_>>()
     });
     println!(
         "{:20} {:>8} {:>8} {:>8}",
         "milliseconds", "Chromium", "Firefox", "limit"
     );
-    let steps = std::iter::once(("open", 2000.0)).chain(ACTIONS.iter().map(|it| (it.0, 200.0)));
+    let steps = std::iter::once(("open", 2000.0)).chain(actions.iter().map(|it| (it.0, 200.0)));
     for (step, (name, limit)) in steps.enumerate() {
         let [chromium, firefox] = medians.each_ref().map(|times| times[step]);
         let verdict = if chromium.max(firefox) > limit {

@@ -34,8 +34,10 @@ impl Lifetimes {
     }
 }
 
+type Argv<'a> = &'a [Vec<u8>];
+
 /// The command lines that each pid had, in order.
-pub(crate) struct CommandLines<'a>(FxHashMap<u32, Vec<(u64, &'a [Vec<u8>])>>);
+pub(crate) struct CommandLines<'a>(FxHashMap<u32, Vec<(u64, Argv<'a>)>>);
 
 impl<'a> CommandLines<'a> {
     pub fn new(recording: &'a Recording) -> Self {
@@ -51,7 +53,7 @@ impl<'a> CommandLines<'a> {
         lines
     }
 
-    pub fn of(&self, pid: u32, time_ns: u64) -> &'a [Vec<u8>] {
+    pub fn of(&self, pid: u32, time_ns: u64) -> Argv<'a> {
         latest(self.0.get(&pid), time_ns).map_or(&[], |(_, argv)| argv)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -12,7 +13,8 @@ use super::sources::Sources;
 use crate::analysis::callers::NamedCallers;
 use crate::analysis::paths::Paths;
 use crate::format::language::Language;
-use crate::read::{Call, Frames, Recording, Symbol, file_name};
+use crate::next_id;
+use crate::read::{Frames, NO_STACK, Recording, Symbol, file_name};
 use crate::text::printable;
 
 #[derive(Serialize)]
@@ -48,53 +50,85 @@ type Site = (usize, Option<(usize, u32)>);
 pub(super) struct Calls {
     functions: Vec<Function>,
     keys: HashSet<u32>,
+    /// In a comparison, each function's name and whether it is the kernel's.
+    names: IndexSet<(String, bool)>,
     sites: IndexSet<Site>,
     /// For each run, by call.
     site_ids: Vec<Vec<u32>>,
+    /// The first run's functions, by symbol.
+    pub function_ids: FxHashMap<u32, usize>,
+}
+
+/// By call, whether a sample passes through it. A page tells nothing of those that were not selected.
+fn sampled_calls(run: &Run<'_>) -> Vec<bool> {
+    let recording = run.recording;
+    let mut stacks = vec![false; recording.stacks.len()];
+    (run.samples.iter()).for_each(|sample| stacks[sample.stack as usize] = true);
+    let mut calls = vec![false; recording.calls.len()];
+    calls[NO_STACK as usize] = true;
+    for stack in (0..next_id(&stacks)).rev() {
+        if stacks[stack as usize] {
+            stacks[recording.stacks[stack as usize].parent as usize] = true;
+            calls[recording.leaf_calls(stack)].fill(true);
+        }
+    }
+    calls
 }
 
 impl Calls {
-    /// Only the first run's calls get lines, since another's are of another source. Its symbols'
-    /// functions are returned too.
-    pub fn new(
-        runs: &[Run<'_>],
-        contrast: Option<&Contrast<'_>>,
-        sources: &mut Sources,
-    ) -> (Self, Vec<usize>) {
+    pub fn new(runs: &[Run<'_>], contrast: Option<&Contrast<'_>>, sources: &mut Sources) -> Self {
         let mut calls = Self::default();
-        let mut names = IndexSet::new();
-        let mut first_functions = None;
-        for Run { recording, .. } in runs {
-            let callers = NamedCallers::of(recording);
-            let mut function_of = |(index, symbol): (usize, &Symbol)| {
-                let Some(contrast) = contrast else {
-                    calls.add_function(recording, symbol, &recording.label(symbol), &callers, None);
-                    return index;
-                };
-                let name = (contrast.name)(recording, symbol);
-                let (index, is_new) = names.insert_full((name.clone(), symbol.kernel));
-                if is_new {
-                    let changed = (contrast.is_significant)(&name, symbol.kernel);
-                    calls.add_function(recording, symbol, &name, &callers, Some(changed));
-                } else if first_functions.is_none() {
-                    calls.functions[index].add_module(recording.text(symbol.module));
-                }
-                index
-            };
-            let functions: Vec<_> = (recording.symbols.iter().enumerate())
-                .map(&mut function_of)
-                .collect();
-            let mut site_of = |call: &Call| {
-                let line = call.line.filter(|_| first_functions.is_none());
-                let line = line.map(|line| (sources.add(recording, call.symbol, line), line.line));
-                let (site, _) = (calls.sites).insert_full((functions[call.symbol as usize], line));
-                u32::try_from(site).unwrap_or(u32::MAX)
-            };
-            let site_ids = recording.calls.iter().map(&mut site_of).collect();
-            calls.site_ids.push(site_ids);
-            first_functions.get_or_insert(functions);
+        calls.function_ids = calls.add(&runs[0], contrast, Some(sources));
+        // Another run's lines are of another source.
+        (runs[1..].iter()).for_each(|run| drop(calls.add(run, contrast, None)));
+        calls
+    }
+
+    /// Returns the run's functions, by symbol.
+    fn add(
+        &mut self,
+        run: &Run<'_>,
+        contrast: Option<&Contrast<'_>>,
+        mut sources: Option<&mut Sources>,
+    ) -> FxHashMap<u32, usize> {
+        let recording = run.recording;
+        let callers = NamedCallers::of(recording);
+        let mut functions = FxHashMap::default();
+        let mut site_ids = vec![0; recording.calls.len()];
+        let calls = (recording.calls.iter().zip(&mut site_ids)).zip(sampled_calls(run));
+        for ((call, site_id), _) in calls.filter(|(_, is_sampled)| *is_sampled) {
+            let function = *functions.entry(call.symbol).or_insert_with(|| {
+                self.function_of(recording, recording.symbol(call.symbol), &callers, contrast)
+            });
+            let line = (call.line.zip(sources.as_mut()))
+                .map(|(line, sources)| (sources.add(recording, call.symbol, line), line.line));
+            let (site, _) = self.sites.insert_full((function, line));
+            *site_id = u32::try_from(site).unwrap_or(u32::MAX);
         }
-        (calls, first_functions.unwrap_or_default())
+        self.site_ids.push(site_ids);
+        functions
+    }
+
+    fn function_of(
+        &mut self,
+        recording: &Recording,
+        symbol: &Symbol,
+        callers: &NamedCallers,
+        contrast: Option<&Contrast<'_>>,
+    ) -> usize {
+        let Some(contrast) = contrast else {
+            self.add_function(recording, symbol, &recording.label(symbol), callers, None);
+            return self.functions.len() - 1;
+        };
+        let name = (contrast.name)(recording, symbol);
+        let (index, is_new) = self.names.insert_full((name.clone(), symbol.kernel));
+        if is_new {
+            let changed = (contrast.is_significant)(&name, symbol.kernel);
+            self.add_function(recording, symbol, &name, callers, Some(changed));
+        } else if self.site_ids.is_empty() {
+            self.functions[index].add_module(recording.text(symbol.module));
+        }
+        index
     }
 
     fn add_function(

@@ -24,7 +24,7 @@ pub(super) struct Instructions {
 /// `functions` are the page's, by symbol.
 pub(super) fn instructions(
     run: &Run<'_>,
-    functions: &[usize],
+    functions: &FxHashMap<u32, usize>,
     sources: &mut Sources,
 ) -> Instructions {
     let recording = run.recording;
@@ -75,8 +75,8 @@ pub(super) fn instructions(
             "firstRow": first_row,
             "length": listing.len(),
             "place": printable(&format!("{}+{start:#x}", file_name(module))),
-            "function": functions[symbols[0] as usize],
-            "functions": BTreeSet::from_iter(symbols.iter().map(|&it| functions[it as usize])),
+            "function": functions[&symbols[0]],
+            "functions": BTreeSet::from_iter(symbols.iter().map(|it| functions[it])),
         }));
         first_row += shown.len();
     }

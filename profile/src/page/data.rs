@@ -82,8 +82,8 @@ pub(super) fn gather(
 ) -> (Value, Sources) {
     let recording = runs[0].recording;
     let mut sources = Sources::new(recording);
-    let (calls, functions) = Calls::new(runs, contrast, &mut sources);
-    let code = instructions(&runs[0], &functions, &mut sources);
+    let calls = Calls::new(runs, contrast, &mut sources);
+    let code = instructions(&runs[0], &calls.function_ids, &mut sources);
     let threads = Threads::new(runs);
     let offered = match contrast {
         Some(_) => vec![("", None)],
@@ -98,6 +98,7 @@ pub(super) fn gather(
         run.recording.duration_ns().max(last_ns)
     };
     let end_ns = runs.iter().map(end_of).max().unwrap_or(0).saturating_add(1);
+    let (regions, scopes) = page_regions(runs, &threads, end_ns);
     let is_finished = runs.iter().all(|run| run.recording.is_finished());
     let data = json!({
         "command": command_line(&recording.header.command),
@@ -116,7 +117,8 @@ pub(super) fn gather(
         "files": sources.paths(),
         "processes": threads.processes.all(),
         "threads": threads.threads.all(),
-        "regions": page_regions(runs, &threads, end_ns),
+        "regions": regions,
+        "scopes": scopes,
         "instants": instants(recording),
         "sites": calls.sites(),
         "stacks": stacks.collect::<Vec<_>>(),

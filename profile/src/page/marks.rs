@@ -22,8 +22,8 @@ const MOST_LANES: usize = 6;
 #[derive(Serialize)]
 struct Part {
     run: usize,
-    /// `None` is all of them.
-    threads: Option<Vec<usize>>,
+    /// An index among the scopes. `None` is the whole guest.
+    scope: Option<usize>,
     /// Each span's start and then its end, in order.
     edges: Vec<u64>,
 }
@@ -62,9 +62,15 @@ fn union<'a>(spans: impl Iterator<Item = &'a Range<u64>>) -> Vec<Range<u64>> {
     spans
 }
 
-/// A region that never ended ends at `end_ns`. Only the first run's are given lanes.
-pub(super) fn page_regions(runs: &[Run<'_>], threads: &Threads, end_ns: u64) -> Vec<Region> {
+/// A region that never ended ends at `end_ns`. Only the first run's are given lanes. With the regions
+/// come the threads of each scope.
+pub(super) fn page_regions(
+    runs: &[Run<'_>],
+    threads: &Threads,
+    end_ns: u64,
+) -> (Vec<Region>, Vec<Vec<usize>>) {
     let mut found = IndexMap::<&str, Region>::new();
+    let mut scopes = IndexMap::<(usize, Scope), Vec<usize>>::new();
     let mut lanes = vec![Lane::default(); MOST_LANES];
     for (index, (run, tasks)) in runs.iter().zip(&threads.tasks).enumerate() {
         let mut members = HashMap::<Scope, Vec<usize>>::new();
@@ -86,8 +92,12 @@ pub(super) fn page_regions(runs: &[Run<'_>], threads: &Threads, end_ns: u64) -> 
             let lane = (index == 0).then(place).flatten();
             let parts = region.spans.iter().map(|(scope, spans)| Part {
                 run: index,
-                threads: (*scope != Scope::Guest)
-                    .then(|| members.get(scope).cloned().unwrap_or_default()),
+                scope: (*scope != Scope::Guest).then(|| {
+                    let entry = scopes.entry((index, *scope));
+                    let number = entry.index();
+                    entry.or_insert_with(|| members.remove(scope).unwrap_or_default());
+                    number
+                }),
                 edges: (spans.iter().flat_map(|it| [it.start, it.end]))
                     .map(|edge| edge.min(end_ns))
                     .collect(),
@@ -100,7 +110,10 @@ pub(super) fn page_regions(runs: &[Run<'_>], threads: &Threads, end_ns: u64) -> 
             found.entry(name).or_insert_with(empty).parts.extend(parts);
         }
     }
-    found.into_values().collect()
+    (
+        found.into_values().collect(),
+        scopes.into_values().collect(),
+    )
 }
 
 pub(super) fn instants(recording: &Recording) -> Vec<Value> {

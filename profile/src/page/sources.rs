@@ -10,6 +10,11 @@ use crate::format::record::{Line, TextId};
 use crate::read::Recording;
 use crate::text::printable;
 
+/// No more files than this are looked for, so that a recording cannot keep an export reading.
+const MOST_EMBEDDED_FILES: usize = 10_000;
+/// A minified script is one line.
+const MOST_COLUMNS: usize = 500;
+
 /// A file that a recording names. The guest chose its path.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -65,10 +70,23 @@ impl Sources {
             let shown = by_symbol.values().flat_map(|sampled| {
                 lines_around(&Vec::from_iter(sampled.iter().copied()), lines.len(), false)
             });
-            let shown: BTreeMap<_, _> = shown.map(|it| (it, lines[it as usize - 1])).collect();
+            let shown: BTreeSet<_> = shown.collect();
+            let shown: BTreeMap<_, _> = shown
+                .into_iter()
+                .map(|it| {
+                    (
+                        it,
+                        String::from_iter(lines[it as usize - 1].chars().take(MOST_COLUMNS)),
+                    )
+                })
+                .collect();
             Some((index, json!(shown)))
         };
         let files = self.files.iter().zip(self.lines.values());
-        files.enumerate().filter_map(excerpt).collect()
+        files
+            .enumerate()
+            .take(MOST_EMBEDDED_FILES)
+            .filter_map(excerpt)
+            .collect()
     }
 }

@@ -122,6 +122,7 @@ fn an_export_says_what_selected_it() {
         ..Selectors::default()
     };
     assert!(recording.select(&selectors).is_empty());
+    assert!(!export(&recording, Format::Html).contains("sys_copy"));
     let exports = [Format::Html, Format::Svg, Format::Firefox].map(|it| export(&recording, it));
     for text in exports.iter().chain([&go_tool_pprof(&recording, "-top")]) {
         assert!(text.contains("Selected by --tid 10-11,30 --invert, which left out 85 samples."));

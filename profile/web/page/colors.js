@@ -8,16 +8,21 @@ export const WAITING_COLOR = 'hsl(216 12% 72%)';
 export const MATCH_COLOR = '#e58be8';
 export const SELECTED_COLOR = '#4fd8c4';
 
+const SHADES = 11;
+
+/** By kind, its shades and then those faded. */
+const PALETTES = Object.fromEntries(Object.entries(HUES).map(([kind, [hue, saturation]]) => [
+  kind,
+  [[saturation, 68], [saturation / 2, 80]].map(([strength, lightness]) =>
+    Array.from({ length: SHADES }, (_, shade) => `hsl(${hue + shade} ${strength}% ${lightness + shade * 0.8}%)`)),
+]));
+
 /** @param {string} kind @param {number} key varies the shade, so that neighbours differ */
-export function kindColor(kind, key = 0, isFaded = false) {
-  const [hue, saturation] = HUES[kind];
-  const shade = key % 11;
-  return `hsl(${hue + shade} ${isFaded ? saturation / 2 : saturation}% ${(isFaded ? 80 : 68) + shade * 0.8}%)`;
-}
+export const kindColor = (kind, key = 0, isFaded = false) => PALETTES[kind][Number(isFaded)][key % SHADES];
 
 /** Red for growth and blue for shrinkage, at their deepest for 1 and -1. @param {number} change */
 export function changeColor(change) {
-  return change ? `hsl(${change > 0 ? 4 : 214} 85% ${84 - 22 * Math.sqrt(Math.abs(change))}%)` : NEUTRAL_COLOR;
+  return change ? `hsl(${change > 0 ? 4 : 214} 85% ${Math.round(84 - 22 * Math.sqrt(Math.abs(change)))}%)` : NEUTRAL_COLOR;
 }
 
 /** @param {string} name one of the style sheet's variables */

@@ -21,7 +21,7 @@ import { Tree, lookUp, merge } from './tree.js';
  * @typedef {object} Region
  * @property {string} name
  * @property {number | null} lane
- * @property {{ run: number, threads: number[] | null, edges: number[] }[]} parts each span has two edges
+ * @property {{ run: number, scope: number | null, edges: number[] }[]} parts each span has two edges. No scope is the whole guest
  *
  * @typedef {object} Listing the instructions of one compiled function
  * @property {[index: number, offset: number, label: string, text: string, line: [number, number] | null][]} rows
@@ -45,6 +45,7 @@ import { Tree, lookUp, merge } from './tree.js';
  * @property {{ pid: number, name: string, arguments: string }[]} processes
  * @property {{ tid: number, process: number, name: string, earlierNames: string[] }[]} threads
  * @property {Region[]} regions
+ * @property {number[][]} scopes the threads of each
  * @property {{ text: string, time: number }[]} instants
  *
  * @typedef {object} Packed

@@ -30,19 +30,6 @@ export function place(placed, pixels) {
 }
 
 /**
- * Sizes a canvas in CSS pixels, sharp on any display, and returns its cleared context.
- * @param {HTMLElement} parent that holds it @param {number} width @param {number} height
- */
-export function clearCanvas(parent, width, height) {
-  const canvas = /** @type {HTMLCanvasElement} */ (parent.querySelector('canvas'));
-  canvas.width = width * devicePixelRatio;
-  canvas.height = height * devicePixelRatio;
-  const context = /** @type {CanvasRenderingContext2D} */ (place(canvas, { width, height }).getContext('2d'));
-  context.scale(devicePixelRatio, devicePixelRatio);
-  return context;
-}
-
-/**
  * Scrolls no further than it takes to show the span from `top` to `bottom`.
  * @param {HTMLElement} scroller @param {number} top @param {number} bottom
  */

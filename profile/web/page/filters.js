@@ -25,7 +25,7 @@ function fillMenu(id, options) {
 
 /** @param {Profile} profile @param {number} series @param {number} process */
 function fillTaskMenus(profile, series, process) {
-  const threads = busiestThreads(profile, series);
+  const threads = [...new Set([...busiestThreads(profile, series), ...profile.threads.keys()])];
   const processes = [...new Set(threads.map(thread => profile.threads[thread].process))];
   const offered = threads.filter(thread => process === NONE || profile.threads[thread].process === process);
   /** @param {number[]} ids @param {typeof threadLabel} label @returns {[number, string][]} */

@@ -4,7 +4,7 @@
 
 const NARROWEST_BOX = 0.75;
 /** Rows that take longer than this are worked out only when they are scrolled to. */
-const EAGER_MS = 40;
+const EAGER_MS = 25;
 
 export class FlameLayout {
   /** @type {Placed[][]} */
@@ -23,7 +23,8 @@ export class FlameLayout {
   #drawnChildren(parent) {
     /** @param {Box} box */
     const waiting = box => this.measures.waiting(box.total) / box.width;
-    return parent.children.filter(box => box.width * this.scale >= NARROWEST_BOX).sort((a, b) => waiting(a) - waiting(b));
+    const drawn = parent.children.filter(box => box.width * this.scale >= NARROWEST_BOX);
+    return waiting(parent) > 0 ? drawn.sort((a, b) => waiting(a) - waiting(b)) : drawn;
   }
 
   /** From left to right. Past the deepest, rows are empty. @param {number} depth */
@@ -56,6 +57,10 @@ export class FlameLayout {
 
   /** `box`, or else the nearest above it that is drawn. @param {Box} box @returns {Placed} */
   nearest(box) {
-    return this.row(box.depth).find(it => it.box === box) ?? this.nearest(/** @type {Box} */ (box.parent));
+    for (let above = /** @type {Box | null} */ (box); above; above = above.parent) {
+      const placed = this.row(above.depth).find(it => it.box === above);
+      if (placed) return placed;
+    }
+    return this.#rows[0][0];
   }
 }

@@ -1,7 +1,8 @@
 // The flame graph, either way up. Boxes are painted on a canvas and their names lie over it as text.
 
+import { Rectangles, clearCanvas } from './canvas.js';
 import { MATCH_COLOR, NEUTRAL_COLOR, SELECTED_COLOR, WAITING_COLOR, changeColor, kindColor } from './colors.js';
-import { clearCanvas, element, make, onKeys, place, reveal } from './dom.js';
+import { element, make, onKeys, place, reveal } from './dom.js';
 import { FlameLayout } from './flame-layout.js';
 import { memo } from './memo.js';
 import { hideTip, showTip } from './tooltip.js';
@@ -112,20 +113,29 @@ export class Flame {
     const { view, choices } = this.current();
     const { depth } = this.#cursor.box;
     const position = [view, choices.at, choices.zoom, choices.leaf].join();
-    this.#draw();
-    if (position === this.#revealed) return;
+    this.#stretch();
+    if (position !== this.#revealed) reveal(this.scroller, Math.max(depth - 1, 0) * FLAME_ROW, (depth + 3) * FLAME_ROW);
     this.#revealed = position;
-    reveal(this.scroller, Math.max(depth - 1, 0) * FLAME_ROW, (depth + 3) * FLAME_ROW);
     this.#draw();
   }
 
-  /** The colours of a box's running and waiting parts. @param {Box} box */
+  /** Gives the graph its height, and returns that. */
+  #stretch() {
+    const lastRow = Math.floor((this.scroller.scrollTop + this.scroller.clientHeight) / FLAME_ROW);
+    this.#layout.row(Math.max(lastRow, this.#cursor.box.depth) + ROWS_AHEAD);
+    const height = this.#layout.knownRows * FLAME_ROW;
+    place(element('flame-extent'), { height });
+    place(element('flame-picture'), { height: Math.min(height, this.scroller.clientHeight) });
+    return height;
+  }
+
+  /** The colours of a box's running and waiting parts, or one for both. @param {Box} box */
   #colors(box) {
     const { profile, matches, func: selected } = this.current();
     const func = profile.functions[box.func];
     if (!func) return [NEUTRAL_COLOR, WAITING_COLOR];
-    if (matches?.[box.func]) return [MATCH_COLOR, MATCH_COLOR];
-    if (box.func === selected) return [SELECTED_COLOR, SELECTED_COLOR];
+    if (matches?.[box.func]) return [MATCH_COLOR];
+    if (box.func === selected) return [SELECTED_COLOR];
     if (profile.isComparison) return [changeColor(this.#isNoise(box) ? 0 : changeIn(box) / this.#largestChange(this.#layout))];
     return [kindColor(func.kind, func.key, matches !== null || box.depth < this.#zoom.length), WAITING_COLOR];
   }
@@ -133,29 +143,24 @@ export class Flame {
   #draw() {
     const { profile, measures } = this.current();
     const [layout, cursor] = [this.#layout, this.#cursor];
-    const { scrollTop, clientWidth, clientHeight } = this.scroller;
-    const lastRow = Math.floor((scrollTop + clientHeight) / FLAME_ROW);
-    layout.row(Math.max(lastRow, cursor.box.depth) + ROWS_AHEAD);
-    const extent = layout.knownRows * FLAME_ROW;
-    const height = Math.min(clientHeight, extent);
-    place(element('flame-extent'), { height: extent });
-    const context = clearCanvas(place(element('flame-picture'), { height }), clientWidth, height);
+    const height = Math.min(this.#stretch(), this.scroller.clientHeight);
+    const { scrollTop, clientWidth } = this.scroller;
+    const lastRow = Math.floor((scrollTop + height) / FLAME_ROW);
+    const context = clearCanvas(element('flame-picture'), clientWidth, height);
+    const rectangles = new Rectangles();
     const labels = document.createDocumentFragment();
     for (let depth = Math.floor(scrollTop / FLAME_ROW); depth <= lastRow; depth++) {
       const top = depth * FLAME_ROW - scrollTop;
       for (const { box, x, width } of layout.row(depth)) {
         const painted = width > 3 ? width - 1 : width;
         const waiting = painted * measures.waiting(box.total) / box.width;
-        const [runningColor, waitingColor] = this.#colors(box);
-        context.fillStyle = runningColor;
-        context.fillRect(x, top, painted - waiting, FLAME_ROW - 1);
-        if (waiting > 0) {
-          context.fillStyle = waitingColor;
-          context.fillRect(x + painted - waiting, top, waiting, FLAME_ROW - 1);
-        }
+        const [runningColor, waitingColor = runningColor] = this.#colors(box);
+        rectangles.add(runningColor, x, top, painted - waiting, FLAME_ROW - 1);
+        rectangles.add(waitingColor, x + painted - waiting, top, waiting, FLAME_ROW - 1);
         if (width >= NARROWEST_LABEL) labels.append(place(make('div', '', profile.functions[box.func]?.name ?? 'all'), { left: x, top, width }));
       }
     }
+    rectangles.paint(context);
     element('flame-labels').replaceChildren(labels);
     place(element('flame-cursor'), { left: cursor.x, top: cursor.box.depth * FLAME_ROW - scrollTop, width: cursor.width });
     element('flame-cursor').classList.toggle('placed', cursor.box.depth > 0);

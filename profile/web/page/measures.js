@@ -48,12 +48,15 @@ export class Measures {
 
   /** @param {number[]} values by measure */
   width(values) {
-    return this.drawn.reduce((sum, index) => sum + values[index], 0);
+    let sum = 0;
+    for (const index of this.drawn) sum += values[index];
+    return sum;
   }
 
   /** The part of that width which was spent asleep or idle. @param {number[]} values */
   waiting(values) {
-    return this.drawn.reduce((sum, index) => sum + (this.all[index].state === 'waiting' ? values[index] : 0), 0);
+    const last = this.drawn[this.drawn.length - 1];
+    return this.all[last].state === 'waiting' ? values[last] : 0;
   }
 
   /** The mean weight of a measure's samples. @param {number} measure */

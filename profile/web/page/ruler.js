@@ -32,7 +32,8 @@ function pixelSpans({ parts }, scale) {
   const spans = [];
   for (const [left, right] of [...ends].sort(([a], [b]) => a - b)) {
     const last = spans.at(-1);
-    if (last && left < last.right - 1) last.right = Math.max(last.right, right);
+    // Wide spans that only touch stay apart, to show where each begins.
+    if (last && left < last.right + (right - left > 3 ? -1 : 1)) last.right = Math.max(last.right, right);
     else spans.push({ left, right });
   }
   return spans;

@@ -10,13 +10,13 @@ import { NONE, ROOT } from './tree.js';
  * samples in their order.
  * @param {Profile} profile @param {import('./data.js').Region} region @returns {(sample: number) => boolean}
  */
-function regionTest({ samples, series, threads }, region) {
+function regionTest({ samples, series, threads, scopes }, region) {
   const runOf = Uint8Array.from(series, it => it.run);
   /** @type {{ run: number, edges: Float64Array, passed: number }[][]} */
   const partsOf = threads.map(() => []);
-  for (const { run, edges, threads: members } of region.parts) {
+  for (const { run, edges, scope } of region.parts) {
     const part = { run, edges: Float64Array.from([...edges, Infinity]), passed: 0 };
-    for (const thread of members ?? threads.keys()) partsOf[thread].push(part);
+    for (const thread of scope === null ? threads.keys() : scopes[scope]) partsOf[thread].push(part);
   }
   return sample => {
     const parts = partsOf[samples.thread[sample]];

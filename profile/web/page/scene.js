@@ -1,8 +1,9 @@
 // What the choices in the address come to. Anyone may have typed those, so each is checked here.
 
 import { nameTest } from '../search.js';
-import { fromTheLeaves, fromTheTop } from './boxes.js';
+import { fromTheTop } from './boxes.js';
 import { Costs } from './costs.js';
+import { fromTheLeaves } from './inverted.js';
 import { Measures } from './measures.js';
 import { memo } from './memo.js';
 import { chooseSamples, zoomSamples } from './samples.js';

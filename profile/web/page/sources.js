@@ -2,6 +2,9 @@
 
 /** A file's lines by number. @typedef {Record<number, string>} Lines */
 
+/** A minified script is one line. */
+const MOST_COLUMNS = 500;
+
 export class Sources {
   /** @type {Map<number, Lines | null>} */
   #fetched = new Map();
@@ -28,7 +31,7 @@ export class Sources {
     this.pending++;
     // Once the server has been stopped, the page works on without it.
     const text = await fetch(`source/${file}`).then(response => (response.ok ? response.text() : ''), () => '');
-    const lines = text.replace(/\n$/, '').split(/\r?\n/).map((line, index) => [index + 1, line]);
+    const lines = text.replace(/\n$/, '').split(/\r?\n/).map((line, index) => [index + 1, line.slice(0, MOST_COLUMNS)]);
     if (text) this.#fetched.set(file, Object.fromEntries(lines));
     this.pending--;
     this.arrivals++;

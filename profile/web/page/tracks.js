@@ -1,8 +1,9 @@
 // Each thread's activity over time. Only the tracks in sight are drawn.
 
+import { Rectangles, clearCanvas } from './canvas.js';
 import { kindColor, themeColor } from './colors.js';
 import { FIRST_WAITING_MODE } from './data.js';
-import { clearCanvas, element, make, place } from './dom.js';
+import { element, make, place } from './dom.js';
 import { memo } from './memo.js';
 import { NONE } from './tree.js';
 
@@ -103,19 +104,21 @@ export function drawTracks({ profile, series, thread: chosen }, threads, width, 
   const context = clearCanvas(scroller, width, shown.length * TRACK);
   shown.forEach((thread, track) => {
     const weights = of(thread);
-    context.globalAlpha = chosen === NONE || chosen === thread ? 1 : 0.3;
+    const rectangles = new Rectangles();
     for (let bin = 0; bin < bins; bin++) {
-      const [left, right] = [bin, bin + 1].map(edge => Math.round(edge * width / bins));
+      const left = Math.round(bin * width / bins);
+      const right = Math.round((bin + 1) * width / bins);
       let room = TRACK - 3;
       colors.forEach((color, layer) => {
         const weight = weights[bin * LAYERS + layer];
         if (weight === 0) return;
         const height = layer === 2 ? Math.min(room, 4) : Math.min(Math.max(weight / fullest * (TRACK - 3), 2), room);
         room -= height;
-        context.fillStyle = color;
-        context.fillRect(left, track * TRACK + 2 + room, right - left, height);
+        rectangles.add(color, left, track * TRACK + 2 + room, right - left, height);
       });
     }
+    context.globalAlpha = chosen === NONE || chosen === thread ? 1 : 0.3;
+    rectangles.paint(context);
   });
   element('track-names').replaceChildren(...shown.map((thread, track) => {
     const { name, tid, process } = profile.threads[thread];

@@ -1,17 +1,20 @@
 //! The four views: zooming, searching, folding and scrolling, and the address that holds them.
 
 use profile::{Format, Host};
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::{box_color, flame, in_both_browsers, rows, show};
 use crate::browser::Browser;
 use crate::builder::{Builder, header, read};
-use crate::{MARKUP, example, export};
+use crate::{MARKUP, example, export, reported};
 
 in_both_browsers!(
     the_zoom_holds_in_every_view,
     the_address_restores_the_view,
     a_row_selects_its_function_and_a_search_has_three_forms,
     recursion_folds,
+    tangled_stacks_add_up_as_in_the_report,
     each_view_starts_at_its_top,
     a_narrow_window_keeps_its_names,
     a_broken_file_or_address_is_no_blank_page,
@@ -211,6 +214,38 @@ fn recursion_folds(browser: &mut Browser) {
         rows(browser, "#table")[1],
         "20.00% | 2.00 ms | 50.00% | 5.00 ms | call bin"
     );
+}
+
+fn tangled_stacks_add_up_as_in_the_report(browser: &mut Browser) {
+    let names: Vec<_> = (0..12).map(|number| format!("f{number:x}")).collect();
+    let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let mut pick = || random.next_u32() as usize % names.len();
+    let mut builder = Builder::new(&header(Host::Kvm));
+    for _ in 0..10_000 {
+        let stack: Vec<_> = (0..=pick()).map(|_| names[pick()].as_str()).collect();
+        builder.add(1, &stack);
+    }
+    let recording = read(&builder.finish());
+    let share = |samples: u64| format!("{}.{:02}%", samples / 100, samples % 100);
+    let expected = reported(&recording, "samples");
+    show(browser, &recording);
+    browser.click("#tab-table");
+    assert_eq!(browser.texts("#table .name").len(), expected.len());
+    for row in rows(browser, "#table") {
+        let cells: Vec<_> = row.split(" | ").collect();
+        assert_eq!([cells[0], cells[2]], expected[&cells[4][..2]].map(share));
+    }
+    // Folding moves no sample to another leaf.
+    browser.click("#tab-inverted");
+    browser.click("#fold");
+    for (name, [own, _]) in expected.into_iter().take(3) {
+        browser.hover(&flame(&name));
+        assert!(
+            browser
+                .text("#tooltip")
+                .contains(&format!("\n{} total", share(own)))
+        );
+    }
 }
 
 fn each_view_starts_at_its_top(browser: &mut Browser) {
