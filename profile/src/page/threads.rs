@@ -14,6 +14,8 @@ use crate::text::{command_line, fit, printable};
 
 /// A task can be sampled this long before its fork or exec is reported.
 const EARLY_NS: u64 = 1_000_000;
+/// Some threads take a name for each request.
+const MOST_NAMES: usize = 5;
 const MOST_ARGUMENT_COLUMNS: usize = 400;
 
 #[derive(Serialize)]
@@ -126,7 +128,8 @@ impl Threads {
         in_order.sort_by_key(|(_, (key, _))| *key);
         let (mut ids, mut tasks) = (vec![0; in_order.len()], Vec::new());
         for (index, ((process_key, _, tid), names)) in in_order {
-            let mut earlier_names: Vec<_> = names.into_iter().map(text).collect();
+            let latest = names.iter().skip(names.len().saturating_sub(MOST_NAMES));
+            let mut earlier_names: Vec<_> = latest.copied().map(text).collect();
             let (process, name) = (
                 process_ids[&process_key],
                 earlier_names.pop().unwrap_or_default(),

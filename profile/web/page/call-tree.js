@@ -14,6 +14,7 @@ const OPEN_SHARE = 0.1;
 const MOST_FOUND = 1000;
 /** The least and the most pixels for a level of indent. */
 const INDENTS = [2, 8];
+const ROOM_FOR_INDENTS = 120;
 
 /** @param {string} list */
 const keySet = list => new Set(list.split('.').filter(Boolean));
@@ -106,7 +107,7 @@ export class CallTree {
   show() {
     const scene = this.current();
     const rows = branches(scene);
-    const columns = costColumns(scene, ['total', 'own'], this.scroller.clientWidth);
+    const columns = costColumns(scene, ['total', 'own'], this.scroller.clientWidth - ROOM_FOR_INDENTS);
     const room = columns.reduce((left, it) => left - it.width, this.scroller.clientWidth);
     const deepest = rows.reduce((most, row) => Math.max(most, row.level), 1);
     const indent = Math.min(Math.max(room / 2 / deepest, INDENTS[0]), INDENTS[1]);

@@ -60,7 +60,7 @@ function shareColumns({ measures, profile }, parts, wholes) {
         group,
         title: TITLES[part],
         // It may be all that is left under its group's title.
-        width: !isLeading && part === main ? Math.min(Math.max(group.length * 7 + 12, 68), 110) : 68,
+        width: (!isLeading || parts.length === 1) && part === main ? Math.min(Math.max(group.length * 7 + 12, 68), 110) : 68,
         need: isLeading || part === main ? ALWAYS : 2,
         sort: `${part}${index}`,
         value: row => row[part][index],

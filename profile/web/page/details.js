@@ -38,7 +38,7 @@ export class Details {
     const { name, module } = scene.profile.functions[scene.func];
     const figures = scene.byFunction.get(scene.func);
     Object.assign(element('function-name'), { textContent: name, title: name });
-    element('function-module').textContent = module;
+    element('function-module').textContent = scene.zoom.length + scene.leaf.length > 0 ? `${module}, within the zoom` : module;
     element('function-cost').textContent = figures ? scene.measures.describe(figures).join('\n') : 'It has no sample in this selection.';
     this.markTab(detail);
 

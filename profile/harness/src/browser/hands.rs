@@ -15,6 +15,9 @@ const FIND: &str = "const all = wanted => {
         .filter(it => (it.closest('select') ?? it).checkVisibility() && it.textContent.startsWith(text.join('|')));
 };";
 
+/// For the message of a failure.
+const SHOWN: &str = "document.body?.innerText.slice(-1500)";
+
 /// WebDriver's code for a key.
 fn key_code(name: &str) -> &str {
     match name {
@@ -50,10 +53,7 @@ impl Browser {
     pub fn wait_until(&mut self, expression: &str) {
         wait_for(|| match self.evaluate(&format!("Boolean({expression})")) {
             Value::Bool(true) => Ok(()),
-            _ => Err(format!(
-                "never {expression}:\n{}",
-                self.evaluate("document.body?.innerText")
-            )),
+            _ => Err(format!("never {expression}:\n{}", self.evaluate(SHOWN))),
         });
     }
 
@@ -140,7 +140,7 @@ impl Browser {
         assert!(
             bounds.is_object(),
             "{target} is not shown: {}",
-            self.evaluate("document.body?.innerText")
+            self.evaluate(SHOWN)
         );
         ["left", "top", "width", "height"].map(|side| bounds[side].as_f64().unwrap())
     }

@@ -10,7 +10,7 @@ use crate::{node_module, reported, sh};
 
 #[test]
 fn its_totals_are_the_reports() {
-    let mut builder = Builder::new(&header(Host::Kvm));
+    let mut builder = Builder::new(&header(Host::Deterministic));
     builder
         .add(30, &["main", "parse", "leaf"])
         .add(10, &["main", "walk", "walk", "leaf"]);
@@ -46,15 +46,7 @@ fn its_totals_are_the_reports() {
             let cells: Vec<_> = row.split(" | ").collect();
             let [total, own] = [cells[0], cells[1]].map(|cell| {
                 let figure = cell.split(' ').next().unwrap().replace(',', "");
-                // It shows time in units of its choice.
-                match figure.strip_suffix("ms") {
-                    Some(ms) => ms.replace('.', "").parse::<u64>().unwrap() * 10_000,
-                    None => figure
-                        .trim_end_matches("ns")
-                        .trim_end_matches(".00")
-                        .parse()
-                        .unwrap(),
-                }
+                figure.parse::<u64>().unwrap()
             });
             theirs.insert(cells[2].to_owned(), [own, total]);
         }
