@@ -47,6 +47,7 @@ test-full: test
 
 bench:
 	scripts/install-packages $(FULL_PACKAGES)
+	scripts/install-node-modules
 	$(CARGO) bench --locked --workspace --bench '*'
 
 dist: build

@@ -47,6 +47,7 @@ fn every_reading_command_takes_the_recording_bare_or_with_i() {
         "export -f folded FILE",
         "annotate parse FILE --stdio",
         "filter FILE b.data",
+        "filter FILE -P app b.data",
         "symbolize FILE b.data",
         "check --baseline a.data --max-regression 50 FILE",
     ] {

@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use profile::Format;
+use profile::{Format, Recording};
 use profile_harness::browser::{Browser, Engine};
 use profile_harness::builder::read;
 
@@ -79,6 +79,16 @@ fn one_round(browser: &mut Browser, address: &str, actions: &[Action]) -> Vec<f6
     times
 }
 
+/// Milliseconds for speedscope to open the same samples, as pprof, which has no times.
+fn speedscope(browser: &mut Browser, recording: &Recording) -> f64 {
+    let mut pprof = Vec::new();
+    Format::Pprof.write(recording, &mut pprof).unwrap();
+    let address = browser.save_for_speedscope("profile.pb.gz", &pprof);
+    let start = Instant::now();
+    browser.visit_speedscope(&address);
+    start.elapsed().as_secs_f64() * 1000.0
+}
+
 pub fn measure(file: &[u8]) {
     let (recording, mut html) = (read(file), Vec::new());
     let start = Instant::now();
@@ -95,6 +105,12 @@ pub fn measure(file: &[u8]) {
         let address = browser.save("page.html", &html);
         let rounds = [(); 3].map(|()| one_round(&mut browser, &address, &actions));
         assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+        if !recording.has_scripts() {
+            println!(
+                "speedscope in {engine:?}, once: opens in {:.0} ms",
+                speedscope(&mut browser, &recording)
+            );
+        }
         let median = |step: usize| {
             let mut times = rounds.each_ref().map(|round| round[step]);
             times.sort_by(f64::total_cmp);

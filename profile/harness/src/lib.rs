@@ -9,6 +9,16 @@ pub mod stripped;
 
 use std::process::Command;
 
+/// A file of one of the packages in `web/package.json`.
+pub fn node_module(path: &str) -> String {
+    let path = format!("{}/../web/node_modules/{path}", env!("CARGO_MANIFEST_DIR"));
+    assert!(
+        std::fs::exists(&path).unwrap(),
+        "no {path}; `make test` installs it"
+    );
+    path
+}
+
 /// Runs a shell script in `folder`, and returns what it printed.
 #[track_caller]
 pub fn sh(folder: &std::path::Path, script: &str) -> String {

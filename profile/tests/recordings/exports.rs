@@ -1,11 +1,12 @@
 //! Each export, read by a tool that was written by others.
 
 use inferno::collapse::{Collapse, perf};
+use inferno::flamegraph::{Options, from_lines};
 use profile::{Format, Header, Host, Mode, TaskChange, TaskEvent, TaskId};
 use serde_json::{Value, json};
 
 use crate::builder::{Builder, MS, header, read};
-use crate::{MARKUP, example, export, go_tool_pprof, json_lines};
+use crate::{MARKUP, example, export, go_tool_pprof, json_lines, written};
 
 fn total(folded: &str) -> u64 {
     folded
@@ -45,8 +46,12 @@ fn folded_names_cannot_be_taken_for_syntax() {
             "{line} is not in\n{folded}"
         );
     }
-    let svg = export(&recording, Format::Svg);
-    assert!(svg.contains("all (100 samples, 100%)") && !svg.contains("<img"));
+    let infernos = written(|out| {
+        from_lines(&mut Options::default(), folded.lines(), out).map_err(std::io::Error::other)
+    });
+    for svg in [infernos, export(&recording, Format::Svg)] {
+        assert!(svg.contains("all (100 samples, 100%)") && !svg.contains("<img"));
+    }
 }
 
 #[test]

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 
 use profile::{Format, Grouping, Host, Info, MarkKind, Recording, Report, View};
 use profile_harness::builder::{Builder, header};
-use profile_harness::{browser, builder, every_view, framing, sh};
+use profile_harness::{browser, builder, every_view, framing, node_module, sh};
 use serde_json::Value;
 
 const MARKUP: &str = "</script><img src=x onerror=alert(1)>";
@@ -100,16 +100,6 @@ fn go_tool_pprof(recording: &Recording, options: &str) -> String {
         &format!("go tool pprof -symbolize=none {options} profile.pb.gz"),
     );
     output.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// A file of one of the packages in `web/package.json`.
-fn node_module(path: &str) -> String {
-    let path = format!("{}/web/node_modules/{path}", env!("CARGO_MANIFEST_DIR"));
-    assert!(
-        std::fs::exists(&path).unwrap(),
-        "no {path}; `make test` installs it"
-    );
-    path
 }
 
 /// By name, each function's self and total `field` in the report, such as `samples`.

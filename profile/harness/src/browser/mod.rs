@@ -2,5 +2,6 @@
 
 mod hands;
 mod session;
+mod speedscope;
 
 pub use self::session::{Browser, Engine, Theme};

@@ -6,7 +6,7 @@ use profile::{Format, Host};
 
 use crate::browser::{Browser, Engine};
 use crate::builder::{Builder, header, read};
-use crate::{node_module, reported, sh};
+use crate::reported;
 
 #[test]
 fn its_totals_are_the_reports() {
@@ -19,27 +19,13 @@ fn its_totals_are_the_reports() {
         .add(15, &["start", "walk"]);
     let recording = read(&builder.finish());
     let mut browser = Browser::start(Engine::Chromium);
-    let folder = tempfile::tempdir().unwrap();
     for (format, name, field) in [
         (Format::Folded, "profile.folded", "samples"),
         (Format::Pprof, "profile.pb.gz", "weight"),
     ] {
-        let mut file = std::fs::File::create(folder.path().join(name)).unwrap();
+        let mut file = Vec::new();
         format.write(&recording, &mut file).unwrap();
-        // This is how speedscope's command hands it a file.
-        let base64 = sh(folder.path(), &format!("base64 -w0 {name}"));
-        let script = browser.save(
-            "load.js",
-            format!("speedscope.loadFileFromBase64('{name}', '{base64}')"),
-        );
-        let (page, script) = (
-            node_module("speedscope/dist/release/index.html"),
-            &script["file://".len()..],
-        );
-        browser.visit(&format!(
-            "file://{page}#localProfilePath={script}&view=sandwich"
-        ));
-        browser.wait_until("all('tr').length > 5");
+        browser.visit_speedscope(&browser.save_for_speedscope(name, &file));
 
         let mut theirs = BTreeMap::new();
         for row in &browser.texts("tr")[1..] {
