@@ -96,7 +96,7 @@ fn samples_hold_one_mode(kernel: &str) {
     let script = "./split 0.1 0.1; sleep 0.3";
     scratch
         .vmprof(&[
-            "record", "--kernel", kernel, "-g", "-o", "%c.data", "/bin/sh", "-c", script,
+            "record", "--kernel", kernel, "-o", "%c.data", "/bin/sh", "-c", script,
         ])
         .ok();
     let recording = scratch.read("sh.data");
