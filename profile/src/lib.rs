@@ -58,9 +58,13 @@ pub use table::Style;
 pub use unpaired::UnpairedMarks;
 pub use write::{JitFunction, JitPlace, NewFrame, NewSample, NewThread, Recorder, ScriptLine};
 
+fn id_of(index: usize) -> u32 {
+    u32::try_from(index).expect("memory runs out before ids do")
+}
+
 /// The index that the next item of `table` will have.
 fn next_id<T>(table: &[T]) -> u32 {
-    u32::try_from(table.len()).expect("memory runs out before ids do")
+    id_of(table.len())
 }
 
 fn write_json(out: &mut impl std::io::Write, value: &impl serde::Serialize) -> std::io::Result<()> {

@@ -1,5 +1,8 @@
 //! Stacks as paths of symbols, so that stacks which differ only in addresses merge.
 
+use std::hash::Hash;
+use std::ops::AddAssign;
+
 use rustc_hash::FxHashMap;
 
 use crate::next_id;
@@ -71,6 +74,28 @@ impl Paths {
             self.of_stack[stack as usize] = path;
         }
         path
+    }
+
+    /// Adds up amounts, each of which has a key and a stack, by key and path.
+    pub fn sums<K: Hash + Eq, T: AddAssign + Default>(
+        &mut self,
+        recording: &Recording,
+        amounts: impl Iterator<Item = (K, u32, T)>,
+    ) -> FxHashMap<(K, u32), T> {
+        let mut sums = FxHashMap::<_, T>::default();
+        for (key, stack, amount) in amounts {
+            *sums.entry((key, self.of(recording, stack))).or_default() += amount;
+        }
+        sums
+    }
+
+    /// Each path's amount with those of all that are beneath it.
+    pub fn totals<T: AddAssign + Copy>(&self, mut amounts: Vec<T>) -> Vec<T> {
+        for (path, step) in self.steps.iter().enumerate().skip(1).rev() {
+            let amount = amounts[path];
+            amounts[step.parent as usize] += amount;
+        }
+        amounts
     }
 
     /// Call this before the stacks of another recording are added.

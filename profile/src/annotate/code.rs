@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 
 use super::excerpt::{CONTEXT, LONG_FUNCTION};
-use super::listing::{Identity, Listing, function_of, kept_code, leaf};
+use super::listing::{Identity, Listing, function_of, kept_code, leaf, place};
 use crate::analysis::Cost;
 use crate::analysis::lookup::{LookupError, MOST_CANDIDATES, find_symbols};
 use crate::analysis::rates::PerThousand;
@@ -31,7 +31,6 @@ fn choose<'a>(
     recording: &'a Recording,
     wanted: &str,
 ) -> Result<(Identity<'a>, u32), AnnotateError> {
-    let place = |(module, _, start, _): Identity<'_>| format!("{}+{start:#x}", file_name(module));
     let sampled: BTreeSet<_> = recording
         .samples
         .iter()

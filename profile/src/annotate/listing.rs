@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, OpKind};
 
 use crate::format::record::{Line, TextId};
-use crate::read::{Code, Kind, Location, Recording, Sample};
+use crate::read::{Code, Kind, Location, Recording, Sample, file_name};
 
 /// One copy of a function, by its module's path and build id, its start and, if it was generated, its name.
 pub(crate) type Identity<'a> = (&'a str, &'a [u8], u64, Option<TextId>);
@@ -20,6 +20,11 @@ pub(crate) fn function_of<'a>(recording: &'a Recording, location: &Location) -> 
     let symbol = recording.symbol(recording.calls[location.calls.start as usize].symbol);
     let name = function.name.filter(|_| symbol.kind == Kind::Generated);
     identity(recording, function.module, function.start, name)
+}
+
+/// `MODULE+0xSTART`, by which `annotate` knows one copy from another.
+pub(crate) fn place((module, _, start, _): Identity<'_>) -> String {
+    format!("{}+{start:#x}", file_name(module))
 }
 
 pub(super) fn leaf<'a>(recording: &'a Recording, sample: &Sample) -> Option<&'a Location> {

@@ -136,6 +136,9 @@ pub struct Comparison<'a> {
     measure: Measure,
     #[serde(skip)]
     drift_percent: Option<f64>,
+    /// How many standard errors a change must be.
+    #[serde(skip)]
+    z: f64,
     event: &'a str,
     unit: Unit,
     /// `None` if the clocks differ.
@@ -235,6 +238,7 @@ impl<'a> Comparison<'a> {
             unit: sides[1].event().unit,
             measure,
             drift_percent,
+            z,
             clock,
             notes,
             deterministic,

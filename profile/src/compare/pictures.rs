@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use super::render::signed;
-use super::side::z_for;
 use super::{Comparison, Judge};
 use crate::analysis::measure::Measure;
 use crate::page::{Contrast, Page, Run};
@@ -13,11 +12,6 @@ use crate::svg::{Amount, CallTree, Color, Graph, Look, Node};
 use crate::text::grouped;
 
 impl Comparison<'_> {
-    /// How many standard errors a change must be, as for the functions.
-    fn z(&self) -> f64 {
-        z_for(2 * self.functions.len())
-    }
-
     fn picture_notes(&self) -> Vec<String> {
         let selection = self.sides[1].recording.selection_notes.clone();
         [selection, self.notes.lines()].concat()
@@ -43,7 +37,7 @@ impl Comparison<'_> {
         }
         let nodes = tree.nodes();
         let judge = Judge::new(&self.sides, self.drift_percent);
-        let change = |it: Amount| judge.change([it.old_cost, it.cost], self.z());
+        let change = |it: Amount| judge.change([it.old_cost, it.cost], self.z);
         let sizes = nodes.iter().map(|it| change(it.total).change.abs());
         let largest = sizes.fold(0.0, f64::max);
         let (unit, per_count) = match self.measure {
@@ -103,7 +97,12 @@ impl Comparison<'_> {
             })
             .collect();
         let name = |recording: &Recording, symbol: &Symbol| self.matcher.name(recording, symbol);
-        let is_significant = |name: &str, kernel| significance.get(&(name, kernel)).copied();
+        let is_significant = |name: &str, kernel| {
+            significance
+                .get(&(name, kernel))
+                .copied()
+                .unwrap_or_default()
+        };
         let [old, new] = self.sides.each_ref().map(|side| Run {
             recording: side.recording,
             samples: side.samples.clone(),
@@ -113,10 +112,10 @@ impl Comparison<'_> {
         let verdict = format!("{}. {}", self.describe_total(), self.verdict());
         let contrast = Contrast {
             name: &name,
-            is_significant: &|name, kernel| is_significant(name, kernel).unwrap_or_default(),
+            is_significant: &is_significant,
             notes: [vec![verdict], self.picture_notes()].concat(),
             measure: self.measure,
-            z: self.z(),
+            z: self.z,
             drift_percent: self.drift_percent,
         };
         Page::comparing(old, new, &contrast)

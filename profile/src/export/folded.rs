@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use rustc_hash::FxHashMap;
-
 use crate::analysis::Cost;
 use crate::analysis::paths::Paths;
 use crate::read::Recording;
@@ -30,13 +28,9 @@ pub(super) fn folded_name(name: &str, kernel: bool) -> String {
 /// The cost of each distinct line.
 fn fold(recording: &Recording, event: u16) -> BTreeMap<String, Cost> {
     let mut paths = Paths::new();
-    let mut costs = FxHashMap::<_, Cost>::default();
-    for sample in recording.samples_of(event) {
-        let thread = recording.thread_of(sample).name;
-        *costs
-            .entry((thread, paths.of(recording, sample.stack)))
-            .or_default() += sample.into();
-    }
+    let costs = (recording.samples_of(event))
+        .map(|it| (recording.thread_of(it).name, it.stack, Cost::from(it)));
+    let costs = paths.sums(recording, costs);
     let names: Vec<_> = recording
         .symbols
         .iter()

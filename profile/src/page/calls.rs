@@ -1,5 +1,6 @@
 //! A page's functions, the lines in them that samples pass through, and the tree of those.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use indexmap::IndexSet;
@@ -13,9 +14,9 @@ use super::sources::Sources;
 use crate::analysis::callers::NamedCallers;
 use crate::analysis::paths::Paths;
 use crate::format::language::Language;
-use crate::next_id;
-use crate::read::{Frames, NO_STACK, Recording, Symbol, file_name};
+use crate::read::{Frames, NO_STACK, Recording, Sample, Symbol, file_name};
 use crate::text::printable;
+use crate::{id_of, next_id};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -102,8 +103,7 @@ impl Calls {
             });
             let line = (call.line.zip(sources.as_mut()))
                 .map(|(line, sources)| (sources.add(recording, call.symbol, line), line.line));
-            let (site, _) = self.sites.insert_full((function, line));
-            *site_id = u32::try_from(site).unwrap_or(u32::MAX);
+            *site_id = id_of(self.sites.insert_full((function, line)).0);
         }
         self.site_ids.push(site_ids);
         functions
@@ -169,25 +169,21 @@ impl Calls {
     }
 
     /// The samples' stacks with these `frames`, as a tree of sites in depth-first order.
-    pub fn stacks(&self, runs: &[Run<'_>], frames: Option<Frames>) -> Value {
+    pub fn stacks(&self, runs: &[Run<'_>], frames: Frames) -> Value {
         let mut paths = Paths::new();
         let mut leaves = Vec::new();
         for (run, sites) in runs.iter().zip(&self.site_ids) {
-            let shown = frames.map(|frames| run.recording.with_frames(frames));
-            let (recording, samples) = match &shown {
-                Some(shown) => (&**shown, shown.samples.iter().collect()),
-                None => (run.recording, run.samples.clone()),
-            };
+            let shown = run.recording.with_frames(frames);
             paths.forget_stacks();
-            for sample in samples {
-                leaves.push(paths.of_steps(recording, sample.stack, |call| sites[call]));
+            let leaf = |sample: &Sample| paths.of_steps(&shown, sample.stack, |call| sites[call]);
+            match &shown {
+                Cow::Borrowed(_) => leaves.extend(run.samples.iter().copied().map(leaf)),
+                // Only a run with all of its recording's samples is offered other frames.
+                Cow::Owned(rewritten) => leaves.extend(rewritten.samples.iter().map(leaf)),
             }
         }
         let steps = &paths.steps;
-        let mut sizes = vec![1; steps.len()];
-        for (path, step) in steps.iter().enumerate().skip(1).rev() {
-            sizes[step.parent as usize] += sizes[path];
-        }
+        let sizes = paths.totals(vec![1; steps.len()]);
         // By path: its place in the order, and the place of its next child.
         let (mut places, mut free) = (vec![0; steps.len()], vec![1; steps.len()]);
         let (mut depths, mut sites) = (vec![0; steps.len()], vec![None; steps.len()]);

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::run::Run;
 use super::sources::Sources;
-use crate::annotate::listing::{Listing, function_of, kept_code};
-use crate::read::{Frame, Sample, file_name};
+use crate::annotate::listing::{Listing, function_of, kept_code, place};
+use crate::read::{Frame, Sample};
 use crate::text::printable;
 
 /// Of a longer function, a page has only the instructions near samples.
@@ -66,15 +66,14 @@ pub(super) fn instructions(
             .collect();
         let rows = (listing.rows().enumerate()).filter(|(it, _)| shown.binary_search(it).is_ok());
         let rows = rows.map(|(index, row)| {
-            let place = (row.line).map(|it| (sources.add(recording, symbols[0], it), it.line));
-            json!([index, row.offset, row.label, printable(&row.text), place])
+            let line = (row.line).map(|it| (sources.add(recording, symbols[0], it), it.line));
+            json!([index, row.offset, row.label, printable(&row.text), line])
         });
-        let (module, _, start, _) = function;
         listings.push(json!({
             "rows": rows.collect::<Vec<_>>(),
             "firstRow": first_row,
             "length": listing.len(),
-            "place": printable(&format!("{}+{start:#x}", file_name(module))),
+            "place": printable(&place(function)),
             "function": functions[&symbols[0]],
             "functions": BTreeSet::from_iter(symbols.iter().map(|it| functions[it])),
         }));

@@ -10,20 +10,21 @@ use super::run::{Contrast, Run};
 use super::sources::Sources;
 use super::threads::Threads;
 use crate::analysis::measure::Measure;
-use crate::read::{Frames, Recording};
+use crate::read::Frames;
 use crate::text::{command_line, printable};
 
-/// `first` leads. Those that a recording has already lost are not on offer.
-fn frames_on_offer(recording: &Recording, first: Frames) -> Vec<(&'static str, Option<Frames>)> {
-    if !recording.has_scripts() || recording.kept_frames != Frames::All {
-        return vec![("", None)];
+/// `first` leads. Those that a recording has already lost are not on offer, and a comparison has chosen.
+fn frames_on_offer(runs: &[Run<'_>], first: Frames) -> Vec<(&'static str, Frames)> {
+    let recording = runs[0].recording;
+    if runs.len() > 1 || !recording.has_scripts() || recording.kept_frames != Frames::All {
+        return vec![("", Frames::All)];
     }
     let mut all = [
-        ("mixed", Some(Frames::Mixed)),
-        ("all", Some(Frames::All)),
-        ("native", Some(Frames::Native)),
+        ("mixed", Frames::Mixed),
+        ("all", Frames::All),
+        ("native", Frames::Native),
     ];
-    all.sort_by_key(|(_, frames)| *frames != Some(first));
+    all.sort_by_key(|(_, frames)| *frames != first);
     all.into()
 }
 
@@ -85,11 +86,7 @@ pub(super) fn gather(
     let calls = Calls::new(runs, contrast, &mut sources);
     let code = instructions(&runs[0], &calls.function_ids, &mut sources);
     let threads = Threads::new(runs);
-    let offered = match contrast {
-        Some(_) => vec![("", None)],
-        None => frames_on_offer(recording, frames),
-    };
-    let stacks = (offered.into_iter())
+    let stacks = (frames_on_offer(runs, frames).into_iter())
         .map(|(name, frames)| json!({"frames": name, "tree": calls.stacks(runs, frames)}));
     let languages = (recording.languages().into_iter())
         .map(|language| json!({"kind": language.name(), "title": language.title()}));

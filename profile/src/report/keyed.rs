@@ -10,12 +10,13 @@ use super::layout::SortKey;
 use crate::analysis::Cost;
 use crate::analysis::flat::Share;
 use crate::analysis::paths::Paths;
+use crate::id_of;
 use crate::read::{Call, Recording, Sample, file_name};
 use crate::table::{Cell, Column, Table};
 use crate::text::{grouped, percent};
 
 /// What the keys ask of a sample.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 struct Owner<T> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pid: Option<u32>,
@@ -91,8 +92,7 @@ fn code_of(recording: &Recording, call: &Call, keys: &[SortKey]) -> Code {
 pub(super) fn rows(recording: &Recording, event: u16, keys: &[SortKey]) -> Vec<KeyedRow> {
     let mut codes = IndexSet::new();
     let code_ids: Vec<_> = (recording.calls.iter())
-        .map(|call| codes.insert_full(code_of(recording, call, keys)).0)
-        .map(|index| u32::try_from(index).unwrap_or(u32::MAX))
+        .map(|call| id_of(codes.insert_full(code_of(recording, call, keys)).0))
         .collect();
     let mut paths = Paths::new();
     let mut costs = IndexMap::<_, FxHashMap<u32, Cost>>::new();

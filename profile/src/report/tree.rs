@@ -60,15 +60,6 @@ impl Tree {
         }
         (tree, at_leaf)
     }
-
-    /// Each path's cost with all that is beneath it.
-    fn totals(&self, mut costs: Vec<Cost>) -> Vec<Cost> {
-        for (path, step) in self.paths.steps.iter().enumerate().skip(1).rev() {
-            let cost = costs[path];
-            costs[step.parent as usize] += cost;
-        }
-        costs
-    }
 }
 
 /// Depth first, with the costliest branch first.
@@ -94,10 +85,10 @@ pub(super) fn rows(
             at_leaf
                 .into_iter()
                 .for_each(|(path, cost)| costs[path as usize] += cost);
-            focus_own = Some(tree.totals(costs));
+            focus_own = Some(tree.paths.totals(costs));
         }
     }
-    let totals = tree.totals(tree.own.clone());
+    let totals = tree.paths.totals(tree.own.clone());
     let own = focus_own.unwrap_or(tree.own);
     let steps = tree.paths.steps;
 

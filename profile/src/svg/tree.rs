@@ -3,12 +3,11 @@
 use std::ops::AddAssign;
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
 
 use super::colors::Paint;
 use crate::analysis::Cost;
 use crate::analysis::paths::{Paths, ROOT};
-use crate::next_id;
+use crate::id_of;
 use crate::read::{Recording, Sample, Symbol};
 
 /// A narrower box is not drawn.
@@ -71,8 +70,7 @@ impl CallTree {
     }
 
     fn step(&mut self, name: String, paint: Paint) -> u32 {
-        let (index, _) = self.names.insert_full((name, paint));
-        u32::try_from(index).unwrap_or(u32::MAX)
+        id_of(self.names.insert_full((name, paint)).0)
     }
 
     /// `name` names a symbol. Threads come first if `by_thread`.
@@ -84,12 +82,11 @@ impl CallTree {
         name: impl Fn(&Symbol) -> String,
     ) {
         let mut by_symbol = Paths::new();
-        let mut amounts = FxHashMap::<_, Amount>::default();
-        for (sample, amount) in samples {
+        let amounts = samples.map(|(sample, amount)| {
             let thread = by_thread.then(|| recording.thread_of(sample).name);
-            let path = by_symbol.of(recording, sample.stack);
-            *amounts.entry((thread, path)).or_default() += amount;
-        }
+            (thread, sample.stack, amount)
+        });
+        let amounts = by_symbol.sums(recording, amounts);
         let steps: Vec<_> = (recording.symbols.iter())
             .map(|symbol| self.step(name(symbol), Paint::of(symbol)))
             .collect();
@@ -108,12 +105,10 @@ impl CallTree {
     /// Those wide enough to draw, depth first and in order of name. The first is the whole.
     pub fn nodes(&self) -> Vec<Node<'_>> {
         let steps = &self.paths.steps;
-        let mut totals = self.own.clone();
+        let totals = self.paths.totals(self.own.clone());
         let mut children = vec![Vec::new(); steps.len()];
-        for path in (1..next_id(steps)).rev() {
-            let (total, parent) = (totals[path as usize], steps[path as usize].parent as usize);
-            totals[parent] += total;
-            children[parent].extend((total.cost.weight > 0).then_some(path as usize));
+        for path in (1..steps.len()).filter(|&path| totals[path].cost.weight > 0) {
+            children[steps[path].parent as usize].push(path);
         }
         let least = totals[ROOT as usize].cost.weight as f64 * LEAST_WIDTH;
         let name_of = |path: usize| &self.names[steps[path].symbol as usize];

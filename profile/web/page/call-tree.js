@@ -3,6 +3,7 @@
 import { costColumns, functionCell } from './columns.js';
 import { element, make, onKeys, place } from './dom.js';
 import { Grid } from './grid.js';
+import { memo } from './memo.js';
 
 /**
  * @typedef {import('./scene.js').Scene} Scene
@@ -44,6 +45,7 @@ function branches({ root, cursor, choices, profile }) {
 
 export class CallTree {
   scroller = element('tree');
+  #branches = memo(branches);
 
   /** @param {import('./address.js').Address} address @param {() => Scene} current */
   constructor(address, current) {
@@ -73,7 +75,7 @@ export class CallTree {
   #cursorAt(row) {
     const scene = this.current();
     const opened = keySet(scene.choices.open);
-    for (const { box, key, isOpen } of branches(scene)) {
+    for (const { box, key, isOpen } of this.#branches(scene)) {
       if (isOpen && box.width < OPEN_SHARE * scene.root.width) opened.add(key);
     }
     return { ...scene.cursorAt(row.box.trail), open: [...opened].join('.') };
@@ -106,7 +108,7 @@ export class CallTree {
 
   show() {
     const scene = this.current();
-    const rows = branches(scene);
+    const rows = this.#branches(scene);
     const columns = costColumns(scene, ['total', 'own'], this.scroller.clientWidth - ROOM_FOR_INDENTS);
     const room = columns.reduce((left, it) => left - it.width, this.scroller.clientWidth);
     const deepest = rows.reduce((most, row) => Math.max(most, row.level), 1);

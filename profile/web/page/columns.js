@@ -1,7 +1,7 @@
 // The columns that the tables share.
 
 import { kindColor } from './colors.js';
-import { make } from './dom.js';
+import { make, swatch } from './dom.js';
 import { showChange, showFigure, showShare } from './format.js';
 
 /**
@@ -101,9 +101,7 @@ export function costColumns(scene, parts, room, wholes) {
 
 /** A function's colour, name and module. @param {import('./data.js').Func} func @param {...Node} before */
 export function functionCell({ name, module, kind, isInlined }, ...before) {
-  const swatch = make('i', 'swatch');
-  swatch.style.background = kindColor(kind);
   const where = isInlined ? `inlined, ${module}` : module;
-  const cell = make('span', '', ...before, swatch, make('span', 'name', name), ' ', make('span', 'faint module', where));
+  const cell = make('span', '', ...before, swatch(kindColor(kind)), make('span', 'name', name), ' ', make('span', 'faint module', where));
   return Object.assign(cell, { title: `${name}\n${where}` });
 }

@@ -20,6 +20,13 @@ export function make(tag, className, ...children) {
   return made;
 }
 
+/** A small square of a colour. @param {string} color */
+export function swatch(color) {
+  const square = make('i', 'swatch');
+  square.style.background = color;
+  return square;
+}
+
 /**
  * @template {HTMLElement} Placed
  * @param {Placed} placed @param {Partial<Record<'left' | 'top' | 'width' | 'height', number>>} pixels

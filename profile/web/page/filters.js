@@ -4,7 +4,7 @@ import { FIRST_WAITING_MODE } from './data.js';
 import { element, field, menu } from './dom.js';
 import { showTime } from './format.js';
 import { memo } from './memo.js';
-import { busiestThreads, processLabel, threadLabel } from './tracks.js';
+import { busiestThreads, inProcess, processLabel, threadLabel } from './tracks.js';
 import { NONE } from './tree.js';
 
 /** @typedef {import('./data.js').Profile} Profile @typedef {import('./scene.js').Scene} Scene */
@@ -27,7 +27,7 @@ function fillMenu(id, options) {
 function fillTaskMenus(profile, series, process) {
   const threads = [...new Set([...busiestThreads(profile, series), ...profile.threads.keys()])];
   const processes = [...new Set(threads.map(thread => profile.threads[thread].process))];
-  const offered = threads.filter(thread => process === NONE || profile.threads[thread].process === process);
+  const offered = inProcess(profile, process, threads);
   /** @param {number[]} ids @param {typeof threadLabel} label @returns {[number, string][]} */
   const labelled = (ids, label) => ids.map(id => [id, label(profile, id)]);
   fillMenu('process', [['', 'All processes'], ...labelled(processes, processLabel)]);

@@ -45,10 +45,11 @@ export class Finder {
   }
 
   show() {
-    const { choices, matches, measures, costs } = this.current();
+    const scene = this.current();
+    const { choices, matches, measures } = scene;
     if (field('search').value !== choices.search) field('search').value = choices.search;
     menu('match').value = ['exact', 'regex'].find(it => it === choices.match) ?? '';
-    const weights = matches ? this.#matched(costs, matches) : [];
+    const weights = matches ? this.#matched(scene.costs, matches) : [];
     const hasMatches = weights.some(Boolean);
     const failure = matches ? 'No function matches' : 'Not a regular expression';
     element('matches').textContent = choices.search.trim() && (hasMatches ? `${measures.shares(weights)} match` : failure);

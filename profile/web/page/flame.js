@@ -129,14 +129,14 @@ export class Flame {
     return height;
   }
 
-  /** The colours of a box's running and waiting parts, or one for both. @param {Box} box */
-  #colors(box) {
+  /** The colours of a box's running and waiting parts, or one for both. @param {Box} box @param {FlameLayout} layout */
+  #colors(box, layout) {
     const { profile, matches, func: selected } = this.current();
     const func = profile.functions[box.func];
     if (!func) return [NEUTRAL_COLOR, WAITING_COLOR];
     if (matches?.[box.func]) return [MATCH_COLOR];
     if (box.func === selected) return [SELECTED_COLOR];
-    if (profile.isComparison) return [changeColor(this.#isNoise(box) ? 0 : changeIn(box) / this.#largestChange(this.#layout))];
+    if (profile.isComparison) return [changeColor(this.#isNoise(box) ? 0 : changeIn(box) / this.#largestChange(layout))];
     return [kindColor(func.kind, func.key, matches !== null || box.depth < this.#zoom.length), WAITING_COLOR];
   }
 
@@ -154,7 +154,7 @@ export class Flame {
       for (const { box, x, width } of layout.row(depth)) {
         const painted = width > 3 ? width - 1 : width;
         const waiting = painted * measures.waiting(box.total) / box.width;
-        const [runningColor, waitingColor = runningColor] = this.#colors(box);
+        const [runningColor, waitingColor = runningColor] = this.#colors(box, layout);
         rectangles.add(runningColor, x, top, painted - waiting, FLAME_ROW - 1);
         rectangles.add(waitingColor, x + painted - waiting, top, waiting, FLAME_ROW - 1);
         if (width >= NARROWEST_LABEL) labels.append(place(make('div', '', profile.functions[box.func]?.name ?? 'all'), { left: x, top, width }));

@@ -25,7 +25,6 @@ export class Measures {
     const { isComparison, series } = profile;
     const order = isComparison ? [1, 0] : [...new Set([drawn, ...series.keys()])].slice(0, MOST_EVENTS);
     const parts = split(profile, samples, order);
-    this.isComparison = isComparison;
     this.comparison = profile.comparison;
     this.event = series[drawn].name;
     /** @type {Measure[]} */
@@ -98,7 +97,7 @@ export class Measures {
       return showAmount(whole, unit) + event + (state === 'waiting' ? ' asleep or idle' : running);
     });
     const samples = counted(drawn.reduce((sum, it) => sum + it.samples.length, 0), 'sample');
-    return `${samples}, ${this.isComparison ? this.#change(this.wholes) : amounts.join(' + ')}`;
+    return `${samples}, ${this.comparison ? this.#change(this.wholes) : amounts.join(' + ')}`;
   }
 
   /** @param {number[]} values */
@@ -109,7 +108,7 @@ export class Measures {
 
   /** A line for each measure. @param {import('./costs.js').Figures} figures */
   describe({ own, total }) {
-    if (this.isComparison) return [`Total ${this.#change(total)}`, `Self ${this.#change(own)}`];
+    if (this.comparison) return [`Total ${this.#change(total)}`, `Self ${this.#change(own)}`];
     return this.all.map(({ title, whole, unit }, index) => {
       const figures = `${showShare(total[index], whole)} total, ${showAmount(total[index], unit)}; ${showShare(own[index], whole)} self`;
       return title ? `${title}: ${figures}` : figures;

@@ -4,7 +4,7 @@ import { element, onKeys, place, reveal } from './dom.js';
 import { memo } from './memo.js';
 import { drawRuler } from './ruler.js';
 import { hideTip, showTip } from './tooltip.js';
-import { TRACK, busiestThreads, drawTracks } from './tracks.js';
+import { TRACK, busiestThreads, drawTracks, inProcess } from './tracks.js';
 import { NONE } from './tree.js';
 
 /** @typedef {import('./scene.js').Scene} Scene */
@@ -45,7 +45,7 @@ export class Timeline {
 
   get #threads() {
     const { profile, series, process } = this.current();
-    return busiestThreads(profile, series).filter(thread => process === NONE || profile.threads[thread].process === process);
+    return inProcess(profile, process, busiestThreads(profile, series));
   }
 
   /** @param {number} thread */

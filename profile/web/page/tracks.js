@@ -29,6 +29,9 @@ export function threadLabel({ threads }, thread) {
   return `${name} (${tid})${earlierNames.length > 0 ? `, was ${earlierNames.join(', ')}` : ''}`;
 }
 
+/** @param {Profile} profile @param {number} process or NONE for all @param {number[]} threads */
+export const inProcess = (profile, process, threads) => threads.filter(it => process === NONE || profile.threads[it].process === process);
+
 /** The threads that have samples of a series, by process. The busiest come first. */
 export const busiestThreads = memo(/** @param {Profile} profile @param {number} wanted */ ({ samples, threads, processes }, wanted) => {
   const { series, thread, mode, weight } = samples;

@@ -2,7 +2,7 @@
 
 import { CallTree } from './call-tree.js';
 import { WAITING_COLOR, changeColor, kindColor } from './colors.js';
-import { element, make, tabs } from './dom.js';
+import { element, make, swatch, tabs } from './dom.js';
 import { Flame } from './flame.js';
 import { FunctionTable } from './functions.js';
 
@@ -65,11 +65,7 @@ export class Views {
     const scene = this.current();
     this.markTab(scene.view);
     this.#showZoom(scene);
-    element('legend').replaceChildren(...legendOf(scene).map(([color, title]) => {
-      const swatch = make('i', 'swatch');
-      swatch.style.background = color;
-      return make('span', '', swatch, title);
-    }));
+    element('legend').replaceChildren(...legendOf(scene).map(([color, title]) => make('span', '', swatch(color), title)));
   }
 
   show() {

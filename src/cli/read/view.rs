@@ -65,7 +65,7 @@ pub fn view(args: ViewArgs) -> Result<()> {
     let options = args.leniency.options(&choice, DEFAULT_DRIFT_PERCENT);
     let page = compare(&old, &new, &options)?.page();
     drop(old);
-    viewer.show(page, new, choice)
+    viewer.show(page, || new, choice)
 }
 
 pub struct Viewer {
@@ -97,18 +97,27 @@ impl Viewer {
         let mut recording = choice.load(path)?;
         let frames = choice.frames.unwrap_or(Frames::Mixed);
         let page = Page::new(&recording, frames);
-        recording.keep_frames(frames);
-        self.show(page, recording, choice)
+        let for_firefox = move || {
+            recording.keep_frames(frames);
+            recording
+        };
+        self.show(page, for_firefox, choice)
     }
 
-    fn show(self, mut page: Page, recording: Recording, choice: Choice) -> Result<()> {
+    /// `for_firefox` is called only if the Firefox Profiler asks.
+    fn show(
+        self,
+        mut page: Page,
+        for_firefox: impl FnOnce() -> Recording + Send + 'static,
+        choice: Choice,
+    ) -> Result<()> {
         let files = page.expect_server().to_vec();
         let mut html = Vec::new();
         page.write(&mut html)?;
         let html = Bytes::from(html);
         let firefox = LazyLock::new(move || {
             let mut json = Vec::new();
-            let written = Format::Firefox.write(&recording, &mut json);
+            let written = Format::Firefox.write(&for_firefox(), &mut json);
             written.ok().map(|()| Bytes::from(json))
         });
         // A request names a source by its number, and never by a path.
