@@ -4,6 +4,7 @@ pub mod browser;
 pub mod builder;
 pub mod every_view;
 pub mod framing;
+pub mod process;
 pub mod scripts;
 pub mod stripped;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use profile::{Format, Frames, Header, Host, Mode, Recording};
+use profile_harness::process::Process;
 use profile_harness::scripts;
 use runtimes_harness::installed;
 use serde_json::Value;
@@ -10,24 +11,37 @@ use serde_json::Value;
 use crate::builder::{Builder, MS, header, read};
 use crate::{example, export, node_module, reported, sh};
 
+/// What `profiler-cli` answers about an export.
+fn ask_profiler(json: &str, question: &str) -> Value {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, node) = (folder.path(), installed::node().join("node"));
+    std::fs::write(folder.join("profile.json"), json).unwrap();
+    let profiler = format!(
+        "PROFILER_CLI_SESSION_DIR=\"$PWD\" PROFILER_CLI_NO_SYMBOLICATE=1 '{}' '{}'",
+        node.display(),
+        node_module("@firefox-devtools/profiler-cli/dist/profiler-cli.js"),
+    );
+    // Its `load` gives the daemon half a second to start, which a busy machine overruns.
+    let start = format!("{profiler} --daemon \"$PWD/profile.json\" --session test");
+    let mut daemon = Process::start(folder, ["sh", "-c", &start]);
+    daemon.wait_for(|_| {
+        let log = std::fs::read_to_string(folder.join("test.log")).ok()?;
+        assert!(!log.contains("Failed to load profile"), "{log}");
+        log.contains("Profile loaded successfully").then_some(())
+    });
+    serde_json::from_str(&sh(folder, &format!("{profiler} {question} --json"))).unwrap()
+}
+
 /// By name, each function's self and total over all threads, in units of `each`.
 fn profilers_figures(recording: &Recording, each: u64) -> BTreeMap<String, [u64; 2]> {
-    let folder = tempfile::tempdir().unwrap();
     let json = export(recording, Format::Firefox);
-    std::fs::write(folder.path().join("profile.json"), &json).unwrap();
     let profile: Value = serde_json::from_str(&json).unwrap();
     let threads = (0..profile["threads"].as_array().unwrap().len()).map(|it| format!("t-{it}"));
-    let script = format!(
-        r#"export PROFILER_CLI_SESSION_DIR="$PWD" PROFILER_CLI_NO_SYMBOLICATE=1
-        profiler() {{ '{}' '{}' "$@"; }}
-        trap 'profiler stop >&2' EXIT
-        profiler load profile.json >&2
-        profiler thread functions --json --include-idle --limit 1000 --thread {}"#,
-        installed::node().join("node").display(),
-        node_module("@firefox-devtools/profiler-cli/dist/profiler-cli.js"),
+    let question = format!(
+        "thread functions --include-idle --limit 1000 --thread {}",
         threads.collect::<Vec<_>>().join(","),
     );
-    let found: Value = serde_json::from_str(&sh(folder.path(), &script)).unwrap();
+    let found = ask_profiler(&json, &question);
     let mut figures = BTreeMap::<_, [u64; 2]>::new();
     for function in found["functions"].as_array().unwrap() {
         let sums = figures

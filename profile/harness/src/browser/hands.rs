@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::session::{Browser, wait_for};
+use super::session::Browser;
+use crate::process::wait_for;
 
 /// Finds `SELECTOR`, or `SELECTOR|TEXT` for the first of those whose text starts so.
 const FIND: &str = "const all = wanted => {

@@ -1,19 +1,14 @@
 //! Starts a browser, and talks WebDriver BiDi to it.
 
-use std::fs::{self, File};
+use std::fs;
 use std::net::TcpStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tungstenite::WebSocket;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::process::{PATIENCE, Process};
 
 /// Neither browser can resolve a name, so neither reaches anything but a test's own server.
 const CHROMIUM_FLAGS: [&str; 8] = [
@@ -45,16 +40,6 @@ pub enum Theme {
     Dark,
 }
 
-/// The browser, or its driver, with all its children.
-struct Process(Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        _ = killpg(Pid::from_raw(self.0.id().cast_signed()), Signal::SIGKILL);
-        _ = self.0.wait();
-    }
-}
-
 pub struct Browser {
     socket: WebSocket<TcpStream>,
     _process: Process,
@@ -65,19 +50,6 @@ pub struct Browser {
     pub complaints: Vec<Value>,
     /// The addresses that were asked for, other than `file:`, `data:` and `blob:` ones.
     pub requests: Vec<String>,
-}
-
-/// Polls until `find` has something.
-#[track_caller]
-pub(super) fn wait_for<T>(mut find: impl FnMut() -> Result<T, String>) -> T {
-    let start = Instant::now();
-    loop {
-        match find() {
-            Ok(found) => return found,
-            Err(lack) => assert!(start.elapsed() < PATIENCE, "{lack}"),
-        }
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }
 
 /// Returns the port that it listens on.
@@ -93,28 +65,10 @@ fn launch(engine: Engine, theme: Theme, folder: &Path) -> (Process, u16) {
     let preferences =
         format!(r#"{FIREFOX_PREFERENCES}user_pref("ui.systemUsesDarkTheme", {is_dark});"#);
     fs::write(folder.join("user.js"), preferences).unwrap();
-    let log = File::create(folder.join("log")).unwrap();
-    let mut command = Command::new("timeout");
-    command.arg("900").args(words.split(' ')).process_group(0);
-    command
-        .current_dir(folder)
-        .env("HOME", folder)
-        .env("TMPDIR", folder);
-    command
-        .stdin(Stdio::null())
-        .stdout(log.try_clone().unwrap())
-        .stderr(log);
-    let mut process = Process(command.spawn().unwrap());
-    let port = wait_for(|| {
-        let log = fs::read_to_string(folder.join("log")).unwrap();
-        assert!(
-            process.0.try_wait().unwrap().is_none(),
-            "{engine:?} ended; `make test` installs it\n{log}"
-        );
-        let port = log
-            .split_once(before_port)
-            .and_then(|it| it.1.split_once(['.', '\n']));
-        port.and_then(|it| it.0.parse().ok()).ok_or(log)
+    let mut process = Process::start(folder, words.split(' '));
+    let port = process.wait_for(|log| {
+        let (_, rest) = log.split_once(before_port)?;
+        rest.split_once(['.', '\n'])?.0.parse().ok()
     });
     (process, port)
 }
