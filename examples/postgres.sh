@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs in the guest: PostgreSQL under pgbench, sampled only once it is warm. See docs/postgres.md.
-# Usage: postgres.sh [TRANSACTIONS]
+# Usage: postgres.sh [TRANSACTIONS [CLIENTS]]
 set -eu
 PATH=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -1):$PATH
 export PGDATA=/data/cluster PGHOST=/tmp PGDATABASE=postgres LC_ALL=C
@@ -13,6 +13,6 @@ psql -qc 'TABLE pgbench_branches' >/dev/null 2>&1 || pgbench --initialize --quie
 pgbench --no-vacuum --transactions=20 >/dev/null
 
 vmprof-mark resume
-pgbench --no-vacuum --transactions="${1:-2000}"
+pgbench --no-vacuum --transactions="${1:-2000}" --client="${2:-1}"
 vmprof-mark pause
 pg_ctl stop --silent --timeout=600

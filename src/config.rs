@@ -8,11 +8,13 @@ use std::time::Duration;
 
 use agent::protocol::{Reports, Stream};
 use images::KernelSpec;
-use pmu::event::EventSpec;
+use pmu::Period;
 use profile::{Clock, Host};
 use protocol::{CounterSpec, PmuOffer};
 use sampler::Sampling;
 use simulator::Geometry;
+
+use crate::events::Event;
 
 /// The fields are named after the options, whose help describes them.
 #[derive(Clone)]
@@ -66,7 +68,10 @@ impl RunConfig {
 #[derive(Clone, Default)]
 pub struct Measurement {
     /// Those that are sampled or counted, in order.
-    pub events: Vec<EventSpec>,
+    pub events: Vec<Event>,
+    /// Of the kernel's events. Without one they are only counted.
+    pub kernel_period: Option<Period>,
+    pub wakeups: bool,
     pub sampling: Option<Sampling>,
     pub counters: CounterSpec,
     pub reports: Reports,
@@ -77,6 +82,12 @@ pub struct Measurement {
     /// Files that this run writes, which a deterministic guest must not notice.
     pub outputs: Vec<PathBuf>,
     pub capture: Option<Capture>,
+}
+
+impl Measurement {
+    pub fn hooks_the_kernel(&self) -> bool {
+        self.wakeups || (self.events.iter()).any(|event| matches!(event, Event::Kernel(_)))
+    }
 }
 
 /// Receives the command's output in place of stdout and stderr. It must not block.

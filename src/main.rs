@@ -8,6 +8,7 @@ mod cli;
 mod collect;
 mod config;
 mod embedded;
+mod events;
 mod guest;
 mod limits;
 mod messages;

@@ -3,6 +3,7 @@
 #[path = "../../tests/guest/support/mod.rs"]
 pub mod support;
 
+mod kernel_events;
 mod noise;
 mod py_spy;
 mod simulator;
@@ -18,7 +19,7 @@ use timing::{median, timed};
 
 type Section = (&'static str, fn(&Scratch));
 
-const SECTIONS: [Section; 15] = [
+const SECTIONS: [Section; 16] = [
     ("start", start_up),
     ("callgrind", beside_callgrind),
     ("agreement", simulator::agreement),
@@ -29,6 +30,7 @@ const SECTIONS: [Section; 15] = [
     ("slowdown-java", slowdown::of_java),
     ("slowdown-javascript", slowdown::of_javascript),
     ("slowdown-ruby", slowdown::of_ruby),
+    ("events", kernel_events::costs),
     ("py-spy", py_spy::agreement),
     ("size", recording_size),
     ("memory", memory),

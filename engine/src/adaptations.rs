@@ -15,6 +15,9 @@ pub struct Adaptations {
     pub preset_xcr0: bool,
     /// The vCPUs share one CPU, and each gives it up after running for so long.
     pub turn_ns: Option<u64>,
+    /// Lets the calling thread take a CPU from a vCPU at once. A sweep that waited for one would
+    /// find the guest idle too often.
+    pub take_priority: Option<fn() -> std::io::Result<()>>,
     pub port_hook: Option<NewPortHook>,
     /// Where a simulator, if one runs, keeps its counts.
     pub board: Option<&'static Board>,

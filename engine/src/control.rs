@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use protocol::{Ending, Link, MachineError, Orders, Progress, Refused, calls};
+use protocol::{Ending, Failure, Link, MachineError, Orders, Progress, Refused, calls};
 use runtimes::{Site, SiteKey};
 use sampler::{Gatherer, Samples, Sink};
 use vmm::virtio::{Block, Channel, ChannelPeer, Transport};
 use vmm::{End, Running, SerialPort};
 
+use crate::Adaptations;
 use crate::counters::Counters;
 use crate::devices::{AgentPort, ConsoleOutput};
 use crate::guest::Guest;
@@ -28,6 +29,7 @@ pub struct Control<'a> {
     pub input: Input,
     pub disks: &'a [Arc<Transport<Block>>],
     pub poll_ns: u64,
+    pub adaptations: Adaptations,
     pub gatherer: Gatherer<'a, Guest>,
 }
 
@@ -62,6 +64,12 @@ impl Control<'_> {
                 }
                 None => {}
             }
+            // Not before the vCPUs' threads have started, which would inherit it.
+            if sweep_ns.is_some()
+                && let Some(Err(error)) = self.adaptations.take_priority.take().map(|take| take())
+            {
+                return Ok(Ending::Failed(MachineError::new(error).into()));
+            }
             self.gatherer.sweep();
             let mut orders = self.poll()?;
             if orders.agent_waits && !orders.stop && self.shared.job.get().is_none() {
@@ -70,7 +78,7 @@ impl Control<'_> {
                 self.shared.gate.shut_for(
                     self.shared.sampler.machine().vcpus.into(),
                     || machine.kick_all(),
-                    || self.link.tell(calls::Booted {}),
+                    |_| self.link.tell(calls::Booted {}),
                 );
                 orders = self.take_job()?;
             }
@@ -80,8 +88,27 @@ impl Control<'_> {
             if orders.stop {
                 return Ok(Ending::Stopped);
             }
-            self.pass_input(orders.has_input)?;
+            if let Err(failure) = self.install_detours(machine) {
+                return Ok(Ending::Failed(failure));
+            }
+            // The agent's job is among the input, and no event of its command may be missed.
+            if !self.shared.sampler.lacks_detours() {
+                self.pass_input(orders.has_input)?;
+            }
         }
+    }
+
+    /// It is tried at each poll, until the kernel is ready and no thread is in the way.
+    fn install_detours(&mut self, machine: &Running) -> Result<(), Failure> {
+        if !self.shared.sampler.lacks_detours() {
+            return Ok(());
+        }
+        let outcome = self.shared.gate.shut_for(
+            self.shared.sampler.machine().vcpus.into(),
+            || machine.kick_all(),
+            |cpus| cpus.map_or(Ok(()), |cpus| self.gatherer.install_detours(cpus)),
+        );
+        Ok(outcome?)
     }
 
     /// Sends what the vCPUs left behind, and their last stacks if the guest crashed.

@@ -1,8 +1,9 @@
 //! Keeps every vCPU out of the guest for a while.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use guest_walker::Registers;
 use parking_lot::Mutex;
 
 const NAP: Duration = Duration::from_micros(200);
@@ -12,35 +13,53 @@ const MAX_NAPS: usize = 10_000;
 #[derive(Default)]
 pub struct Gate {
     is_shut: AtomicBool,
-    waiting: AtomicUsize,
+    /// Of the vCPUs that wait.
+    waiting: Mutex<Vec<Registers>>,
     bolt: Mutex<()>,
 }
 
 impl Gate {
     /// For a vCPU's thread, before it enters the guest.
-    pub fn pass(&self) {
+    pub fn pass(&self, registers: impl FnOnce() -> Registers) {
         if self.is_shut.load(SeqCst) {
-            self.waiting.fetch_add(1, SeqCst);
+            let registers = registers();
+            self.waiting.lock().push(registers);
             drop(self.bolt.lock());
-            self.waiting.fetch_sub(1, SeqCst);
+            let mut waiting = self.waiting.lock();
+            (waiting.iter().position(|it| *it == registers)).map(|at| waiting.swap_remove(at));
         }
     }
 
-    /// Does `work` while all `vcpus` wait here, where `kick` sends them.
-    pub fn shut_for(&self, vcpus: usize, kick: impl FnOnce(), work: impl FnOnce()) {
+    /// Does `work` while all `vcpus` wait here, where `kick` sends them. It gets their registers,
+    /// unless one has not come.
+    pub fn shut_for<T>(
+        &self,
+        vcpus: usize,
+        kick: impl FnOnce(),
+        work: impl FnOnce(Option<&[Registers]>) -> T,
+    ) -> T {
+        let nap_while = |goes_on: &dyn Fn(usize) -> bool| {
+            (0..MAX_NAPS)
+                .take_while(|_| goes_on(self.waiting.lock().len()))
+                .for_each(|_| std::thread::sleep(NAP));
+        };
+        // One that is still leaving would be taken for held.
+        nap_while(&|waiting| waiting > 0);
         let _bolt = self.bolt.lock();
         self.is_shut.store(true, SeqCst);
         kick();
-        (0..MAX_NAPS)
-            .take_while(|_| self.waiting.load(SeqCst) < vcpus)
-            .for_each(|_| std::thread::sleep(NAP));
-        work();
+        nap_while(&|waiting| waiting < vcpus);
+        let held = self.waiting.lock().clone();
+        let outcome = work((held.len() == vcpus).then_some(&held));
         self.is_shut.store(false, SeqCst);
+        outcome
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::AtomicUsize;
+
     use super::*;
 
     #[test]
@@ -51,7 +70,7 @@ mod tests {
             for _ in 0..3 {
                 scope.spawn(|| {
                     while !done.load(SeqCst) {
-                        gate.pass();
+                        gate.pass(Registers::default);
                         entries.fetch_add(1, SeqCst);
                     }
                 });
@@ -60,7 +79,7 @@ mod tests {
                 std::thread::sleep(50 * NAP);
                 entries.load(SeqCst)
             };
-            gate.shut_for(3, || (), || during = during.map(count));
+            gate.shut_for(3, || (), |_| during = during.map(count));
             done.store(true, SeqCst);
         });
         assert_eq!(during[0], during[1]);

@@ -89,6 +89,16 @@ impl sampler::CodeRegister for Guest {
     }
 }
 
+impl sampler::Patcher for Guest {
+    fn write(&self, at: PhysAddr, bytes: &[u8]) {
+        self.ram.0.write(at.0, bytes);
+    }
+
+    fn hurry(&self) {
+        self.running.nudge();
+    }
+}
+
 impl runtimes::Register for Guest {
     fn runtime_in(&self, module: ModuleId) -> Option<Arc<Runtime>> {
         self.code.runtime_in(module)

@@ -10,7 +10,7 @@ use crate::counters::VcpuCounters;
 use crate::guest::Guest;
 use crate::probes::Probes;
 use crate::shared::Shared;
-use crate::stopped::Sampled;
+use crate::stopped::{Sampled, cpu_state};
 use crate::turns::Turns;
 
 pub struct Observer<'a> {
@@ -51,6 +51,16 @@ impl<'a> Observer<'a> {
         })
     }
 
+    fn after_port_access(&mut self, vcpu: &mut StoppedVcpu) {
+        if self.shared.sampler.is_at_exit(vcpu.registers().0.rip) {
+            let work = self.probes.threads_work();
+            self.sampler.accessed_port(&mut Sampled(vcpu, work));
+        } else {
+            (self.port_hook.into_iter()).for_each(|hook| hook.after_port_access(vcpu));
+            self.probes.after_port_access(vcpu);
+        }
+    }
+
     /// Takes up the job once there is one, and starts or stops measuring.
     fn obey_orders(&mut self) -> Result<(), BoxedError> {
         if !self.has_job
@@ -69,11 +79,12 @@ impl<'a> Observer<'a> {
 impl VcpuObserver for Observer<'_> {
     fn entering(&mut self, vcpu: &mut StoppedVcpu) -> Result<(), BoxedError> {
         if self.last_exit == Some(ExitReason::Port) {
-            (self.port_hook.into_iter()).for_each(|hook| hook.after_port_access(vcpu));
-            self.probes.after_port_access(vcpu);
+            self.after_port_access(vcpu);
         }
-        self.shared.gate.pass();
+        self.shared.gate.pass(|| cpu_state(vcpu).registers);
         self.obey_orders()?;
+        self.sampler
+            .set_countdowns(&mut Sampled(vcpu, Work::Guests));
         self.probes.entering(vcpu);
         self.sampler.end_pause();
         if let Some(turns) = &mut self.turns
@@ -82,7 +93,7 @@ impl VcpuObserver for Observer<'_> {
             self.counters.waited_for_cpu(turns.pass_on()?);
         }
         let tick = (self.sampler.resume()).map(|time_ns| self.shared.clock.at(time_ns));
-        self.counters.entering(vcpu)?;
+        (self.counters).entering(vcpu, || self.sampler.kernel_event_counts())?;
 
         let deadline = tick.into_iter().chain(self.counters.deadline()).min();
         if deadline != self.timer_set_for {
@@ -103,7 +114,7 @@ impl VcpuObserver for Observer<'_> {
         let now = self.shared.clock.at(self.exited_at_ns);
         self.timer_set_for.take_if(|deadline| *deadline <= now);
         self.obey_orders()?;
-        self.counters.kicked(vcpu)?;
+        self.counters.collect(vcpu);
         let overflows = std::iter::from_fn(|| self.counters.next_overflow());
         let work = self.probes.work(vcpu);
         Ok(self.sampler.kicked(&mut Sampled(vcpu, work), overflows)?)
@@ -123,7 +134,7 @@ impl VcpuObserver for Observer<'_> {
     }
 
     fn finished(&mut self, vcpu: &mut StoppedVcpu) {
-        self.counters.finished(vcpu);
+        (self.counters).finished(vcpu, self.sampler.kernel_event_counts());
         self.sampler.finished(&mut Sampled(vcpu, Work::Guests));
     }
 }

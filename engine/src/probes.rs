@@ -44,9 +44,16 @@ impl<'a> Probes<'a> {
 
     pub fn work(&self, vcpu: &mut StoppedVcpu) -> Work {
         let rip = vcpu.registers().0.rip;
-        if self.randomness().is_some_and(|it| it.has_just_resumed(rip)) {
+        let has_resumed = self.randomness().is_some_and(|it| it.has_just_resumed(rip));
+        if has_resumed || self.shared.sampler.is_at_exit(rip) {
             Work::Hosts
-        } else if self.threads().is_some_and(|it| it.is_held(self.cpu)) {
+        } else {
+            self.threads_work()
+        }
+    }
+
+    pub fn threads_work(&self) -> Work {
+        if self.threads().is_some_and(|it| it.is_held(self.cpu)) {
             Work::Held
         } else {
             Work::Guests

@@ -85,6 +85,7 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
             input,
             disks: &disks.0,
             poll_ns: spec.poll_ns,
+            adaptations,
             gatherer: Gatherer::new(&shared.sampler),
         };
         if spec.job_at_boot {

@@ -53,6 +53,7 @@ pub fn cpu_state(vcpu: &mut StoppedVcpu) -> CpuState {
     CpuState {
         registers,
         irqs_off: regs.rflags & RFLAGS_IF == 0,
+        cr2: sregs.cr2,
     }
 }
 

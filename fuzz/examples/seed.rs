@@ -135,17 +135,22 @@ fn programs() -> Vec<Vec<u8>> {
         .collect()
 }
 
-/// The beginnings of a released recording's chunks, its whole body, and the chunks of one with scripts.
+/// The beginnings of a released recording's chunks, its whole body, and the chunks of ones with scripts and waits.
 fn records() -> Vec<Vec<u8>> {
     let file = include_bytes!("../../profile/tests/formats/v1.data");
     let chunks = profile_harness::framing::chunks(file).into_iter();
     let beginnings = chunks.flat_map(|(records, _)| {
         [16, 256, 4096].map(|length| records[..length.min(records.len())].to_vec())
     });
-    let scripts = profile_harness::framing::chunks(&profile_harness::scripts::example().finish());
-    let scripts = scripts.into_iter().map(|(records, _)| records);
+    let examples = [
+        profile_harness::scripts::example(),
+        profile_harness::waits::example(),
+    ];
+    let examples = (examples.into_iter())
+        .flat_map(|it| profile_harness::framing::chunks(&it.finish()))
+        .map(|(records, _)| records);
     beginnings
         .chain([file, profile_harness::stripped::RECORDING].map(|it| it[12..].to_vec()))
-        .chain(scripts)
+        .chain(examples)
         .collect()
 }

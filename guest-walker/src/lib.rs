@@ -9,6 +9,7 @@
 
 #![forbid(unsafe_code)]
 
+mod detour;
 mod flat;
 mod frame;
 mod guide;
@@ -20,10 +21,13 @@ mod modules;
 mod paging;
 mod process;
 mod registers;
+mod system_call;
 mod table;
 mod unwind;
+mod wait;
 mod walker;
 
+pub use detour::{Detours, Hook, HookError, Trigger, Unhookable};
 pub use flat::{DamagedTable, TABLE_FORMAT};
 pub use frame::{End, Frame, ModuleId};
 pub use guide::{Guide, GuidedFrame, Interest, Place, Step};
@@ -37,6 +41,8 @@ pub use memory::{PAGE_SIZE, PhysAddr, PhysicalMemory, VirtAddr};
 pub use modules::{FileKey, JitDumpFile, Modules, NewCode, PageSource, Symbol};
 pub use process::{Mapping, Process};
 pub use registers::Registers;
+pub use system_call::CallNumber;
 pub use table::{TableError, UnwindTable};
 pub use unwind::UserUnwinder;
+pub use wait::{Object, Wait};
 pub use walker::{Options, Walker};

@@ -21,7 +21,7 @@ mod vcpu;
 pub use host::Request;
 pub use notice::{Notice, Notices};
 pub use perf::{RunningTimer, hold_perf_hooks};
-pub use period::{Overflow, Period};
+pub use period::{Overflow, Period, Scatter};
 pub use platform::{Platform, Vcpu};
 pub use source::{NoSource, Source, Sources};
 pub use vcpu::VcpuPmu;

@@ -61,10 +61,28 @@ enum Adaptation {
 
 /// Puts each overflow at a random place in its period. Exact stops at a fixed period would keep step
 /// with a loop, and meet the same instruction of it each time.
-struct Scatter {
+pub struct Scatter {
     random: fastrand::Rng,
     /// What follows the overflow in its period.
     rest: u64,
+}
+
+impl Scatter {
+    pub fn new(seed: u64) -> Self {
+        let random = fastrand::Rng::with_seed(seed);
+        Self { random, rest: 0 }
+    }
+
+    /// Drops what is left of the present period.
+    pub fn restart(&mut self) {
+        self.rest = 0;
+    }
+
+    /// The events from the last overflow to that of the next period, which must not be empty.
+    pub fn gap(&mut self, period: u64) -> u64 {
+        let before = std::mem::replace(&mut self.rest, self.random.u64(..period));
+        before.saturating_add(period - self.rest)
+    }
 }
 
 pub(crate) struct Sampler {
@@ -115,18 +133,13 @@ impl Sampler {
 
     pub fn scattered(mut self) -> Self {
         // A fixed seed keeps deterministic runs so.
-        let random = fastrand::Rng::with_seed(1);
-        self.scatter = Some(Scatter { random, rest: 0 });
+        self.scatter = Some(Scatter::new(1));
         self.place_overflow();
         self
     }
 
     fn place_overflow(&mut self) {
-        self.gap = self.period;
-        if let Some(Scatter { random, rest }) = &mut self.scatter {
-            let before = std::mem::replace(rest, random.u64(..self.period));
-            self.gap = before.saturating_add(self.period - *rest);
-        }
+        self.gap = (self.scatter.as_mut()).map_or(self.period, |it| it.gap(self.period));
     }
 
     pub fn add(&mut self, events: u64, ns: u64) {

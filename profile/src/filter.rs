@@ -2,9 +2,11 @@
 
 use std::io::Write;
 
+use rustc_hash::FxHashSet;
+
 use crate::format::chunk::{ChunkReader, OpenError};
 use crate::format::record::{self, Envelope, Recent, Record};
-use crate::read::{EMPTY_STACK, Loader, Recording};
+use crate::read::{EMPTY_STACK, Loader, Recording, Sample};
 use crate::select::{Selection, Selectors};
 use crate::write::output::Output;
 
@@ -73,6 +75,67 @@ pub fn filter(file: &[u8], selectors: &Selectors, out: impl Write) -> Result<(),
     Ok(out.flush()?)
 }
 
+/// Copies what the selection keeps of each record.
+struct Copier<'a, W> {
+    whole: &'a Recording,
+    selection: &'a Selection,
+    out: &'a mut Output<W>,
+    /// It follows the file, to say what each record means.
+    loader: Loader,
+    stacks: UsedStacks,
+    kept_sleeps: FxHashSet<u32>,
+    last_time_ns: u64,
+}
+
+impl<W: Write> Copier<'_, W> {
+    fn keeps(&self, sample: Sample) -> bool {
+        let time_ns = sample.time_ns.saturating_sub(self.whole.origin_ns);
+        (self.selection).keeps(self.whole, &Sample { time_ns, ..sample })
+    }
+
+    /// `None` at damage.
+    fn copy(&mut self, envelope: Envelope<'_>) -> Option<()> {
+        self.loader.load(envelope.decode().ok()?)?;
+        let loaded = &mut self.loader.recording;
+        match envelope.decode().ok()? {
+            Record::Sample(stored) => {
+                if let Some(sample) = loaded.samples.pop().filter(|&it| self.keeps(it)) {
+                    let since_ns = std::mem::replace(&mut self.last_time_ns, sample.time_ns);
+                    let copy = record::Sample {
+                        stack: self.stacks.define(self.whole, sample.stack, self.out),
+                        time_step: sample.time_ns.wrapping_sub(since_ns).cast_signed(),
+                        ..stored
+                    };
+                    self.out.put(&Record::Sample(copy));
+                }
+            }
+            Record::Waker(stored) => {
+                if let Some(waker) =
+                    (loaded.wakers.pop()).filter(|it| self.kept_sleeps.contains(&it.sleep))
+                {
+                    let stack = self.stacks.define(self.whole, waker.stack, self.out);
+                    self.out
+                        .put(&Record::Waker(record::Sample { stack, ..stored }));
+                }
+            }
+            Record::Seat(stored) => {
+                if loaded.seats.pop().is_some_and(|it| self.keeps(it)) {
+                    let stack = self.stacks.define(self.whole, EMPTY_STACK, self.out);
+                    self.out
+                        .put(&Record::Seat(record::Sample { stack, ..stored }));
+                }
+            }
+            Record::MarkCounts(mut more) => {
+                self.selection.narrow(&mut more.counts);
+                self.out.put(&Record::MarkCounts(more));
+            }
+            Record::Stacks(_) | Record::Start(_) | Record::Accounting(_) | Record::Outcome(_) => {}
+            _ => self.out.put_envelope(envelope),
+        }
+        Some(())
+    }
+}
+
 fn copy_records(
     file: &[u8],
     whole: &Recording,
@@ -80,51 +143,25 @@ fn copy_records(
     out: &mut Output<impl Write>,
 ) -> Result<(), OpenError> {
     let mut chunks = ChunkReader::new(file)?;
-    let mut loader = Loader::start(&mut chunks)?;
-    let mut stacks = UsedStacks {
-        new_ids: vec![EMPTY_STACK; whole.stacks.len()],
-        defined: 0,
-    };
-    let mut last_time_ns = 0;
-    let mut copy = |records: &mut &[u8]| {
-        let envelope = Envelope::take(records).ok()?;
-        let record = envelope.decode().ok()?;
-        let (stored_sample, verbatim) = match record {
-            Record::Sample(sample) => (Some(sample), false),
-            Record::MarkCounts(ref more) => {
-                let mut more = more.clone();
-                selection.narrow(&mut more.counts);
-                out.put(&Record::MarkCounts(more));
-                (None, false)
-            }
-            Record::Stacks(_) | Record::Start(_) | Record::Accounting(_) | Record::Outcome(_) => {
-                (None, false)
-            }
-            _ => (None, true),
-        };
-        loader.load(record)?;
-        if verbatim {
-            out.put_envelope(envelope);
-        } else if let Some((stored, mut sample)) = stored_sample.zip(loader.recording.samples.pop())
-        {
-            let time_ns = sample.time_ns;
-            sample.time_ns = time_ns.saturating_sub(whole.origin_ns);
-            if selection.keeps(whole, &sample) {
-                let stack = stacks.define(whole, sample.stack, out);
-                let time_step = time_ns.wrapping_sub(last_time_ns).cast_signed();
-                out.put(&Record::Sample(record::Sample {
-                    stack,
-                    time_step,
-                    ..stored
-                }));
-                last_time_ns = time_ns;
-            }
-        }
-        Some(())
+    let kept = (whole.samples.iter()).filter(|it| it.sleep != 0 && selection.keeps(whole, it));
+    let mut copier = Copier {
+        whole,
+        selection,
+        out,
+        loader: Loader::start(&mut chunks)?,
+        stacks: UsedStacks {
+            new_ids: vec![EMPTY_STACK; whole.stacks.len()],
+            defined: 0,
+        },
+        kept_sleeps: kept.map(|it| it.sleep).collect(),
+        last_time_ns: 0,
     };
     while let Ok(Some(mut records)) = chunks.next() {
         while !records.is_empty() {
-            if copy(&mut records).is_none() {
+            if (Envelope::take(&mut records).ok())
+                .and_then(|it| copier.copy(it))
+                .is_none()
+            {
                 return Ok(());
             }
         }

@@ -70,6 +70,8 @@ pub struct Info<'a> {
     command: &'a [String],
     vcpus: u32,
     guest_user: bool,
+    #[serde(skip)]
+    has_asked_samples: bool,
     wall: bool,
     started_unix_ns: u64,
     exit_status: Option<i32>,
@@ -169,6 +171,7 @@ impl<'a> Info<'a> {
             command: &header.command,
             vcpus: header.vcpus,
             guest_user: header.guest_user,
+            has_asked_samples: recording.has_asked_samples(),
             wall: header.wall,
             started_unix_ns: header.started_unix_ns,
             exit_status: recording
@@ -298,6 +301,8 @@ impl<'a> Info<'a> {
         lines.extend(simulated.map(|sentence| ("", sentence)));
         let reach = if self.guest_user {
             "kernel samples continue into user code"
+        } else if self.has_asked_samples {
+            "whole for waits and kernel events, else each of one mode"
         } else {
             "each of one mode"
         };

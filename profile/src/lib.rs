@@ -50,12 +50,14 @@ pub use live::{Live, Recent, Tally};
 pub use notes::Notes;
 pub use page::{Page, SourceFile};
 pub use read::{Damage, Frames, Recording};
+pub use report::{Cause, CauseReport};
 pub use report::{Grouping, Layout, RegionReport, Report, Row, SortKey, Subject, View};
 pub use select::{Selectors, Unmatched};
 pub use symbols::{BuildPart, DebugStore, SymbolTable, Symbolizer};
 pub use symbols::{DebugRoots, Image, Inlined, ModuleId, ModuleSource, Resolved, SourceLine};
 pub use table::Style;
 pub use unpaired::UnpairedMarks;
+pub use write::NewActivity;
 pub use write::{JitFunction, JitPlace, NewFrame, NewSample, NewThread, Recorder, ScriptLine};
 
 fn id_of(index: usize) -> u32 {

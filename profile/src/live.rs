@@ -102,6 +102,8 @@ impl<R: Read> Live<R> {
             .samples
             .retain(|sample| latest - sample.time_ns <= self.window_ns);
         self.forgotten += before - recording.sample_count();
+        recording.wakers.clear();
+        recording.seats.clear();
         recording.tasks.clear();
         recording.switches.clear();
         recording.marks.clear();
@@ -138,7 +140,10 @@ impl<R: Read> Live<R> {
 
     /// One for each of the header's events, with [`Frames::Mixed`].
     pub fn recent(&self) -> Vec<Recent> {
-        let recording = self.loader.recording.with_frames(Frames::Mixed);
+        let mut recording = self.loader.recording.with_frames(Frames::Mixed);
+        if recording.has_asked_samples() {
+            recording.to_mut().charge_askers();
+        }
         let flat = |event, grouping| rows::flat(&recording, event, grouping);
         let callers = NamedCallers::of(&recording);
         let placed = |row: Row| Row {

@@ -7,7 +7,7 @@ use crate::format::facts::{Accounting, Clock, Host};
 use crate::format::simulation::Simulation;
 use crate::read::Recording;
 use crate::table::{Paint, Style};
-use crate::text::{percent, printable};
+use crate::text::{counted, percent, printable};
 use crate::unpaired::UnpairedMarks;
 
 impl Host {
@@ -133,6 +133,17 @@ impl Notes {
 impl Recording {
     pub(crate) fn describe_host(&self) -> &'static str {
         self.header.host.describe_with(self.clock)
+    }
+
+    /// The first line of a report on an event.
+    pub(crate) fn heading_of(&self, event: u16, samples: u64) -> String {
+        format!(
+            "{}: {}, {} ({})",
+            self.event(event).name,
+            counted(samples, "sample"),
+            self.describe_weight(event),
+            self.describe_source(event),
+        )
     }
 
     /// Where an event's counts come from, for a heading.

@@ -320,6 +320,8 @@ impl Recording {
         let mut samples = std::mem::take(&mut self.samples);
         samples.retain(|sample| selection.keeps(self, sample));
         self.samples = samples;
+        let seats = std::mem::take(&mut self.seats).into_iter();
+        self.seats = seats.filter(|seat| selection.keeps(self, seat)).collect();
         (self.marks.iter_mut()).for_each(|mark| selection.narrow(&mut mark.counts));
         self.accounting.filtered = self
             .accounting

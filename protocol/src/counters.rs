@@ -72,6 +72,8 @@ pub struct Totals {
 pub struct Reading {
     /// For each request, its count and the share of the time that was counted rather than scaled.
     pub counts: Vec<(u64, f64)>,
+    /// For each of [`sampler::Sampling::kernel_events`].
+    pub kernel_events: Vec<u64>,
     pub run_ns: u64,
     /// Halted.
     pub idle_ns: u64,

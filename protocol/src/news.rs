@@ -33,6 +33,8 @@ pub enum Failure {
     FrontEnd(#[from] Refused),
     #[error("the cached kernel tables are damaged; delete vmprof's cache")]
     KernelTables,
+    #[error(transparent)]
+    Detours(#[from] sampler::Refusal),
 }
 
 /// A `vmm::Error` by its message, since it can hold what cannot leave its process.

@@ -133,14 +133,23 @@ struct Guided<'a> {
 }
 
 impl Guided<'_> {
-    #[inline]
+    #[inline(always)]
     fn runtime_in(&mut self, module: ModuleId) -> Option<&Arc<Runtime>> {
-        let (modules, id) = (&mut self.runtimes.modules, module.0 as usize);
-        if modules.len() <= id && id < MAX_MODULES {
-            modules.resize(id + 1, None);
+        let id = module.0 as usize;
+        if self.runtimes.modules.get(id).is_none_or(Option::is_none) {
+            self.ask_about(module);
         }
-        let ask = || (self.register.runtime_in(module)).filter(|it| it.language().is_some());
-        modules.get_mut(id)?.get_or_insert_with(ask).as_ref()
+        self.runtimes.modules.get(id)?.as_ref()?.as_ref()
+    }
+
+    #[cold]
+    fn ask_about(&mut self, module: ModuleId) {
+        let (modules, id) = (&mut self.runtimes.modules, module.0 as usize);
+        if id < MAX_MODULES {
+            modules.resize(modules.len().max(id + 1), None);
+            let runtime = self.register.runtime_in(module);
+            modules[id] = Some(runtime.filter(|it| it.language().is_some()));
+        }
     }
 
     #[inline(always)]

@@ -1,11 +1,13 @@
 //! The sampler's work while the vCPUs run: emptying their rings, and walking sleeping tasks.
 
+use guest_walker::{HookError, Registers};
 use runtimes::{Site, SiteKey};
 
 use crate::dump::DUMP_OPTIONS;
+use crate::hooks::Refusal;
 use crate::kernel_code::KernelCodeCapture;
 use crate::ring::Batch;
-use crate::sleepers::SleeperSampler;
+use crate::sweeps::Sweeps;
 use crate::tracer::Tracer;
 use crate::{Machine, Sampler, Samples, Tally};
 
@@ -29,7 +31,7 @@ pub trait Sink {
 pub struct Gatherer<'a, M> {
     shared: &'a Sampler<M>,
     tracer: Option<Tracer<'a, M>>,
-    sleepers: Option<SleeperSampler>,
+    sweeps: Option<Sweeps>,
     kernel_code: KernelCodeCapture,
     /// Holds sleepers' samples, and is then swapped with each ring.
     spare: Batch,
@@ -40,7 +42,7 @@ impl<'a, M: Machine> Gatherer<'a, M> {
         Self {
             shared,
             tracer: Tracer::new(shared),
-            sleepers: None,
+            sweeps: None,
             kernel_code: KernelCodeCapture::default(),
             spare: Batch::default(),
         }
@@ -49,18 +51,27 @@ impl<'a, M: Machine> Gatherer<'a, M> {
     /// Takes up what [`Sampler::set_plan`] has set.
     pub fn follow_plan(&mut self) {
         let plan = self.shared.plan();
-        self.sleepers = (plan.sleepers).map(|timer| SleeperSampler::new(timer, plan.seed));
+        self.sweeps = (plan.sleepers).map(|timer| Sweeps::new(timer, plan.seed));
+    }
+
+    /// While [`Sampler::lacks_detours`], this is to be tried with all vCPUs held at `cpus`.
+    pub fn install_detours(&mut self, cpus: &[Registers]) -> Result<(), Refusal> {
+        let tracer = self
+            .tracer
+            .as_mut()
+            .ok_or(Refusal::Kernel(HookError::NoRoom))?;
+        tracer.install_detours(cpus)
     }
 
     /// When to call [`Self::sweep`] at the latest.
     pub fn sweep_due_ns(&self) -> Option<u64> {
-        self.sleepers.as_ref()?.due_ns()
+        self.sweeps.as_ref()?.due_ns()
     }
 
     /// Samples every sleeping thread, if that is due.
     pub fn sweep(&mut self) {
-        if let (Some(sleepers), Some(tracer)) = (&mut self.sleepers, &mut self.tracer) {
-            sleepers.sweep(tracer, &mut self.spare);
+        if let (Some(sweeps), Some(tracer)) = (&mut self.sweeps, &mut self.tracer) {
+            sweeps.sweep(tracer, &mut self.spare);
         }
     }
 

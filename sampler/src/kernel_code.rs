@@ -23,6 +23,7 @@ impl KernelCodeCapture {
         tracer: &mut Tracer<impl Machine>,
         mut found: impl FnMut(u32, u64, &[u8]),
     ) {
+        tracer.follow_detours();
         let (machine, walker) = (&tracer.shared.machine, &mut tracer.walker);
         if self.leaves.len() >= MAX_LEAVES {
             *self = Self::default();

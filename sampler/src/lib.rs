@@ -6,10 +6,14 @@
 
 #![forbid(unsafe_code)]
 
+mod countdown;
 mod dump;
 mod gatherer;
+mod hooks;
 mod host_time;
+mod install;
 mod kernel_code;
+mod kernel_events;
 mod machine;
 mod plan;
 mod rewind;
@@ -18,16 +22,20 @@ mod sample;
 mod shared;
 mod sleepers;
 mod stack;
+mod sweeps;
 mod tally;
 mod ticker;
 mod tracer;
 mod vcpu;
+mod wakeups;
+mod watches;
 
 pub use gatherer::{Gatherer, Sink};
+pub use hooks::Refusal;
 pub use machine::{
-    Alarm, Clock, CodeRegister, CpuState, Identified, Machine, StoppedVcpu, Vcpus, Work,
+    Alarm, Clock, CodeRegister, CpuState, Identified, Machine, Patcher, StoppedVcpu, Vcpus, Work,
 };
-pub use plan::{Sampling, Target, TimerSpec};
+pub use plan::{KernelEvent, KernelEventKind, Sampling, Target, TimerSpec};
 pub use ring::RING_BYTES;
 pub use sample::{Mode, SampleFrame, SampleHeader, Samples};
 pub use shared::Sampler;

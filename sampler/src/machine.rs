@@ -4,13 +4,13 @@ use std::io;
 use std::sync::Arc;
 
 use guest_walker::{
-    FileKey, JitDumpFile, ModuleId, NewCode, PhysicalMemory, Registers, UnwindTable,
+    FileKey, JitDumpFile, ModuleId, NewCode, PhysAddr, PhysicalMemory, Registers, UnwindTable,
 };
 
 /// The parts of a machine that every thread may use.
-pub trait Machine: PhysicalMemory + Clock + Vcpus + CodeRegister {}
+pub trait Machine: PhysicalMemory + Clock + Vcpus + CodeRegister + Patcher {}
 
-impl<M: PhysicalMemory + Clock + Vcpus + CodeRegister> Machine for M {}
+impl<M: PhysicalMemory + Clock + Vcpus + CodeRegister + Patcher> Machine for M {}
 
 pub trait Clock {
     /// Never goes back. Every time in this crate is on this clock.
@@ -27,6 +27,14 @@ pub trait Vcpus {
     /// For the calling thread's vCPU. It is asked for only with
     /// [`Sampling::longest_stop_ns`](crate::Sampling::longest_stop_ns).
     fn alarm(&self) -> io::Result<Box<dyn Alarm>>;
+}
+
+/// It is used only by a plan with kernel events or wakeups.
+pub trait Patcher {
+    fn write(&self, at: PhysAddr, bytes: &[u8]);
+
+    /// Has the [`Gatherer`](crate::Gatherer) gather now, since a vCPU waits for room.
+    fn hurry(&self);
 }
 
 /// Kicks a vCPU once its thread has worked for some time. It stands still while the vCPU is halted.
@@ -76,4 +84,6 @@ pub enum Work {
 pub struct CpuState {
     pub registers: Registers,
     pub irqs_off: bool,
+    /// The address of the last page fault.
+    pub cr2: u64,
 }

@@ -1,6 +1,8 @@
 //! Where one vCPU's samples wait for the gatherer.
 
-use parking_lot::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::stack::Stack;
 use crate::{SampleHeader, Tally};
@@ -8,6 +10,8 @@ use crate::{SampleHeader, Tally};
 /// The most bytes of samples that a ring holds.
 pub const RING_BYTES: usize = 2 << 20;
 const MAX_PAUSES: usize = 4096;
+/// For the gatherer, which may have ended.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Samples and their accounting. It never grows past what it reserved.
 pub struct Batch {
@@ -32,8 +36,12 @@ impl Batch {
         if self.samples.len() + SampleHeader::encoded_size(stack) <= RING_BYTES {
             header.encode(stack, &mut self.samples);
         } else {
-            self.tally.lost += 1;
+            self.tally.lost += u64::from(header.mode.is_of_a_sample());
         }
+    }
+
+    fn is_filling_up(&self) -> bool {
+        self.samples.len() > RING_BYTES / 2 || self.pauses_ns.len() >= MAX_PAUSES - 1
     }
 
     pub fn push_pause(&mut self, nanos: u64) {
@@ -46,15 +54,27 @@ impl Batch {
 
 /// The gatherer holds the lock only to swap the batch for an empty one.
 #[derive(Default)]
-pub struct Ring(Mutex<Batch>);
+pub struct Ring {
+    batch: Mutex<Batch>,
+    swapped: Condvar,
+}
 
 impl Ring {
     pub fn filling(&self) -> MutexGuard<'_, Batch> {
-        self.0.lock()
+        self.batch.lock()
     }
 
     pub fn swap(&self, empty: &mut Batch) {
-        std::mem::swap(&mut *self.0.lock(), empty);
+        std::mem::swap(&mut *self.batch.lock(), empty);
+        self.swapped.notify_one();
+    }
+
+    /// Kernel events can come faster than polls. `hurry` must bring on a swap.
+    pub fn wait_for_room(&self, batch: &mut MutexGuard<'_, Batch>, hurry: impl FnOnce()) {
+        if batch.is_filling_up() {
+            MutexGuard::unlocked(batch, hurry);
+            (self.swapped).wait_while_for(batch, |it| it.is_filling_up(), PATIENCE);
+        }
     }
 }
 
@@ -121,6 +141,7 @@ mod tests {
             scripts: scripts.collect(),
             end: End::BadFrame,
             has_unreadable: true,
+            ..Stack::default()
         };
         let mut batch = Batch::default();
         batch.push(SampleHeader::default(), &stack);

@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use runtimes::{Site, SiteKey};
 
 use crate::dump::Dump;
+use crate::hooks::Installed;
 use crate::ring::Ring;
+use crate::watches::Watches;
 use crate::{Machine, Sampling, Target};
 
 const NEVER: u64 = u64::MAX;
@@ -21,6 +23,8 @@ pub struct Sampler<M> {
     pub(crate) dump: Dump,
     /// They travel apart from the samples, which may be dropped.
     pub(crate) new_sites: Mutex<Vec<(SiteKey, Site)>>,
+    pub(crate) hooks: OnceLock<Installed>,
+    pub(crate) watches: Mutex<Watches>,
     plan: OnceLock<Sampling>,
     ordered_from_ns: AtomicU64,
     /// As ordered, but not before the order came: the time until then was paused.
@@ -37,6 +41,8 @@ impl<M: Machine> Sampler<M> {
             kernel,
             dump: Dump::default(),
             new_sites: Mutex::default(),
+            hooks: OnceLock::new(),
+            watches: Mutex::default(),
             plan: OnceLock::new(),
             ordered_from_ns: NEVER.into(),
             measure_from_ns: NEVER.into(),
@@ -66,6 +72,17 @@ impl<M: Machine> Sampler<M> {
     /// For [`Target::Command`](crate::Target::Command).
     pub fn set_command_pid(&self, pid: u32) {
         self.command_pid.store(pid, Relaxed);
+    }
+
+    /// Whether the plan needs detours that are not yet in the guest's kernel.
+    pub fn lacks_detours(&self) -> bool {
+        let plan = self.plan();
+        (plan.wakeups.is_some() || !plan.kernel_events.is_empty()) && self.hooks.get().is_none()
+    }
+
+    /// Whether a vCPU at this address is at a detour's exit, or has done nothing since one.
+    pub fn is_at_exit(&self, rip: u64) -> bool {
+        (self.hooks.get()).is_some_and(|it| it.purpose_at(rip).is_some())
     }
 
     pub fn is_measuring(&self) -> bool {

@@ -1,6 +1,6 @@
 //! One stack: its native frames, and the frames of scripts that those execute.
 
-use guest_walker::{End, Frame};
+use guest_walker::{End, Frame, Object};
 use runtimes::{Runtimes, ScriptFrame};
 
 /// Both go from the leaf up.
@@ -9,6 +9,8 @@ pub struct Stack {
     pub scripts: Vec<ScriptFrame>,
     pub end: End,
     pub has_unreadable: bool,
+    /// What its thread waits on, or has faulted in.
+    pub object: Object,
 }
 
 impl Default for Stack {
@@ -18,6 +20,7 @@ impl Default for Stack {
             scripts: Vec::new(),
             end: End::Complete,
             has_unreadable: false,
+            object: Object::default(),
         }
     }
 }
@@ -25,6 +28,7 @@ impl Default for Stack {
 impl Stack {
     /// Completes the `frames` of a walk with what `runtimes` found in it.
     pub fn finish(&mut self, end: End, runtimes: &Runtimes) {
+        self.object.clear();
         self.scripts.clear();
         self.scripts.extend_from_slice(runtimes.frames());
         (self.end, self.has_unreadable) = (end, runtimes.has_unreadable());

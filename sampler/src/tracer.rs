@@ -47,6 +47,7 @@ pub struct Tracer<'a, M> {
     pub stack: Stack,
     /// For one frame that is named apart from its stack.
     lone_frame: Vec<Frame>,
+    follows_detours: bool,
 }
 
 impl<'a, M: Machine> Tracer<'a, M> {
@@ -59,6 +60,7 @@ impl<'a, M: Machine> Tracer<'a, M> {
             runtimes: Runtimes::default(),
             stack: Stack::default(),
             lone_frame: Vec::with_capacity(1),
+            follows_detours: false,
         })
     }
 
@@ -67,6 +69,14 @@ impl<'a, M: Machine> Tracer<'a, M> {
         let depth = self.shared.plan().depth + 2 * SPARE_FRAMES;
         self.stack.frames.reserve(depth);
         self.stack.scripts.reserve(depth);
+    }
+
+    /// Comes before each use of the walker that a detour would mislead.
+    pub fn follow_detours(&mut self) {
+        if let Some(hooks) = self.shared.hooks.get().filter(|_| !self.follows_detours) {
+            self.walker.follow(hooks.detours.clone());
+            self.follows_detours = true;
+        }
     }
 
     pub fn options(&self) -> Options {
@@ -132,9 +142,11 @@ impl<'a, M: Machine> Tracer<'a, M> {
                 batch.tally.taken += missed;
                 batch.tally.idle += missed;
             }
-            let mut header = header(&state, cpu, task.as_ref(), halted);
+            let mut header = self.header(&state, cpu, task.as_ref(), halted);
             match culprit.map(|it| it.mode) {
-                Some(simulator::Mode::User) => (header.mode, header.irqs_off) = (Mode::User, false),
+                Some(simulator::Mode::User) => {
+                    (header.mode, header.irqs_off, header.call_abi) = (Mode::User, false, 0);
+                }
                 Some(simulator::Mode::Kernel) => header.mode = Mode::Kernel,
                 None => {}
             }
@@ -161,7 +173,7 @@ impl<'a, M: Machine> Tracer<'a, M> {
     pub fn describe(&mut self, cpu: u8, state: &CpuState, options: Options, into: &mut Batch) {
         let task = self.walker.task(&self.shared.machine, &state.registers);
         self.walk(state, options);
-        into.push(header(state, cpu, task.as_ref(), false), &self.stack);
+        into.push(self.header(state, cpu, task.as_ref(), false), &self.stack);
     }
 
     /// Walks the stack as it was at `culprit`.
@@ -200,7 +212,8 @@ impl<'a, M: Machine> Tracer<'a, M> {
         }
     }
 
-    fn walk(&mut self, state: &CpuState, options: Options) {
+    pub fn walk(&mut self, state: &CpuState, options: Options) {
+        self.follow_detours();
         let machine = &self.shared.machine;
         let end = self.walker.walk_guided(
             machine,
@@ -224,18 +237,26 @@ impl<'a, M: Machine> Tracer<'a, M> {
             }
         }
     }
-}
 
-fn header(state: &CpuState, cpu: u8, task: Option<&Task>, halted: bool) -> SampleHeader {
-    let mode = match (halted, state.registers.in_user_mode()) {
-        (true, _) => Mode::Idle,
-        (false, true) => Mode::User,
-        (false, false) => Mode::Kernel,
-    };
-    SampleHeader {
-        cpu,
-        mode,
-        irqs_off: state.irqs_off,
-        ..SampleHeader::of(task)
+    pub fn header(
+        &self,
+        state: &CpuState,
+        cpu: u8,
+        task: Option<&Task>,
+        halted: bool,
+    ) -> SampleHeader {
+        let (machine, registers) = (&self.shared.machine, &state.registers);
+        let mode = match (halted, registers.in_user_mode()) {
+            (true, _) => Mode::Idle,
+            (false, true) => Mode::User,
+            (false, false) => Mode::Kernel,
+        };
+        let header = SampleHeader {
+            cpu,
+            mode,
+            irqs_off: state.irqs_off,
+            ..SampleHeader::of(task)
+        };
+        header.in_call(task.and_then(|it| self.walker.call_number(machine, registers, it)))
     }
 }

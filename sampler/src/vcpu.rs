@@ -3,18 +3,22 @@
 use std::io;
 
 use crate::dump::DUMP_OPTIONS;
+use crate::hooks::Purpose;
 use crate::host_time::HostTime;
+use crate::kernel_events::VcpuEvents;
 use crate::ring::Ring;
 use crate::ticker::Ticker;
 use crate::tracer::Tracer;
-use crate::{Firing, Machine, Sampler, StoppedVcpu, Work};
+use crate::{Firing, Machine, SampleHeader, Sampler, StoppedVcpu, Work};
 
 /// Each run of the vCPU takes these calls, in order:
 ///
-/// 1. Before it: [`obey`](Self::obey), [`end_pause`](Self::end_pause), [`resume`](Self::resume) and
-///    [`set_alarm`](Self::set_alarm). The caller's own work may come between them.
+/// 1. Before it: [`obey`](Self::obey), [`set_countdowns`](Self::set_countdowns),
+///    [`end_pause`](Self::end_pause), [`resume`](Self::resume) and [`set_alarm`](Self::set_alarm). The
+///    caller's own work may come between them.
 /// 2. After it: [`exited`](Self::exited).
 /// 3. If a kick ended it: [`obey`](Self::obey) and [`kicked`](Self::kicked).
+/// 4. If a port access did: [`accessed_port`](Self::accessed_port).
 pub struct VcpuSampler<'a, M> {
     cpu: u8,
     shared: &'a Sampler<M>,
@@ -24,6 +28,7 @@ pub struct VcpuSampler<'a, M> {
     /// Whether this is one of the vCPUs to sample.
     sampled: bool,
     tickers: Vec<Ticker>,
+    events: VcpuEvents,
     firings: Vec<Firing>,
     measuring: bool,
     /// When to start measuring, if that is yet to come.
@@ -46,6 +51,7 @@ impl<'a, M: Machine> VcpuSampler<'a, M> {
             host_time: None,
             sampled: false,
             tickers: Vec::new(),
+            events: VcpuEvents::default(),
             firings: Vec::new(),
             measuring: false,
             start_ns: None,
@@ -61,15 +67,15 @@ impl<'a, M: Machine> VcpuSampler<'a, M> {
         let (plan, cpu) = (self.shared.plan(), self.cpu);
         self.sampled = plan.cpus.contains(&cpu);
         let is_first = plan.cpus.first() == Some(&cpu);
-        let seed = |event: u16| plan.seed ^ (u64::from(event) << 8 | u64::from(cpu));
         self.tickers = (plan.timers.iter())
             .filter(|timer| is_first || timer.every_vcpu && self.sampled)
-            .map(|&timer| Ticker::new(timer, seed(timer.event)))
+            .map(|&timer| Ticker::new(timer, plan.seed_for(timer.event, cpu)))
             .collect();
         if let Some(longest_ns) = plan.longest_stop_ns.filter(|_| !self.tickers.is_empty()) {
             let alarm = (!plan.keep_idle).then(|| self.shared.machine.alarm());
             self.host_time = Some(HostTime::new(longest_ns, alarm.transpose()?));
         }
+        self.events = VcpuEvents::new(plan, cpu);
         self.tracer.iter_mut().for_each(Tracer::reserve_frames);
         Ok(())
     }
@@ -89,6 +95,53 @@ impl<'a, M: Machine> VcpuSampler<'a, M> {
             },
         }
         self.measuring
+    }
+
+    /// Has the kernel's events counted just while it measures.
+    pub fn set_countdowns(&mut self, vcpu: &mut impl StoppedVcpu) {
+        if !self.events.is_set_for(self.measuring)
+            && self.shared.hooks.get().is_some()
+            && let Some(tracer) = &mut self.tracer
+        {
+            self.events.set_for(self.measuring, tracer, &vcpu.state());
+        }
+    }
+
+    /// How often each of the plan's kernel events has occurred on this vCPU while it measured.
+    pub fn kernel_event_counts(&self) -> Vec<u64> {
+        self.events.counts(&self.shared.machine).collect()
+    }
+
+    /// Takes the stack of an event or a waker, if the access was a detour's exit.
+    pub fn accessed_port(&mut self, vcpu: &mut impl StoppedVcpu) -> Option<()> {
+        let (shared, time_ns) = (self.shared, self.exited_at_ns);
+        let (hooks, tracer, state) = (shared.hooks.get()?, self.tracer.as_mut()?, vcpu.state());
+        let (header, mut batch) = match hooks.purpose_at(state.registers.rip)? {
+            Purpose::Wakeup => (
+                tracer.describe_waker(self.cpu, &state)?,
+                self.ring.filling(),
+            ),
+            Purpose::Event(number) => {
+                let weight = self.events.overflow(number, &shared.machine, time_ns)?;
+                let spec = &shared.plan().kernel_events[usize::from(number)];
+                let header = (vcpu.work() != Work::Held)
+                    .then(|| tracer.describe_event(self.cpu, &state, spec.kind))
+                    .flatten();
+                let mut batch = self.ring.filling();
+                batch.tally.taken += 1;
+                batch.tally.filtered += u64::from(header.is_none());
+                let header = SampleHeader {
+                    event: spec.event,
+                    weight,
+                    ..header?
+                };
+                (header, batch)
+            }
+        };
+        batch.push(SampleHeader { time_ns, ..header }, &tracer.stack);
+        (self.ring).wait_for_room(&mut batch, || shared.machine.hurry());
+        batch.push_pause(shared.machine.now_ns() - time_ns);
+        Some(())
     }
 
     /// Notes how long a sample has kept the vCPU stopped, if one has.

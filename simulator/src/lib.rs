@@ -28,5 +28,5 @@ pub use event::{COSTS, Costs, Event, Mode, Models, Modes};
 pub use geometry::{BadShape, Geometry, LINE_BYTES, Shape};
 pub use setup::Setup;
 pub use simulation::Simulator;
-pub use threads::{Request, Step};
+pub use threads::{Place, Request, Step};
 pub use timesheet::{Entry, Scheduler, Timesheet};

@@ -34,25 +34,41 @@ impl Request {
     }
 }
 
+/// Where an interrupt came, or where a return leads. Interrupts and exceptions nest, and only some
+/// are seen to start, so this is what pairs a return with its interrupt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    User,
+    /// `frame` is the address of what the CPU pushes on the way in, and pops on the way out.
+    Kernel {
+        frame: u64,
+    },
+}
+
 /// A point at which the work that follows may be another's, or no one's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     SystemCall(Option<Request>),
-    Interrupt,
-    /// From the kernel, or from an interrupt or exception within it.
-    Return,
-    Switch {
-        to: u64,
-    },
+    Interrupt(Place),
+    Return(Place),
+    Switch { to: u64 },
     Birth,
+}
+
+/// For how long a thread's work in the kernel is left out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Excuse {
+    UntilUserMode,
+    /// Or until it leaves the vCPU, since it may be a thread that has no user mode.
+    ForThisTurn,
 }
 
 #[derive(Default)]
 struct Thread {
     holds: u32,
-    in_interrupt: bool,
-    /// Its work in the kernel is left out until it returns from there or leaves the vCPU.
-    is_excused: bool,
+    /// By the outermost interrupt that it is in.
+    interrupted: Option<Place>,
+    excuse: Option<Excuse>,
     /// All that it has been credited, and the part of that in its present system call.
     in_life: Tallies,
     in_call: Option<Tallies>,
@@ -82,7 +98,7 @@ impl Threads {
         if thread.holds > 0 || seat.thread == 0 {
             return thread.holds > 0;
         }
-        if thread.in_interrupt || thread.is_excused {
+        if thread.interrupted.is_some() || thread.excuse.is_some() {
             work[Mode::Kernel as usize].fill(0);
         }
         for sum in thread.in_call.iter_mut().chain([&mut thread.in_life]) {
@@ -97,17 +113,19 @@ impl Threads {
         let thread = self.get(seat.thread);
         match step {
             Step::SystemCall(request) => {
-                (thread.in_interrupt, thread.is_excused) = (false, false);
+                (thread.interrupted, thread.excuse) = (None, None);
                 thread.in_call = Some(Tallies::default());
                 request
                     .into_iter()
                     .for_each(|it| self.obey(it, seat, sheet));
             }
-            Step::Interrupt => thread.in_interrupt = true,
-            Step::Return if thread.in_interrupt => thread.in_interrupt = false,
-            Step::Return => thread.is_excused = false,
+            Step::Interrupt(place) => thread.interrupted = thread.interrupted.or(Some(place)),
+            Step::Return(Place::User) => (thread.interrupted, thread.excuse) = (None, None),
+            Step::Return(place) => {
+                thread.interrupted = thread.interrupted.filter(|&it| it != place)
+            }
             Step::Switch { to } => {
-                thread.is_excused = false;
+                thread.excuse = thread.excuse.filter(|&it| it != Excuse::ForThisTurn);
                 seat.displaced = std::mem::replace(&mut seat.thread, to);
             }
             Step::Birth => {
@@ -120,12 +138,12 @@ impl Threads {
     }
 
     fn obey(&mut self, request: Request, seat: &Seat, sheet: &Timesheet) {
-        let id = match request {
-            Request::ExcuseDisplaced => seat.displaced,
-            _ => seat.thread,
+        let (id, excuse) = match request {
+            Request::ExcuseDisplaced => (seat.displaced, Excuse::ForThisTurn),
+            _ => (seat.thread, Excuse::UntilUserMode),
         };
         let thread = self.get(id);
-        thread.is_excused = true;
+        thread.excuse.get_or_insert(excuse);
         let refund = match request {
             Request::Hold => return thread.holds = thread.holds.saturating_add(1),
             Request::Release => return thread.holds = thread.holds.saturating_sub(1),
@@ -149,7 +167,7 @@ impl Threads {
         }
         // One that is older than the timesheet may be in the call that made the first mark.
         self.0.entry(id).or_insert_with(|| Thread {
-            is_excused: true,
+            excuse: Some(Excuse::ForThisTurn),
             ..Thread::default()
         })
     }
@@ -168,6 +186,9 @@ mod tests {
     use crate::{Event, Modes};
 
     const CALL: Step = Step::SystemCall(None);
+    const RETURN: Step = Step::Return(Place::User);
+    const OUTER: Place = Place::Kernel { frame: 0x2000 };
+    const INNER: Place = Place::Kernel { frame: 0x1000 };
 
     fn asks(request: Request) -> Step {
         Step::SystemCall(Some(request))
@@ -196,15 +217,46 @@ mod tests {
     #[test]
     fn an_interrupt_is_left_out_even_where_it_preempts() {
         let counts = credited(&[
-            (1, 0, Step::Interrupt),
+            (1, 0, Step::Interrupt(Place::User)),
             (0, 10, Step::Switch { to: 2 }),
             (0, 0, Step::Birth),
             (20, 200, Step::Switch { to: 1 }),
-            (0, 100, Step::Return),
+            (0, 100, RETURN),
             (2, 0, CALL),
-            (0, 4, Step::Return),
+            (0, 4, RETURN),
         ]);
         assert_eq!([counts[&1], counts[&2]], [7, 220]);
+    }
+
+    #[test]
+    fn an_interrupt_lasts_through_those_inside_it_and_through_exceptions() {
+        for place in [Place::User, OUTER] {
+            let counts = credited(&[
+                (1, 2, Step::Interrupt(place)),
+                // KVM injects again what an exit kept from being delivered.
+                (0, 0, Step::Interrupt(place)),
+                (0, 10, Step::Interrupt(INNER)),
+                (0, 10, Step::Return(INNER)),
+                (0, 10, Step::Return(INNER)),
+                (0, 10, Step::Return(place)),
+                (0, 4, RETURN),
+            ]);
+            assert_eq!(counts[&1], 7, "{place:?}");
+        }
+    }
+
+    #[test]
+    fn a_request_is_left_out_whole_though_it_faults_or_is_preempted() {
+        let counts = credited(&[
+            (1, 0, asks(Request::Hold)),
+            (10, 10, asks(Request::Release)),
+            (0, 10, Step::Return(INNER)),
+            (0, 10, Step::Switch { to: 2 }),
+            (0, 10, Step::Switch { to: 1 }),
+            (0, 10, RETURN),
+            (2, 4, CALL),
+        ]);
+        assert_eq!(counts[&1], 7);
     }
 
     #[test]
@@ -214,7 +266,7 @@ mod tests {
             (10, 10, asks(Request::Hold)),
             (10, 10, asks(Request::Release)),
             (10, 10, asks(Request::Release)),
-            (0, 10, Step::Return),
+            (0, 10, RETURN),
             (2, 4, CALL),
         ]);
         assert_eq!(counts[&1], 7);
@@ -229,7 +281,7 @@ mod tests {
             (30, 30, asks(Request::ExcuseDisplaced)),
             (30, 30, asks(Request::Disown)),
             (30, 30, Step::Switch { to: 1 }),
-            (0, 10, Step::Return),
+            (0, 10, RETURN),
             (4, 0, CALL),
         ]);
         assert_eq!([counts[&1], counts[&2]], [7, 0]);

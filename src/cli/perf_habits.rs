@@ -23,11 +23,11 @@ const OPTIONS: &[(&str, &str, &str)] = &[
     (RUNNERS, "--group", "list the events in one -e"),
     (RUNNERS, "--filter --exclude-perf", "choose samples afterwards, with the selectors of `vmprof report`"),
     (SAMPLERS, "-i", "write --no-inherit"),
-    (SAMPLERS, "--off-cpu", "--wall samples sleeping threads"),
+    (SAMPLERS, "--off-cpu", "--wall samples sleeping threads, and --wakeups adds what wakes them"),
     (SAMPLERS, "--max-stack", "write --depth"),
     (SAMPLERS, "--user-callchains --kernel-callchains", "-g joins both; `vmprof report --mode` then chooses user or kernel samples"),
     (SAMPLERS, "-b --branch-any -j --branch-filter --stitch-lbr", "there are no branch records; -g gives whole stacks, and -e branch-misses the branches that miss"),
-    ("record", "-d --data -W --weight --phys-data --data-page-size --code-page-size", "samples have no data addresses; -e cache-misses shows the instructions that miss"),
+    ("record", "-d --data -W --weight --phys-data --data-page-size --code-page-size", "only -e page-faults has data addresses; -e cache-misses shows the instructions that miss"),
     ("record", "-I --intr-regs --user-regs -R --raw-samples --transaction --aux-sample", "samples keep no registers or raw data; `vmprof export --format jsonl` shows all that they have"),
     ("record", "-T --timestamp -P --sample-cpu --sample-identifier --running-time --timestamp-boundary", "leave it out: every sample has its time, period, vCPU and event"),
     ("record", "-s --stat --per-thread -n --no-samples", "`vmprof report --by thread` has each thread's share, and `vmprof stat --per-process` counts"),
@@ -89,12 +89,14 @@ const OPTIONS: &[(&str, &str, &str)] = &[
 #[rustfmt::skip]
 const COMMANDS: &[(&str, &str)] = &[
     ("kvm", "vmprof is on the hypervisor's side already: `vmprof record -g COMMAND`"),
-    ("sched lock timechart", "`vmprof record --wall --switches` shows where threads wait, and `vmprof view` their timeline"),
+    ("sched lock timechart", "`vmprof record --wall --wakeups` and `vmprof report --by wait` show what threads wait for and who holds it, and `vmprof view` their timeline"),
     ("mem c2c", "`vmprof record -e cache-misses` shows the instructions that miss"),
     ("archive buildid-cache inject", "a recording stands alone; `vmprof symbolize` adds names that are found later"),
     ("evlist buildid-list", "use `vmprof info`"),
     ("data", "use `vmprof export`"),
-    ("trace ftrace probe", "run perf itself in the guest: `vmprof run perf ...`"),
+    ("trace", "`vmprof record -e syscalls` samples each system call, and `vmprof report --by syscall` adds them up"),
+    ("probe", "no probe needs adding: `vmprof record -e probe:FUNCTION` samples each call of one of the kernel's functions"),
+    ("ftrace", "run perf itself in the guest: `vmprof run perf ...`"),
 ];
 
 fn lists(words: &str, word: &str) -> bool {

@@ -81,7 +81,18 @@ impl Record {
                         "warning: the recording has no names from debuginfod: {error:#}"
                     ));
                 }
-                let has_samples = summarize(&output.0, conclusion.report.is_some(), view);
+                let advice = match config
+                    .measurement
+                    .events
+                    .iter()
+                    .any(|it| it.on_host().is_some())
+                {
+                    true => "nothing was sampled; run for longer, or raise the rate with -F",
+                    false => {
+                        "nothing was sampled; `vmprof stat` with the same -e counts whether the event occurs at all"
+                    }
+                };
+                let has_samples = summarize(&output.0, conclusion.report.is_some(), view, advice);
                 if let Some(viewer) = viewer.filter(|_| has_samples && !conclusion.was_told_to_quit)
                 {
                     viewer.show_after_run(&output.0, sampling.symfs(), conclusion.signals)?;
@@ -97,7 +108,7 @@ impl Record {
 
 /// Says what was written and what to type next, and returns whether it has samples. A pipe or a
 /// device cannot be read back.
-fn summarize(path: &Path, failed: bool, will_be_shown: bool) -> bool {
+fn summarize(path: &Path, failed: bool, will_be_shown: bool, advice_for_none: &str) -> bool {
     let Some(size) = fs::metadata(path)
         .ok()
         .filter(Metadata::is_file)
@@ -124,7 +135,7 @@ fn summarize(path: &Path, failed: bool, will_be_shown: bool) -> bool {
     if tally.written > 0 && !will_be_shown {
         say(&format!("next: vmprof report{input}"));
     } else if tally.written == 0 && !failed {
-        say("nothing was sampled; run for longer, or raise the rate with -F");
+        say(advice_for_none);
     }
     tally.written > 0
 }

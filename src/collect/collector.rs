@@ -1,13 +1,13 @@
 //! Takes what the engine has found: code, which it numbers, and samples, which it queues.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use file_server::FileServer;
-use guest_walker::{KernelTables, Missing};
+use guest_walker::Missing;
 use images::{Cache, Kernel};
 use parking_lot::Mutex;
 use profile::DebugRoots;
@@ -54,14 +54,12 @@ impl Collector {
             &config.measurement.symfs,
         );
         let (kernel_tables, kernel_symbols, missing) = match KernelFiles::get(cache, kernel) {
-            Ok(KernelFiles { tables, symbols }) => {
+            Ok(files) => {
                 let mut missing = Vec::new();
                 if samples {
-                    missing = KernelTables::from_bytes(fs::read(&tables)?)?
-                        .missing()
-                        .into();
+                    missing = files.read_tables()?.missing().into();
                 }
-                (Some(File::open(tables)?), symbols, missing)
+                (Some(File::open(files.tables)?), files.symbols, missing)
             }
             Err(error) if samples => return Err(error),
             Err(_) => (None, NAMELESS, Vec::new()),
@@ -95,7 +93,9 @@ impl Collector {
             symfs,
             scratch_dir: cache.dir().to_owned(),
         };
-        let (events, receiver) = queue(config.is_deterministic());
+        // Their counts are to be exact, and they come as fast as the guest likes.
+        let is_patient = config.is_deterministic() || config.measurement.hooks_the_kernel();
+        let (events, receiver) = queue(is_patient);
         let collector = Self {
             events,
             debug_roots,

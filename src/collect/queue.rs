@@ -63,8 +63,8 @@ impl EventSender {
         if self.patient || self.queued_bytes.load(Relaxed) < MAX_BYTES {
             self.send(Event::Samples(samples.to_vec()), samples.len());
         } else {
-            self.lost_samples
-                .fetch_add(Samples(samples).count() as u64, Relaxed);
+            let lost = Samples(samples).filter(|(it, _)| it.mode.is_of_a_sample());
+            self.lost_samples.fetch_add(lost.count() as u64, Relaxed);
         }
     }
 

@@ -67,7 +67,7 @@ fn describe_task(header: &SampleHeader) -> String {
     };
     match header.mode {
         Mode::User => format!("vCPU {}: {task}, in user mode{interrupts}", header.cpu),
-        Mode::Kernel | Mode::Idle => {
+        Mode::Kernel | Mode::Idle | Mode::Waker | Mode::Seated => {
             format!("vCPU {}: {task}, in the kernel{interrupts}", header.cpu)
         }
         Mode::Blocked => format!("blocked: {task}"),

@@ -10,12 +10,14 @@ use simulator::COSTS;
 
 use crate::backend::{Capabilities, Prepared};
 use crate::config::RunConfig;
+use crate::events::Event;
 use crate::units::nanos;
 
 /// What counts those of the measurement's events that are simulated, if any is.
 pub fn simulation(config: &RunConfig, sources: &Sources) -> Option<Simulation> {
     let is_simulated = |spec: &&EventSpec| matches!(spec.kind, EventKind::Counter(it) if sources.of(it) == Ok(Source::Simulated));
-    let simulated = config.measurement.events.iter().filter(is_simulated);
+    let simulated =
+        (config.measurement.events.iter().filter_map(Event::on_host)).filter(is_simulated);
     let names: Vec<_> = simulated
         .map(|it| sources.measured_event(it).to_string())
         .collect();
@@ -34,7 +36,14 @@ pub fn header(
     capabilities: &Capabilities,
     backend: &Prepared,
 ) -> Header {
-    let event = |spec: &EventSpec| {
+    let event = |event: &Event| {
+        let spec = match event {
+            Event::Host(spec) => spec,
+            Event::Kernel(event) => {
+                let (name, unit) = (event.to_string(), Unit::Count);
+                return profile::Event { name, unit };
+            }
+        };
         let measured = capabilities.sources.measured_event(spec);
         let unit = match measured.kind {
             EventKind::Counter(counter) if counter != Counter::TaskClock => Unit::Count,

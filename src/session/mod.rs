@@ -3,6 +3,7 @@
 mod activity;
 mod dispatch;
 mod header;
+mod hooks;
 mod postmortem;
 mod prepare;
 mod run;

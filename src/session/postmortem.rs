@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use agent::protocol::FAILURE;
 use libc::SIGQUIT;
 use profile::Outcome;
-use protocol::{Ending, Service};
+use protocol::{Ending, Failure, Service};
 use signal_hook::iterator::Handle;
 
 use super::dispatch::Dispatcher;
@@ -81,6 +81,9 @@ fn explain(
         (FAILURE, limits::explained(format!("{error:#}")), false)
     } else {
         match (verdict, ending, panic) {
+            (_, Ending::Failed(Failure::Detours(refusal)), _) => {
+                return (FAILURE, Some(refusal.to_string()));
+            }
             (_, Ending::Failed(failure), _) => crash(&failure.to_string()),
             (_, Ending::Reset | Ending::TripleFault, Some(reason)) => {
                 let advice = if reason.contains("memory") {

@@ -13,10 +13,11 @@ use tracing::level_filters::LevelFilter;
 
 use super::dispatch::{Dispatcher, EngineState};
 use super::header::{header, simulation};
+use super::hooks;
 use super::run::Session;
 use super::supervisor::{Schedule, Supervisor};
 use crate::backend::{Backend, Capabilities};
-use crate::collect::{Collector, GuestFiles, RunFacts};
+use crate::collect::{Collector, GuestFiles, KernelFiles, RunFacts};
 use crate::config::RunConfig;
 use crate::guest::{HostTraits, Services};
 use crate::units::nanos;
@@ -55,6 +56,10 @@ impl Session {
         let (mut notices, schedule) = (prepared.notices, schedule(config));
         notices.extend(collector.missing.iter().map(ToString::to_string));
         let mut job = job(config, capabilities, &services);
+        if config.measurement.hooks_the_kernel() {
+            let kernel = KernelFiles::get(&cache, &services.kernel)?;
+            hooks::add_to(&mut job.sampling, &config.measurement, &kernel)?;
+        }
         if !prepared.counts_threads {
             job.counters.exact.clear();
         }

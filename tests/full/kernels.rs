@@ -48,7 +48,31 @@ fn check_kernel(kernel: &str, options: &[&str]) -> String {
             && sample.is_complete()
             && sample.process == "find"
     }));
+    check_waits_and_events(&scratch, &[&["--kernel", kernel], options].concat());
     recording.info["kernel"].to_string()
+}
+
+fn check_waits_and_events(scratch: &Scratch, guest: &[&str]) {
+    scratch.compile("kernel_work.c", "kernel_work", &[]);
+    let events = "profile-997,page-faults,context-switches,syscalls:getppid,probe:ksys_write";
+    let script =
+        "for work in faults calls pipes; do ./kernel_work $work 100; done; sleep 0.2 | cat";
+    let options = ["--wall", "--wakeups", "-e", events, "sh", "-ec", script];
+    let (_, recording) = scratch.record(&[guest, &options].concat());
+    for (event, leaf) in [
+        ("page-faults", "fault"),
+        ("syscalls:getppid", "call"),
+        ("probe:ksys_write", "exchange"),
+    ] {
+        let found =
+            recording.select(|it| it.event == event && it.passes_through(&[leaf, "often", "main"]));
+        assert_eq!(found.len(), 300, "{event}");
+    }
+    let switches = recording.select(|it| it.event == "context-switches" && it.has("exchange"));
+    assert_eq!(share(&switches, 300, Sample::is_complete), 100.0);
+    let reading = recording.select(|it| it.process == "cat" && it.wait.as_deref() == Some("pipe"));
+    let by_sleep = |it: &Sample| it.waker.as_ref().is_some_and(|it| it.thread == "sleep");
+    assert_eq!(share(&reading, 5, by_sleep), 100.0);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod hardware;
 mod install;
 mod intel;
 mod kernels;
+mod probes;
 mod simulator;
 mod soak;
 mod stress;

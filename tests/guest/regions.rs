@@ -79,6 +79,18 @@ fn regions_run_side_by_side_on_two_vcpus_and_one_of_ten_thousand_instructions_is
 }
 
 #[test]
+fn interrupts_that_nest_and_marks_that_are_preempted_leave_nothing_in_a_count() {
+    let scratch = Scratch::new();
+    scratch.compile_with_marks("crowded.c", "crowded", &[]);
+    for vcpus in [1, 2] {
+        scratch.record_as("vmprof.data", &format!("--vcpus {vcpus} ./crowded"));
+        let row = &scratch.regions("vmprof.data")["crowded"];
+        assert!(weight(row) > 5_000_000, "{row}");
+        assert_eq!(row["kernel_weight"], 0, "on {vcpus}: {row}");
+    }
+}
+
+#[test]
 fn of_a_mark_from_the_shell_only_the_shells_own_fork_is_counted() {
     let scratch = Scratch::new();
     scratch.write(
@@ -98,6 +110,7 @@ fn of_a_mark_from_the_shell_only_the_shells_own_fork_is_counted() {
 }
 
 #[test]
+#[ignore = "it takes half a minute; `make test-full` runs it"]
 fn a_change_that_only_the_caches_see_and_one_wholly_in_the_kernel_both_fail() {
     let scratch = Scratch::new();
     scratch.compile_with_marks("hidden.c", "hidden", &[]);

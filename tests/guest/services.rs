@@ -2,9 +2,11 @@
 
 use crate::support::{Recording, Scratch, share, workload};
 
-#[test]
-#[ignore = "one service is enough for `make test`; `make test-full` runs this"]
-fn postgres_leads_from_its_executor_into_the_kernels_write_path() {
+/// Its numbers of transactions are sized for the emulated host.
+#[rustfmt::skip]
+const POSTGRES: [&str; 8] = ["--host", "emulated", "--user", "postgres", "--disk", "data.img,mount=/data", "--paused", "--workload"];
+
+fn with_postgres() -> Scratch {
     let scratch = Scratch::new();
     std::fs::copy(
         concat!(env!("CARGO_MANIFEST_DIR"), "/examples/postgres.sh"),
@@ -12,22 +14,40 @@ fn postgres_leads_from_its_executor_into_the_kernels_write_path() {
     )
     .unwrap();
     scratch.sh("mkfs.ext4 -q data.img 512M");
-    // The number of transactions is sized for the emulated host.
-    let guest = [
-        "--host",
-        "emulated",
-        "--user",
-        "postgres",
-        "--disk",
-        "data.img,mount=/data",
+    scratch
+}
+
+#[test]
+#[ignore = "it takes a minute; `make test-full` runs this"]
+fn postgres_slow_commits_lead_to_the_lock_and_its_holder() {
+    let scratch = with_postgres();
+    let options = [
+        "--vcpus",
+        "4",
+        "--wall",
+        "--wakeups",
+        "./postgres.sh",
+        "250",
+        "4",
     ];
-    let (ran, recording) = scratch.record_densely(
-        &[
-            &guest[..],
-            &["--paused", "--workload", "-U", "./postgres.sh", "280"],
-        ]
-        .concat(),
+    scratch.record(&[&POSTGRES[..], &options].concat());
+    let report = scratch.vmprof(&["report", "--by", "wait", "-P", "postgres"]);
+    let report = report.ok().text();
+    let mut rows = report.lines().skip_while(|it| !it.ends_with("ProcSleep"));
+    let holder = "woken by postgres: ProcLockWakeup ← LockReleaseAll";
+    assert!(
+        rows.nth(1).is_some_and(|it| it.contains(holder)),
+        "{report}"
     );
+    assert!(report.contains("on /data/cluster/pg_wal/"), "{report}");
+}
+
+#[test]
+#[ignore = "one service is enough for `make test`; `make test-full` runs this"]
+fn postgres_leads_from_its_executor_into_the_kernels_write_path() {
+    let scratch = with_postgres();
+    let (ran, recording) =
+        scratch.record_densely(&[&POSTGRES[..], &["-U", "./postgres.sh", "280"]].concat());
     assert!(
         ran.text().contains("number of failed transactions: 0"),
         "{}",

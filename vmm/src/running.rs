@@ -26,6 +26,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Running {
     vcpu_threads: Mutex<Vec<KickTarget>>,
     stopping: AtomicBool,
+    nudged: AtomicBool,
     end: Mutex<Option<End>>,
     ended: Condvar,
 }
@@ -38,12 +39,21 @@ impl Running {
             .for_each(|thread| thread.kick());
     }
 
-    /// Waits up to `timeout` for the machine to end by itself.
+    /// Waits up to `timeout` for the machine to end by itself, or for a [`nudge`](Self::nudge).
     pub fn wait(&self, timeout: Duration) -> Option<End> {
         let waited = self
             .ended
-            .wait_timeout_while(lock(&self.end), timeout, |end| end.is_none());
+            .wait_timeout_while(lock(&self.end), timeout, |end| {
+                end.is_none() && !self.nudged.swap(false, Ordering::SeqCst)
+            });
         waited.unwrap_or_else(PoisonError::into_inner).0.take()
+    }
+
+    /// Ends the present or the next [`wait`](Self::wait) early.
+    pub fn nudge(&self) {
+        self.nudged.store(true, Ordering::SeqCst);
+        drop(lock(&self.end));
+        self.ended.notify_all();
     }
 
     pub(crate) fn register_this_thread(&self) {

@@ -28,8 +28,16 @@ impl Settings {
         Adaptations {
             preset_xcr0: self.preset_xcr0,
             turn_ns: self.turn_ns,
+            take_priority: Some(take_priority),
             port_hook: (self.undo_stale_breakpoints).then_some(stale_int3::Int3Rescue::hook),
             board: None,
         }
     }
+}
+
+fn take_priority() -> std::io::Result<()> {
+    let lowest = libc::sched_param { sched_priority: 1 };
+    // SAFETY: the call only reads `lowest`.
+    let status = unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &lowest) };
+    Ok(nix::errno::Errno::result(status).map(drop)?)
 }

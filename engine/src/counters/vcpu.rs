@@ -9,9 +9,7 @@ use pmu::{Platform, Request, VcpuPmu};
 use protocol::{CounterSpec, Notice, Reading};
 use sampler::Firing;
 use simulator::Board;
-use vmm::{
-    BoxedError, ExitReason, GeneralProtection, MonotonicTime, StoppedVcpu, VcpuObserver, VcpuStats,
-};
+use vmm::{BoxedError, ExitReason, GeneralProtection, MonotonicTime, StoppedVcpu, VcpuStats};
 
 use super::Counters;
 use super::accounts::{Accounts, Run};
@@ -137,7 +135,7 @@ impl<'a> VcpuCounters<'a> {
         Ok(())
     }
 
-    fn collect(&mut self, vcpu: &mut StoppedVcpu) {
+    pub fn collect(&mut self, vcpu: &mut StoppedVcpu) {
         let Some(run_ns) = self.uncollected_ns.take() else {
             return;
         };
@@ -169,21 +167,22 @@ impl<'a> VcpuCounters<'a> {
         outcome.map_err(|Fault| GeneralProtection)
     }
 
-    fn reading(&self) -> Option<Reading> {
+    fn reading(&self, kernel_events: Vec<u64>) -> Option<Reading> {
         let reading = self.accounts.as_ref()?.reading.clone();
         Some(Reading {
             counts: self.pmu.totals().collect(),
+            kernel_events,
             ..reading
         })
     }
 
     /// Reports the intervals that have ended, and returns when the current one does.
-    fn keep_accounts(&mut self) -> Option<MonotonicTime> {
+    fn keep_accounts(&mut self, kernel_events: impl FnOnce() -> Vec<u64>) -> Option<MonotonicTime> {
         let accounts = self.accounts.as_mut()?;
         let ended = accounts.entering(MonotonicTime::now(), self.measuring);
         let interval_end = accounts.interval_end.filter(|_| self.measuring);
         if ended > 0 {
-            let readings = std::iter::repeat_n(self.reading()?, ended);
+            let readings = std::iter::repeat_n(self.reading(kernel_events())?, ended);
             self.shared.totals[usize::from(self.cpu)]
                 .lock()
                 .intervals
@@ -191,15 +190,18 @@ impl<'a> VcpuCounters<'a> {
         }
         interval_end
     }
-}
 
-impl VcpuObserver for VcpuCounters<'_> {
-    fn entering(&mut self, vcpu: &mut StoppedVcpu) -> Result<(), BoxedError> {
+    /// `kernel_events` gives their counts so far.
+    pub fn entering(
+        &mut self,
+        vcpu: &mut StoppedVcpu,
+        kernel_events: impl FnOnce() -> Vec<u64>,
+    ) -> Result<(), BoxedError> {
         self.collect(vcpu);
         if let Some(error) = self.failure.take() {
             return Err(CounterFailed(error).into());
         }
-        let interval_end = self.keep_accounts();
+        let interval_end = self.keep_accounts(kernel_events);
         let run_for = self.pmu.start(self.measuring)?;
         // Clocks cost system calls, which a run with only timers should not pay.
         self.clock
@@ -209,22 +211,21 @@ impl VcpuObserver for VcpuCounters<'_> {
         Ok(())
     }
 
-    fn exited(&mut self, reason: ExitReason) {
+    pub fn exited(&mut self, reason: ExitReason) {
         if let Err(error) = self.time_run(reason) {
             self.failure = Some(error);
         }
     }
 
-    fn kicked(&mut self, vcpu: &mut StoppedVcpu) -> Result<(), BoxedError> {
-        self.collect(vcpu);
-        Ok(())
-    }
-
-    fn read_msr(&mut self, vcpu: &mut StoppedVcpu, index: u32) -> Result<u64, GeneralProtection> {
+    pub fn read_msr(
+        &mut self,
+        vcpu: &mut StoppedVcpu,
+        index: u32,
+    ) -> Result<u64, GeneralProtection> {
         self.access(vcpu, |pmu| pmu.read_msr(index))
     }
 
-    fn write_msr(
+    pub fn write_msr(
         &mut self,
         vcpu: &mut StoppedVcpu,
         index: u32,
@@ -233,9 +234,9 @@ impl VcpuObserver for VcpuCounters<'_> {
         self.access(vcpu, |pmu| pmu.write_msr(index, value))
     }
 
-    fn finished(&mut self, vcpu: &mut StoppedVcpu) {
+    pub fn finished(&mut self, vcpu: &mut StoppedVcpu, kernel_events: Vec<u64>) {
         self.collect(vcpu);
-        self.shared.totals[usize::from(self.cpu)].lock().last = self.reading();
+        self.shared.totals[usize::from(self.cpu)].lock().last = self.reading(kernel_events);
     }
 }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use guest_walker::{
-    GuestKernel, ModuleId, Modules, NewCode, PAGE_SIZE, PhysAddr, PhysicalMemory, Registers,
-    UnwindTable, VirtAddr, Walker,
+    GuestKernel, ModuleId, Modules, NewCode, Object, PAGE_SIZE, PhysAddr, PhysicalMemory,
+    Registers, UnwindTable, VirtAddr, Walker,
 };
 
 use super::hostile::{DEPTH, OPTIONS, edits};
@@ -170,8 +170,17 @@ impl Moments {
         });
         let (mut modules, mut frames, mut sleepers) =
             (AllInit(self.table.clone()), Vec::new(), Vec::new());
+        let mut object = Object::default();
         if let Some(task) = walker.task(memory, registers) {
             walker.descends_from_init(memory, &task);
+            walker.call_number(memory, registers, &task);
+            walker.describe_memory(
+                memory,
+                &task,
+                VirtAddr(registers.rsp),
+                &mut modules,
+                &mut object,
+            );
         }
         walker.walk(memory, registers, OPTIONS, &mut modules, &mut frames);
         assert!((1..=DEPTH).contains(&frames.len()));
@@ -184,6 +193,8 @@ impl Moments {
             walker.sleeping_tasks(memory, &mut sleepers);
             for sleeper in sleepers.iter().rev().take(4) {
                 walker.walk_sleeping(memory, sleeper, OPTIONS, &mut modules, &mut frames);
+                walker.wait(memory, sleeper, &frames, &mut modules, &mut object);
+                walker.is_waking(memory, registers, sleeper);
             }
         }
     }

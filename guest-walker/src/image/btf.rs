@@ -33,6 +33,9 @@ const SEARCH_BUDGET: u32 = 4096;
 const MAX_NESTING: u32 = 16;
 const MAX_NAME: usize = 128;
 
+/// A value, or the name of the member whose absence prevents it.
+pub(super) type Found<T> = Result<T, &'static str>;
+
 struct Type<'a> {
     kind: u32,
     /// Member offsets carry a bit field's width in their top byte.
@@ -55,6 +58,8 @@ pub(super) struct Btf<'a> {
     /// A module's strings continue the kernel's.
     strings: Vec<&'a [u8]>,
     structures: FxHashMap<&'a [u8], u32>,
+    /// The type of each.
+    functions: FxHashMap<&'a [u8], u32>,
 }
 
 /// The byte offsets of members such as `kvm_vcpu.arch.apic`, from a kernel's and a module's BTF.
@@ -109,6 +114,8 @@ impl<'a> Btf<'a> {
                 self.structures
                     .entry(name)
                     .or_insert(u32::try_from(self.types.len()).ok()?);
+            } else if kind == FUNC {
+                (self.functions).insert(self.string(u32_at(head, 0)?)?, size_or_type);
             }
         }
         Some(self)
@@ -116,6 +123,25 @@ impl<'a> Btf<'a> {
 
     pub fn structure_size(&self, name: &str) -> Option<u32> {
         self.size(*self.structures.get(name.as_bytes())?, MAX_NESTING)
+    }
+
+    /// Where a structure's padding starts.
+    pub fn end_of_members(&self, name: &str) -> Option<u32> {
+        let ty = self.resolve(*self.structures.get(name.as_bytes())?)?;
+        let last = ty
+            .trailer
+            .last_chunk::<12>()
+            .filter(|_| !ty.has_bit_fields)?;
+        (u32_at(last, 8)? / 8).checked_add(self.size(u32_at(last, 4)?, MAX_NESTING)?)
+    }
+
+    /// Whether a function takes or returns something. Those in assembly are listed as if they did not.
+    pub fn has_signature(&self, function: &str) -> bool {
+        (self
+            .functions
+            .get(function.as_bytes())
+            .and_then(|&it| self.resolve(it)))
+        .is_some_and(|it| it.size_or_type != 0 || !it.trailer.is_empty())
     }
 
     /// Follows a path such as `task_struct.thread.sp`, looking inside anonymous members too.
@@ -130,6 +156,18 @@ impl<'a> Btf<'a> {
             },
             |outer, name| self.find(outer, name.as_bytes(), MAX_NESTING, &mut budget),
         )
+    }
+
+    pub fn offset(&self, path: &'static str) -> Found<u32> {
+        self.member(path)
+            .map(|member| member.bit_offset / 8)
+            .ok_or(path)
+    }
+
+    pub fn size_of(&self, structure: &'static str) -> Found<u32> {
+        self.structure_size(structure)
+            .filter(|&size| size > 0)
+            .ok_or(structure)
     }
 
     pub fn member_size(&self, path: &str) -> Option<u32> {

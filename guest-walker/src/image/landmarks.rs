@@ -38,6 +38,12 @@ pub(crate) struct Landmarks {
     pub syscall_entry: Range<u64>,
     /// The part of that in which RSP is still the user's.
     pub syscall_on_user_stack: Range<u64>,
+    /// From here on, the call's number is among the saved registers.
+    pub syscall_number_saved: u64,
+    /// From the target of SYSCALL to SYSRET.
+    pub syscall_path: Range<u64>,
+    /// It copies an interrupt's registers over those that the task saved before.
+    pub sync_regs: Range<u64>,
     /// The ways back to user mode, which leave the task's saved registers as they are.
     pub exits_to_user: Vec<Range<u64>>,
     /// Where the NMI entry copies its interrupt frame, over those that earlier NMIs left.
@@ -57,9 +63,10 @@ impl Landmarks {
             let symbol = functions.find(table.address(name)?)?;
             Some(symbol.address..symbol.address + symbol.size)
         };
-        let (syscall_entry, syscall_on_user_stack) = (table.address("entry_SYSCALL_64"))
-            .and_then(|start| decode_syscall_entry(image, start))
-            .unwrap_or_default();
+        let (syscall_entry, syscall_on_user_stack, syscall_number_saved) = (table
+            .address("entry_SYSCALL_64"))
+        .and_then(|start| decode_syscall_entry(image, start))
+        .unwrap_or_default();
         let exits_to_user = [
             between("syscall_return_via_sysret", "entry_SYSRETQ_end")
                 .or_else(|| function("syscall_return_via_sysret")),
@@ -90,6 +97,9 @@ impl Landmarks {
             entry_text: between("__entry_text_start", "__entry_text_end").unwrap_or_default(),
             syscall_entry,
             syscall_on_user_stack,
+            syscall_number_saved,
+            syscall_path: between("entry_SYSCALL_64", "entry_SYSRETQ_end").unwrap_or_default(),
+            sync_regs: function("sync_regs").unwrap_or_default(),
             exits_to_user: exits_to_user.into_iter().flatten().collect(),
             nmi_copying: between("first_nmi", "end_repeat_nmi").unwrap_or_default(),
             // Since 6.5 the plain name is a C function that the assembly calls.
@@ -126,17 +136,20 @@ impl Landmarks {
     }
 }
 
-fn decode_syscall_entry(image: &Image, start: u64) -> Option<(Range<u64>, Range<u64>)> {
+fn decode_syscall_entry(image: &Image, start: u64) -> Option<(Range<u64>, Range<u64>, u64)> {
     let code = image.bytes(start..start.checked_add(256)?)?;
     let mut instructions = Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter();
     let saves_rsp = instructions.find(|instruction| {
         instruction.op0_kind() == OpKind::Memory && instruction.op1_register() == Register::RSP
     })?;
+    let mut after_push = |register| {
+        (instructions.find(|it| it.mnemonic() == Mnemonic::Push && it.op0_register() == register))
+            .map(|push| push.next_ip())
+    };
+    let number_saved = after_push(Register::RAX)?;
     // RCX holds the user's address until the registers are cleared, after the last push.
-    let last_push = instructions.find(|instruction| {
-        instruction.mnemonic() == Mnemonic::Push && instruction.op0_register() == Register::R15
-    })?;
-    Some((start..last_push.next_ip(), start..saves_rsp.next_ip()))
+    let all_saved = after_push(Register::R15)?;
+    Some((start..all_saved, start..saves_rsp.next_ip(), number_saved))
 }
 
 fn decode_switch(image: &Image, extent: Range<u64>) -> Option<Vec<u64>> {

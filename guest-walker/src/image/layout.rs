@@ -5,8 +5,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::Missing;
-use super::btf::Btf;
+use super::btf::{Btf, Found};
 use super::landmarks::Landmarks;
+use super::object_layout::ObjectLayouts;
 
 /// Each group is absent if the kernel lacks any part of it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -17,6 +18,7 @@ pub(crate) struct Layouts {
     pub page_cache: Option<PageCacheLayout>,
     pub module: Option<ModuleLayout>,
     pub bpf: Option<BpfLayout>,
+    pub objects: ObjectLayouts,
 }
 
 impl Layouts {
@@ -39,24 +41,8 @@ impl Layouts {
             bpf: landmarks
                 .bpf_kallsyms
                 .and_then(|_| note(BpfLayout::read(btf), missing)),
+            objects: ObjectLayouts::read(btf),
         }
-    }
-}
-
-/// A value, or the name of the member whose absence prevents it.
-type Found<T> = Result<T, &'static str>;
-
-impl Btf<'_> {
-    fn offset(&self, path: &'static str) -> Found<u32> {
-        self.member(path)
-            .map(|member| member.bit_offset / 8)
-            .ok_or(path)
-    }
-
-    fn size_of(&self, structure: &'static str) -> Found<u32> {
-        self.structure_size(structure)
-            .filter(|&size| size > 0)
-            .ok_or(structure)
     }
 }
 
@@ -74,6 +60,8 @@ pub(crate) struct TaskLayout {
     pub tasks: u32,
     pub mm: u32,
     pub in_execve_bit: u32,
+    pub in_iowait_bit: Option<u32>,
+    pub thread_status: Option<u32>,
     pub pid: u32,
     pub tgid: u32,
     pub real_parent: u32,
@@ -110,6 +98,8 @@ impl TaskLayout {
             tasks: btf.offset("task_struct.tasks")?,
             mm: btf.offset("task_struct.mm")?,
             in_execve_bit: btf.member(in_execve).ok_or(in_execve)?.bit_offset,
+            in_iowait_bit: (btf.member("task_struct.in_iowait")).map(|it| it.bit_offset),
+            thread_status: btf.offset("task_struct.thread_info.status").ok(),
             pid: btf.offset("task_struct.pid")?,
             tgid: btf.offset("task_struct.tgid")?,
             real_parent: btf.offset("task_struct.real_parent")?,

@@ -3,13 +3,16 @@
 mod btf;
 mod calls;
 mod elf;
+pub(crate) mod hooks;
 mod int3;
 mod kallsyms;
 pub(crate) mod landmarks;
 pub(crate) mod layout;
 mod missing;
+pub(crate) mod object_layout;
 pub(crate) mod orc;
 mod rdpmc;
+pub(crate) mod roles;
 pub(crate) mod symbols;
 
 use std::ops::Range;
@@ -17,11 +20,13 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::flat::{self, DamagedTable, Flat};
+use crate::{Frame, ModuleId};
 use btf::Btf;
 pub use btf::module_member_offsets;
 pub use elf::ImageError;
 pub(crate) use elf::KERNEL_MAP;
 use elf::{Image, relative};
+use hooks::HookFacts;
 pub use int3::Int3Handler;
 use landmarks::Landmarks;
 use layout::Layouts;
@@ -29,6 +34,7 @@ pub use missing::Missing;
 pub(crate) use orc::Unwinder;
 use orc::{OrcEntry, OrcFormat};
 pub use rdpmc::RdpmcUnknown;
+use roles::{Role, Roles};
 pub use symbols::KernelSymbols;
 use symbols::SymbolTable;
 
@@ -46,6 +52,8 @@ pub(crate) struct Facts {
     pub unwinder: Unwinder,
     pub landmarks: Landmarks,
     pub layouts: Layouts,
+    pub hooks: HookFacts,
+    roles: Roles,
     missing: Vec<Missing>,
     rdpmc_sites: Result<Vec<u64>, RdpmcUnknown>,
     int3_handler: Option<Int3Handler>,
@@ -60,12 +68,13 @@ const FACTS: usize = 0;
 const ORC_STARTS: usize = 1;
 const ORC_ENTRIES: usize = 2;
 const FUNCTION_BOUNDS: usize = 3;
+const COMPILED_FUNCTIONS: usize = 4;
 
 /// One kernel's unwind entries, structure layouts and notable addresses.
 #[derive(Clone)]
 pub struct KernelTables {
     pub(crate) facts: Facts,
-    flat: Flat<4>,
+    flat: Flat<5>,
 }
 
 impl KernelTables {
@@ -84,11 +93,9 @@ impl KernelTables {
             missing.push(Missing::DataSymbols);
         }
 
-        let layouts = match image
-            .section(".BTF")
-            .and_then(|section| Btf::parse(section.data))
-        {
-            Some(btf) => Layouts::read(&btf, &landmarks, &mut missing),
+        let btf = (image.section(".BTF")).and_then(|section| Btf::parse(section.data));
+        let layouts = match &btf {
+            Some(btf) => Layouts::read(btf, &landmarks, &mut missing),
             None => {
                 missing.push(Missing::Btf);
                 Layouts::default()
@@ -110,6 +117,8 @@ impl KernelTables {
             unwinder,
             landmarks,
             layouts,
+            hooks: HookFacts::find(&image, &table, btf.as_ref()),
+            roles: Roles::find(&symbols),
             missing,
             rdpmc_sites: rdpmc::find(&image, &symbols),
             int3_handler: int3::find(&image, &table, &symbols),
@@ -121,6 +130,7 @@ impl KernelTables {
             .filter_map(|address| relative(&facts.image, address))
             .collect();
         bounds.dedup();
+        let compiled = hooks::compiled_functions(&image, &table, &symbols, btf.as_ref());
         let flat = Flat::join(
             MAGIC,
             [
@@ -131,6 +141,7 @@ impl KernelTables {
                     .flat_map(|entry| entry.1)
                     .collect::<Vec<u8>>(),
                 &flat::pack_u32s(bounds),
+                &flat::pack_u32s(compiled),
             ],
         );
         Ok((Self { facts, flat }, symbols))
@@ -177,6 +188,19 @@ impl KernelTables {
             .text
             .iter()
             .any(|section| section.contains(&link_address))
+    }
+
+    pub(crate) fn role_of(&self, frame: &Frame) -> Option<Role> {
+        (frame.module == ModuleId::KERNEL).then_some(())?;
+        (self.facts.roles).at(frame.offset.wrapping_sub(frame.is_return_address.into()))
+    }
+
+    /// Whether a function that was written in C starts at `link_address`.
+    pub(crate) fn is_compiled_function(&self, link_address: u64) -> bool {
+        relative(&self.facts.image, link_address).is_some_and(|key| {
+            let position = self.flat.floor(COMPILED_FUNCTIONS, key);
+            position.and_then(|it| self.flat.u32(COMPILED_FUNCTIONS, it)) == Some(key)
+        })
     }
 
     pub(crate) fn orc_entry(&self, link_address: u64, format: OrcFormat) -> Option<OrcEntry> {

@@ -64,6 +64,8 @@ pub(crate) struct Files {
     pub(super) recent: RecentMappings,
     pub(super) not_displaced: NotDisplaced,
     pub(super) jit_dumps: JitDumps,
+    /// They spare a stopped vCPU the making of one.
+    pub(super) paths: FxHashMap<FileKey, Vec<u8>>,
     pub has_mapping_offsets: bool,
 }
 

@@ -1,11 +1,14 @@
 //! The running kernel's data structures, read through the layouts that its BTF gave.
 
 mod areas;
+mod calls;
+mod descriptors;
 mod displaced;
 mod files;
 mod jit_dumps;
 mod loaded_code;
 mod maple;
+mod memory_names;
 mod page_cache;
 mod path;
 mod placement;
@@ -15,6 +18,7 @@ mod recent_mappings;
 mod sleepers;
 mod task;
 mod view;
+mod waits;
 
 pub(crate) use files::Files;
 use files::file_key;
@@ -27,3 +31,4 @@ pub use sleepers::{Sleeper, TaskState};
 pub(crate) use task::TaskRef;
 pub use task::{SystemCall, Task};
 pub(crate) use view::KernelView;
+pub(crate) use waits::Waiter;

@@ -231,4 +231,14 @@ impl Cpu {
         self.last = Some((registers.gdt_base, base));
         Some(base)
     }
+
+    /// The same, but not for a CPU that is still starting.
+    pub fn numbered_base<M: PhysicalMemory + ?Sized>(
+        &mut self,
+        view: &KernelView<M>,
+        registers: &Registers,
+    ) -> Option<u64> {
+        cpu_number(view, registers).filter(|_| registers.in_long_mode())?;
+        self.base(view, registers)
+    }
 }

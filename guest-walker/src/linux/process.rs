@@ -11,15 +11,15 @@ use crate::paging::{LastPage, LastTables, PageTables, left_in_page, read_by_page
 use crate::{Mapping, ModuleId, Modules, PhysAddr, PhysicalMemory, Process, UnwindTable, VirtAddr};
 
 pub(crate) struct GuestProcess<'a, M: ?Sized> {
-    areas: Areas<'a, M>,
+    pub(super) areas: Areas<'a, M>,
     memory: &'a M,
-    task: TaskRef<'a, M>,
+    pub(super) task: TaskRef<'a, M>,
     generation: Option<Generation>,
     page_tables: PageTables,
     last_page: Cell<LastPage>,
     last_tables: LastTables,
-    files: &'a mut Files,
-    modules: &'a mut dyn Modules,
+    pub(super) files: &'a mut Files,
+    pub(super) modules: &'a mut dyn Modules,
 }
 
 impl<'a, M: PhysicalMemory + ?Sized> GuestProcess<'a, M> {

@@ -12,6 +12,7 @@ const TASK_INTERRUPTIBLE: u32 = 0x1;
 const TASK_UNINTERRUPTIBLE: u32 = 0x2;
 const TASK_STOPPED_OR_TRACED: u32 = 0xc;
 const TASK_DEAD: u32 = 0x80;
+const TASK_WAKING: u32 = 0x200;
 const TASK_NOLOAD: u32 = 0x400;
 const TASK_NEW: u32 = 0x800;
 
@@ -38,21 +39,29 @@ pub struct Sleeper {
     switches: u64,
 }
 
+impl Sleeper {
+    /// Whether both are of one thread, which has not run between them.
+    pub fn is_same_sleep(&self, other: &Self) -> bool {
+        let key = |it: &Self| (it.task.address, it.task.tid, it.switches);
+        key(self) == key(other)
+    }
+}
+
 impl<M: PhysicalMemory + ?Sized> TaskRef<'_, M> {
-    /// Adds the sleepers among all threads. `self` is the head of the list of processes.
-    pub fn list_sleepers(self, sleepers: &mut Vec<Sleeper>) {
+    /// `self` is the head of the list of processes.
+    pub fn all_threads(self) -> impl Iterator<Item = Self> {
         let (view, layout) = (self.view, self.layout);
-        let threads = (view.list(self.address.plus(layout.tasks), MAX_TASKS))
+        (view.list(self.address.plus(layout.tasks), MAX_TASKS))
             .filter_map(|node| view.pointer(node.minus(layout.tasks).plus(layout.signal)))
             .flat_map(|signal| view.list(signal.plus(layout.signal_thread_head), MAX_TASKS))
-            .map(|node| Self {
+            .map(move |node| Self {
                 address: node.minus(layout.thread_node),
                 ..self
-            });
-        sleepers.extend(threads.take(MAX_TASKS).filter_map(Self::as_sleeper));
+            })
+            .take(MAX_TASKS)
     }
 
-    fn as_sleeper(self) -> Option<Sleeper> {
+    pub fn as_sleeper(self) -> Option<Sleeper> {
         let switches = self.switches_if_off_cpu()?;
         let state = match self.u32(self.layout.state)? {
             state if state & (TASK_DEAD | TASK_NEW) != 0 => return None,
@@ -61,7 +70,7 @@ impl<M: PhysicalMemory + ?Sized> TaskRef<'_, M> {
             state if state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD) == TASK_UNINTERRUPTIBLE => {
                 TaskState::Blocked
             }
-            0 => TaskState::Runnable,
+            0 | TASK_WAKING => TaskState::Runnable,
             _ => TaskState::Idle,
         };
         Some(Sleeper {
@@ -71,15 +80,22 @@ impl<M: PhysicalMemory + ?Sized> TaskRef<'_, M> {
         })
     }
 
+    pub fn is_on_cpu(self) -> Option<bool> {
+        Some(match self.layout.on_cpu {
+            // An int in older kernels, and a byte in newer ones.
+            Some(member) => self.u32(member)? & 0xff != 0,
+            None => {
+                self.view
+                    .pointer(self.view.per_cpu(0, self.layout.current))?
+                    == self.address
+            }
+        })
+    }
+
     /// The task is asked whether it is on a CPU before it is asked how often it has left one,
     /// since it counts the switch before it lets go.
     fn switches_if_off_cpu(self) -> Option<u64> {
-        let layout = self.layout;
-        let on_cpu = match layout.on_cpu {
-            // An int in older kernels, and a byte in newer ones.
-            Some(member) => self.u32(member)? & 0xff != 0,
-            None => self.view.pointer(self.view.per_cpu(0, layout.current))? == self.address,
-        };
+        let (layout, on_cpu) = (self.layout, self.is_on_cpu()?);
         let switches = self
             .u64(layout.voluntary_switches)?
             .wrapping_add(self.u64(layout.involuntary_switches)?);

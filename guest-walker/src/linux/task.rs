@@ -69,6 +69,7 @@ impl<'a, M: PhysicalMemory + ?Sized> TaskRef<'a, M> {
     }
 
     /// The task whose stack a vCPU is using.
+    #[inline(always)]
     pub fn current(
         view: &'a KernelView<'a, M>,
         per_cpu: u64,
@@ -92,6 +93,7 @@ impl<'a, M: PhysicalMemory + ?Sized> TaskRef<'a, M> {
 
     /// A context switch changes stacks some time before it changes the current task. In between,
     /// this gives the incoming task, if `at` is on its stack.
+    #[inline(always)]
     pub fn successor_owning(self, per_cpu: u64, at: VirtAddr) -> Option<Self> {
         let address = self
             .view
@@ -102,21 +104,22 @@ impl<'a, M: PhysicalMemory + ?Sized> TaskRef<'a, M> {
             .then_some(chosen)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pointer(self, member: u32) -> Option<VirtAddr> {
         self.view.pointer(self.address.plus(member))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u64(self, member: u32) -> Option<u64> {
         self.view.u64(self.address.plus(member))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u32(self, member: u32) -> Option<u32> {
         self.view.u32(self.address.plus(member))
     }
 
+    #[inline(always)]
     fn related(self, member: u32) -> Option<Self> {
         Some(Self {
             address: self.pointer(member)?,
@@ -142,6 +145,7 @@ impl<'a, M: PhysicalMemory + ?Sized> TaskRef<'a, M> {
         })
     }
 
+    #[inline(always)]
     fn name(self) -> Option<[u8; 16]> {
         let at = self.address.plus(self.layout.comm);
         let name = u128::from(self.view.u64(at)?) | u128::from(self.view.u64(at.plus(8u32))?) << 64;
@@ -149,6 +153,7 @@ impl<'a, M: PhysicalMemory + ?Sized> TaskRef<'a, M> {
     }
 
     /// The task's `mm_struct`, unless it is a kernel thread, which at most borrows one.
+    #[inline(always)]
     pub fn address_space(self) -> Option<VirtAddr> {
         self.pointer(self.layout.mm).filter(|_| {
             self.u32(self.layout.flags)
@@ -157,12 +162,21 @@ impl<'a, M: PhysicalMemory + ?Sized> TaskRef<'a, M> {
     }
 
     pub fn is_in_execve(self) -> bool {
-        let bit = self.layout.in_execve_bit;
+        self.has_bit(self.layout.in_execve_bit)
+    }
+
+    pub fn is_in_iowait(self) -> bool {
+        (self.layout.in_iowait_bit).is_some_and(|bit| self.has_bit(bit))
+    }
+
+    #[inline(always)]
+    fn has_bit(self, bit: u32) -> bool {
         self.u32(bit / 8)
             .is_some_and(|word| word >> (bit % 8) & 1 == 1)
     }
 
     /// The end of the registers that were saved when the task last entered the kernel.
+    #[inline(always)]
     pub fn saved_registers_end(self) -> Option<VirtAddr> {
         let landmarks = &self.view.tables.facts.landmarks;
         Some(
@@ -170,17 +184,6 @@ impl<'a, M: PhysicalMemory + ?Sized> TaskRef<'a, M> {
                 .plus(landmarks.stack_size)
                 .minus(landmarks.stack_padding),
         )
-    }
-
-    /// From the end of `struct pt_regs`: RDX, RSI, RDI, the number, and the five of an interrupt.
-    pub fn system_call(self) -> Option<SystemCall> {
-        self.address_space()?;
-        let end = self.saved_registers_end()?;
-        let word = |back: u32| self.view.u64(end.minus(8 * back));
-        Some(SystemCall {
-            number: word(6).filter(|number| number.cast_signed() >= 0)?,
-            arguments: [word(7)?, word(8)?, word(9)?],
-        })
     }
 
     pub fn descends_from_init(self) -> bool {

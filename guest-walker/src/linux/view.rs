@@ -70,9 +70,12 @@ impl<'a, M: PhysicalMemory + ?Sized> KernelView<'a, M> {
 
     #[inline]
     pub fn translate(&self, at: VirtAddr) -> Option<PhysAddr> {
-        (self.space.direct_map.translate(at))
-            .or_else(|| self.last_page.get().translate(at))
-            .or_else(|| self.translate_slowly(at))
+        (self.translate_quickly(at)).or_else(|| self.translate_slowly(at))
+    }
+
+    #[inline(always)]
+    fn translate_quickly(&self, at: VirtAddr) -> Option<PhysAddr> {
+        (self.space.direct_map.translate(at)).or_else(|| self.last_page.get().translate(at))
     }
 
     #[inline(never)]
@@ -98,14 +101,22 @@ impl<'a, M: PhysicalMemory + ?Sized> KernelView<'a, M> {
 
     #[inline(always)]
     pub fn u64(&self, at: VirtAddr) -> Option<u64> {
+        match self.translate_quickly(at) {
+            Some(physical) if word_fits_page(at) => self.memory.read_u64(physical),
+            _ => self.u64_slowly(at),
+        }
+    }
+
+    #[cold]
+    fn u64_slowly(&self, at: VirtAddr) -> Option<u64> {
         if word_fits_page(at) {
-            self.memory.read_u64(self.translate(at)?)
+            self.memory.read_u64(self.translate_slowly(at)?)
         } else {
             self.array(at).map(u64::from_le_bytes)
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u32(&self, at: VirtAddr) -> Option<u32> {
         if word_fits_page(at) {
             self.u64(at).map(|word| (word & 0xffff_ffff) as u32)
@@ -115,7 +126,7 @@ impl<'a, M: PhysicalMemory + ?Sized> KernelView<'a, M> {
     }
 
     /// A pointer that is not null.
-    #[inline]
+    #[inline(always)]
     pub fn pointer(&self, at: VirtAddr) -> Option<VirtAddr> {
         self.u64(at).filter(|&value| value != 0).map(VirtAddr)
     }

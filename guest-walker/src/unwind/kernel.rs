@@ -7,7 +7,7 @@ use crate::image::orc::{OrcBase, OrcEntry, OrcKind};
 use crate::linux::{KernelView, LoadedCode};
 use crate::registers::Context;
 use crate::registers::number::{RBP, RIP, RSP};
-use crate::{End, Frame, ModuleId, Modules, PhysicalMemory, VirtAddr};
+use crate::{Detours, End, Frame, ModuleId, Modules, PhysicalMemory, VirtAddr};
 
 /// A BPF program has 512 bytes of stack, and saves a few registers.
 const MAX_GENERATED_FRAME: u64 = 1024;
@@ -55,12 +55,13 @@ pub(crate) struct KernelWalk<'a, M: ?Sized> {
     pub modules: &'a mut dyn Modules,
     /// The base of the stopped CPU's variables.
     pub per_cpu: Option<u64>,
+    pub detours: Option<&'a Detours>,
 }
 
 impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
     pub fn run(
         &mut self,
-        mut context: Context,
+        context: &mut Context,
         mut arrival: Arrival,
         depth: usize,
         frames: &mut Vec<Frame>,
@@ -71,7 +72,9 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
             .slid(self.view.tables.facts.landmarks.ret_from_fork.start);
         loop {
             if arrival == Arrival::Call {
-                self.follow_known_calls(&mut context, depth, frames);
+                self.follow_known_calls(context, depth, frames);
+            } else if let Some(origin) = self.detours.and_then(|it| it.origin(context.ip())) {
+                context.set(RIP, origin.0);
             }
             let callee = Position {
                 ip: context.ip(),
@@ -80,22 +83,22 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
             if callee.ip == ret_from_fork {
                 arrival = Arrival::Interrupted;
             }
-            let (frame, site) = self.resolve(&context, arrival)?;
+            let (frame, site) = self.resolve(context, arrival)?;
             push(frames, depth, frame)?;
             let next = match site {
                 Site::Orc(entry) if entry.kind == OrcKind::Call => {
-                    self.step_by_orc(entry, &mut context)?;
+                    self.step_by_orc(entry, context)?;
                     context.known &= TRACKED;
                     Next::Caller
                 }
-                _ => self.step_unusually(site, &mut context, arrival)?,
+                _ => self.step_unusually(site, context, arrival)?,
             };
             arrival = match next {
                 Next::Caller => Arrival::Call,
                 Next::Outermost => return Ok(UserEntry::InTask),
                 Next::Saved(saved) if saved.is_user() => return Ok(UserEntry::Found(saved)),
                 Next::Saved(saved) => {
-                    context = saved.context;
+                    *context = saved.context;
                     Arrival::Interrupted
                 }
             };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use profile::{
     Accounting, Clock, DebugRoots, Event, ExactCount, Header, Host, Mark, MarkKind, Mode, ModuleId,
-    ModuleSource, NewFrame, NewSample, NewThread, Outcome, Provenance, Recorder, Recording, Scope,
-    TaskId, Unit,
+    ModuleSource, NewActivity, NewFrame, NewSample, NewThread, Outcome, Provenance, Recorder,
+    Recording, Scope, TaskId, Unit,
 };
 
 pub const MS: u64 = 1_000_000;
@@ -44,6 +44,7 @@ pub fn read(file: &[u8]) -> Recording {
 pub struct Builder {
     pub recorder: Recorder<Vec<u8>>,
     pub next: NewSample<'static>,
+    pub activity: NewActivity<'static>,
     pub missed_ticks: u64,
     pub host_ticks: u64,
     functions: Vec<(String, ModuleId)>,
@@ -83,6 +84,7 @@ impl Builder {
         Self {
             recorder,
             next,
+            activity: NewActivity::default(),
             missed_ticks: 0,
             host_ticks: 0,
             functions: Vec::new(),
@@ -163,11 +165,12 @@ impl Builder {
             } else {
                 self.next.mode
             };
-            self.recorder.sample(&NewSample {
+            let sample = NewSample {
                 frames,
                 mode,
                 ..self.next
-            });
+            };
+            self.recorder.sample_with_activity(&sample, &self.activity);
             self.next.time_ns += MS;
         }
         self

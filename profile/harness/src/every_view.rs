@@ -3,9 +3,9 @@
 use std::io::sink;
 
 use profile::{
-    Annotation, Budget, Check, CompareOptions, Comparison, Format, Frames, Gate, Grouping, Image,
-    Info, Layout, Limits, ModuleSource, Page, Recording, RegionReport, Report, ScriptAnnotation,
-    Selectors, SortKey, Style, Symbolizer, View,
+    Annotation, Budget, Cause, CauseReport, Check, CompareOptions, Comparison, Format, Frames,
+    Gate, Grouping, Image, Info, Layout, Limits, ModuleSource, Page, Recording, RegionReport,
+    Report, ScriptAnnotation, Selectors, SortKey, Style, Symbolizer, View,
 };
 
 use crate::stripped::with_debug_file;
@@ -47,6 +47,14 @@ fn show(recording: &Recording, baseline: &Recording, style: Style) {
         report.write_text(&mut sink(), style).unwrap();
     }
     let mut layout = Layout::default();
+    for cause in [Cause::SystemCall, Cause::Wait, Cause::Waker, Cause::Mapping] {
+        let report = CauseReport::new(recording, cause, &layout);
+        report.write_text(&mut sink(), style).unwrap();
+    }
+    let mut charged = recording.clone();
+    charged.charge_askers();
+    let report = Report::new(&charged, View::Flat(Grouping::Line), 0.0).unwrap();
+    report.write_text(&mut sink(), style).unwrap();
     layout.keys = vec![SortKey::Thread, SortKey::Symbol, SortKey::Line];
     let sorted = Report::with_layout(recording, View::Flat(Grouping::Symbol), layout);
     sorted.unwrap().write_text(&mut sink(), style).unwrap();

@@ -7,6 +7,7 @@ pub mod framing;
 pub mod process;
 pub mod scripts;
 pub mod stripped;
+pub mod waits;
 
 use std::process::Command;
 

@@ -54,6 +54,17 @@ impl Recording {
                 hasher.update(number.to_le_bytes());
             }
             hasher.update([sample.mode as u8, sample.irqs_off.into()]);
+            if sample.activity != 0 {
+                let activity = self.activity_of(sample);
+                for text in [activity.system_call, activity.wait, activity.object] {
+                    hasher.update(text.map_or(&[0; 16][..], |it| &texts[it as usize][..16]));
+                }
+                hasher.update(activity.address.unwrap_or(0).to_le_bytes());
+            }
+            if let Some(waker) = self.waker_of(sample) {
+                hasher.update(stacks[waker.stack as usize]);
+                hasher.update(self.thread_of(waker).task.tid.to_le_bytes());
+            }
         }
         hex(&hasher.finalize())
     }

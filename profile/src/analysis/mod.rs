@@ -1,5 +1,6 @@
 //! Sums over samples that several views share.
 
+pub(crate) mod askers;
 pub(crate) mod callers;
 mod digest;
 pub(crate) mod flat;

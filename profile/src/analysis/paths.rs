@@ -1,12 +1,12 @@
 //! Stacks as paths of symbols, so that stacks which differ only in addresses merge.
 
-use std::hash::Hash;
 use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
 
+use crate::format::record::TextId;
 use crate::next_id;
-use crate::read::{EMPTY_STACK, NO_STACK, Recording};
+use crate::read::{EMPTY_STACK, NO_STACK, Recording, Sample};
 
 /// The path without symbols.
 pub(crate) const ROOT: u32 = 0;
@@ -16,6 +16,18 @@ pub(crate) struct Step {
     pub parent: u32,
     pub symbol: u32,
 }
+
+/// What a flame graph tells apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Line {
+    pub thread: TextId,
+    pub path: u32,
+    /// The same two of what ended the sleep.
+    pub waker: Option<(TextId, u32)>,
+}
+
+/// It stands between a stack and its waker's, which goes on from its leaf to its thread.
+pub(crate) const WOKEN_BY: &str = "[woken by]";
 
 /// A tree of symbols, in which a parent comes before its children.
 pub(crate) struct Paths {
@@ -76,15 +88,24 @@ impl Paths {
         path
     }
 
-    /// Adds up amounts, each of which has a key and a stack, by key and path.
-    pub fn sums<K: Hash + Eq, T: AddAssign + Default>(
+    /// Adds up the amounts of samples by their lines.
+    pub fn sums<'a, T: AddAssign + Default>(
         &mut self,
         recording: &Recording,
-        amounts: impl Iterator<Item = (K, u32, T)>,
-    ) -> FxHashMap<(K, u32), T> {
+        amounts: impl Iterator<Item = (&'a Sample, T)>,
+    ) -> FxHashMap<Line, T> {
         let mut sums = FxHashMap::<_, T>::default();
-        for (key, stack, amount) in amounts {
-            *sums.entry((key, self.of(recording, stack))).or_default() += amount;
+        let mut named = |it: &Sample| (recording.thread_of(it).name, self.of(recording, it.stack));
+        for (sample, amount) in amounts {
+            let ((thread, path), waker) =
+                (named(sample), recording.waker_of(sample).map(&mut named));
+            *sums
+                .entry(Line {
+                    thread,
+                    path,
+                    waker,
+                })
+                .or_default() += amount;
         }
         sums
     }

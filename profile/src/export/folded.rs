@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use crate::analysis::Cost;
-use crate::analysis::paths::Paths;
+use crate::analysis::paths::{Line, Paths, WOKEN_BY};
 use crate::read::Recording;
 use crate::text::printable;
 
@@ -28,8 +28,7 @@ pub(super) fn folded_name(name: &str, kernel: bool) -> String {
 /// The cost of each distinct line.
 fn fold(recording: &Recording, event: u16) -> BTreeMap<String, Cost> {
     let mut paths = Paths::new();
-    let costs = (recording.samples_of(event))
-        .map(|it| (recording.thread_of(it).name, it.stack, Cost::from(it)));
+    let costs = (recording.samples_of(event)).map(|it| (it, Cost::from(it)));
     let costs = paths.sums(recording, costs);
     let names: Vec<_> = recording
         .symbols
@@ -37,17 +36,26 @@ fn fold(recording: &Recording, event: u16) -> BTreeMap<String, Cost> {
         .map(|symbol| folded_name(&recording.label(symbol), symbol.kernel))
         .collect();
     let mut lines = BTreeMap::<_, Cost>::new();
-    for ((thread, path), cost) in costs {
+    let parts = |(thread, path): (u32, u32)| {
+        let symbols = paths.symbols(path).into_iter();
         let thread = folded_name(recording.text(thread), false);
-        let symbols = paths
-            .symbols(path)
-            .into_iter()
-            .map(|symbol| names[symbol as usize].as_str());
-        let line = std::iter::once(thread.as_str())
-            .chain(symbols)
-            .collect::<Vec<_>>()
-            .join(";");
-        *lines.entry(line).or_default() += cost;
+        std::iter::once(thread).chain(symbols.map(|it| names[it as usize].clone()))
+    };
+    for (
+        Line {
+            thread,
+            path,
+            waker,
+        },
+        cost,
+    ) in costs
+    {
+        let mut line: Vec<_> = parts((thread, path)).collect();
+        if let Some(waker) = waker {
+            line.push(WOKEN_BY.into());
+            line.extend(parts(waker).rev());
+        }
+        *lines.entry(line.join(";")).or_default() += cost;
     }
     lines
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::format::facts::{MarkKind, Mode, TaskChange, TaskId};
 use crate::format::language::Language;
-use crate::read::{Frame, Recording};
+use crate::read::{Frame, Recording, Sample};
 
 #[derive(Serialize)]
 struct SampleFields<'a> {
@@ -22,6 +22,21 @@ struct SampleFields<'a> {
     mode: Mode,
     irqs_off: bool,
     late_ns: u32,
+    end: &'a str,
+    syscall: Option<&'a str>,
+    wait: Option<&'a str>,
+    object: Option<&'a str>,
+    address: Option<String>,
+}
+
+#[derive(Serialize)]
+struct WakerFields<'a> {
+    time_ns: u64,
+    pid: u32,
+    tid: u32,
+    process: &'a str,
+    thread: &'a str,
+    syscall: Option<&'a str>,
     end: &'a str,
 }
 
@@ -60,10 +75,42 @@ fn frame_json(recording: &Recording, address: u64, frame: &Frame) -> serde_json:
     Ok(objects.collect::<Result<Vec<_>, _>>()?.join(","))
 }
 
+/// Leaves the object open. Frames are streamed into it, since a stack can be very deep.
+fn write_with_frames(
+    recording: &Recording,
+    fields: &impl Serialize,
+    stack: u32,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut object = serde_json::to_string(fields)?;
+    object.pop();
+    write!(out, "{object},\"frames\":[")?;
+    for (index, (address, frame)) in recording.addressed_frames_of(stack).enumerate() {
+        let comma = if index > 0 { "," } else { "" };
+        write!(out, "{comma}{}", frame_json(recording, address, frame)?)?;
+    }
+    write!(out, "]")
+}
+
+fn write_waker(recording: &Recording, waker: &Sample, out: &mut impl Write) -> io::Result<()> {
+    let thread = recording.thread_of(waker);
+    let fields = WakerFields {
+        time_ns: waker.time_ns,
+        pid: thread.task.pid,
+        tid: thread.task.tid,
+        process: recording.text(thread.process_name),
+        thread: recording.text(thread.name),
+        syscall: recording.system_call_of(waker),
+        end: recording.text(waker.end),
+    };
+    write_with_frames(recording, &fields, waker.stack, out)?;
+    write!(out, "}}")
+}
+
 pub(super) fn write_samples(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
     for sample in &recording.samples {
         let thread = recording.thread_of(sample);
-        let mut line = serde_json::to_string(&SampleFields {
+        let fields = SampleFields {
             time_ns: sample.time_ns,
             cpu: sample.cpu,
             pid: thread.task.pid,
@@ -76,19 +123,18 @@ pub(super) fn write_samples(recording: &Recording, out: &mut impl Write) -> io::
             irqs_off: sample.irqs_off,
             late_ns: sample.late_ns,
             end: recording.text(sample.end),
-        })?;
-        // Frames are streamed into the object, since a stack can be very deep.
-        line.pop();
-        write!(out, "{line},\"frames\":[")?;
-        for (index, (address, frame)) in recording.addressed_frames_of(sample.stack).enumerate() {
-            write!(
-                out,
-                "{}{}",
-                if index > 0 { "," } else { "" },
-                frame_json(recording, address, frame)?
-            )?;
+            syscall: recording.system_call_of(sample),
+            wait: recording.wait_of(sample),
+            object: recording.object_of(sample),
+            address: (recording.activity_of(sample).address).map(|it| format!("{it:#x}")),
+        };
+        write_with_frames(recording, &fields, sample.stack, out)?;
+        write!(out, ",\"waker\":")?;
+        match recording.waker_of(sample) {
+            Some(waker) => write_waker(recording, waker, out)?,
+            None => write!(out, "null")?,
         }
-        writeln!(out, "]}}")?;
+        writeln!(out, "}}")?;
     }
     Ok(())
 }

@@ -24,7 +24,9 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
     let whole = nodes[0].total;
 
     let scripts = (recording.languages().into_iter()).map(|it| (Paint::Script(it), it.title()));
-    let paints = scripts.chain([(Paint::Native, "native"), (Paint::Kernel, "kernel")]);
+    let wakers = nodes.iter().any(|it| it.paint == Paint::Waker);
+    let paints = (scripts.chain([(Paint::Native, "native"), (Paint::Kernel, "kernel")]))
+        .chain(wakers.then_some((Paint::Waker, "waker, leaf first")));
     let waiting = (whole.waiting > 0).then_some((Color::WAITING, "asleep or idle"));
     let graph = Graph {
         title: command_line(&recording.header.command),
@@ -61,7 +63,7 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
         }
         Look {
             color: node.paint.color(node.name),
-            waiting: total.waiting,
+            waiting: total.waiting * u64::from(node.paint != Paint::Waker),
             figures,
         }
     };

@@ -203,6 +203,20 @@ pub(crate) struct Sample {
     pub time_step: i64,
     pub late_ns: u32,
     pub stack: Recent,
+    /// It follows the other fields, unless it says nothing.
+    #[serde(skip)]
+    pub activity: Activity,
+}
+
+/// What a sample's thread was doing, beside its stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Activity {
+    pub system_call: Option<TextId>,
+    pub wait: Option<TextId>,
+    pub object: Option<TextId>,
+    pub address: Option<u64>,
+    /// Shared by the samples of one sleep and its [`Record::Waker`]. 0 for none.
+    pub sleep: u32,
 }
 
 /// A function's instructions, for `annotate`.
@@ -255,6 +269,25 @@ mod packed {
 
     pub fn decode<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Option<T> {
         postcard::from_bytes(body).ok()
+    }
+}
+
+mod with_activity {
+    use super::{Activity, Sample, packed};
+
+    pub fn encode(sample: &Sample, out: &mut Vec<u8>) {
+        packed::encode(sample, out);
+        if sample.activity != Activity::default() {
+            packed::encode(&sample.activity, out);
+        }
+    }
+
+    pub fn decode(body: &[u8]) -> Option<Sample> {
+        let (mut sample, rest) = postcard::take_from_bytes::<Sample>(body).ok()?;
+        if !rest.is_empty() {
+            sample.activity = packed::decode(rest)?;
+        }
+        Some(sample)
     }
 }
 
@@ -314,7 +347,7 @@ records! {
     11 Frame(Frame) as packed,
     12 Stacks(Stacks) as packed,
     13 Thread(Thread) as packed,
-    14 Sample(Sample) as packed,
+    14 Sample(Sample) as with_activity,
     15 Code(Code<'a>) as packed,
     16 Task(TaskEvent) as packed,
     17 Switch(Switch) as packed,
@@ -338,6 +371,10 @@ records! {
     /// When the code of the newest `JitSymbol` came to be there.
     29 JitTime(u64) as packed,
     30 JitCode(JitCode<'a>) as packed,
+    /// What ended a sleep. It is no sample, and its time is a step from 0.
+    31 Waker(Sample) as with_activity,
+    /// A sweep found a thread on a vCPU. It is no sample either, and has no stack.
+    32 Seat(Sample) as with_activity,
 }
 
 impl Record<'_> {

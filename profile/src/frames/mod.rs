@@ -1,5 +1,6 @@
 //! Chooses which of a stack's frames the views see, by rewriting a recording's stacks.
 
+mod asking;
 mod insides;
 mod rewrite;
 

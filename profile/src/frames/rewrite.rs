@@ -70,7 +70,7 @@ impl Recording {
                 has_script,
             });
         }
-        for sample in &mut self.samples {
+        for sample in self.samples.iter_mut().chain(&mut self.wakers) {
             sample.stack = successors[sample.stack as usize].itself;
         }
         (self.stacks, self.rewritten_walk_ends) = (stacks, Some(ends));

@@ -64,12 +64,18 @@ fn samples(runs: &[Run<'_>], threads: &Threads, rows: Vec<Option<usize>>) -> Val
     // Only a lone run has several events.
     let series = all()
         .map(|((index, run), it)| index + run.events.partition_point(|&event| event < it.event));
+    let waits = runs[0].recording.waits();
+    let wait = |((_, run), it): ((_, &Run<'_>), &&_)| {
+        let wait = run.recording.wait_of(it)?;
+        waits.iter().position(|&known| known == wait)
+    };
     let rows = rows.into_iter().chain(std::iter::repeat(None));
     json!({
         "step": column(steps.map(f64::to_le_bytes)),
         "weight": column(all().map(|((_, run), it)| (it.weight as f64 * run.scale).to_le_bytes())),
         "series": indexes(series),
         "mode": column(all().map(|(_, sample)| [sample.mode as u8])),
+        "wait": indexes(all().map(wait)),
         "thread": indexes(threads.of_sample.iter().copied()),
         "codeRow": indexes(rows.take(threads.of_sample.len())),
     })
@@ -109,6 +115,7 @@ pub(super) fn gather(
         "duration": end_ns,
         "comparison": contrast.map(|it| json!({"z": it.z, "driftPercent": it.drift_percent})),
         "series": series(runs, contrast),
+        "waits": Vec::from_iter(recording.waits().into_iter().map(printable)),
         "languages": languages.collect::<Vec<_>>(),
         "functions": calls.functions(),
         "files": sources.paths(),

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::generated::{Generated, Listing};
 use super::naming::Naming;
 use super::{
-    Call, Code, Damage, Frame, Kind, Location, Mark, Recording, Runtime, Sample, Stack, Symbol,
-    SymbolName,
+    Activity, Call, Code, Damage, Frame, Kind, Location, Mark, Recording, Runtime, Sample, Stack,
+    Symbol, SymbolName,
 };
 use crate::format::chunk::{ChunkReader, Fault, OpenError};
 use crate::format::counts::Scope;
@@ -17,7 +17,7 @@ use crate::format::language::Language;
 use crate::format::record::{self, Envelope, Function, Line, Record, Segment, TextId, Thread};
 use crate::format::simulation::Simulation;
 use crate::format::{MAX_DEPTH, MAX_INLINE_DEPTH, MAX_SEGMENTS};
-use crate::next_id;
+use crate::{id_of, next_id};
 
 const MAX_EVENTS: usize = 256;
 
@@ -89,6 +89,7 @@ impl Loader {
             symbols: vec![no_stack],
             calls: vec![Call::default()],
             stacks: vec![Stack::default()],
+            activities: [Activity::default()].into_iter().collect(),
             ..Recording::default()
         };
         let mut loader = Self {
@@ -136,7 +137,21 @@ impl Loader {
     pub fn load(&mut self, record: Record<'_>) -> Option<()> {
         let recording = &mut self.recording;
         match record {
-            Record::Sample(sample) => self.sample(sample)?,
+            Record::Sample(sample) => {
+                self.time_ns = self.time_ns.wrapping_add_signed(sample.time_step);
+                self.total_weight = self.total_weight.checked_add_unsigned(sample.weight)?;
+                let sample = self.sample(sample, self.time_ns)?;
+                self.recording.samples.push(sample);
+            }
+            Record::Waker(waker) => {
+                let waker = self.sample(waker, waker.time_step.cast_unsigned())?;
+                self.recording.wakers.push(waker);
+            }
+            Record::Seat(seat) => {
+                self.total_weight = self.total_weight.checked_add_unsigned(seat.weight)?;
+                let seat = self.sample(seat, seat.time_step.cast_unsigned())?;
+                self.recording.seats.push(seat);
+            }
             Record::Stacks(stacks) => self.stacks(&stacks)?,
             Record::Frame(frame) => self.frame(frame)?,
             Record::Text(text) => {
@@ -391,12 +406,26 @@ impl Loader {
         Some(())
     }
 
-    fn sample(&mut self, sample: record::Sample) -> Option<()> {
-        self.time_ns = self.time_ns.wrapping_add_signed(sample.time_step);
-        self.total_weight = self.total_weight.checked_add_unsigned(sample.weight)?;
+    fn activity(&mut self, stored: record::Activity) -> Option<u32> {
+        if stored == record::Activity::default() {
+            return Some(0);
+        }
+        let text = |id: Option<TextId>| id.map_or(Some(None), |id| get(&self.texts, id).map(Some));
+        let activity = Activity {
+            system_call: text(stored.system_call)?,
+            wait: text(stored.wait)?,
+            object: text(stored.object)?,
+            address: stored.address,
+        };
+        Some(id_of(self.recording.activities.insert_full(activity).0))
+    }
+
+    fn sample(&mut self, sample: record::Sample, time_ns: u64) -> Option<Sample> {
         defined(&self.recording.header.events, sample.event.into())?;
         let sample = Sample {
-            time_ns: self.time_ns,
+            time_ns,
+            activity: self.activity(sample.activity)?,
+            sleep: sample.activity.sleep,
             weight: sample.weight,
             stack: sample.stack.within(&self.recording.stacks)?,
             thread: get(&self.threads, sample.thread)?,
@@ -409,8 +438,7 @@ impl Loader {
         };
         let pid = self.recording.thread_of(&sample).task.pid;
         self.generated.note_sample(pid, sample.time_ns);
-        self.recording.samples.push(sample);
-        Some(())
+        Some(sample)
     }
 
     fn code(&mut self, code: &record::Code<'_>) -> Option<()> {

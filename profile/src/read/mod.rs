@@ -1,5 +1,6 @@
 //! Reads a recording into memory.
 
+mod activity;
 mod generated;
 mod loader;
 mod naming;
@@ -9,8 +10,8 @@ mod settle;
 
 pub(crate) use self::loader::Loader;
 pub(crate) use self::recording::{
-    Call, Code, EMPTY_STACK, Frame, Kind, Location, Mark, NO_STACK, Runtime, Sample, Stack, Symbol,
-    SymbolName, file_name,
+    Activity, Call, Code, EMPTY_STACK, Frame, Kind, Location, Mark, NO_STACK, Runtime, Sample,
+    Stack, Symbol, SymbolName, file_name,
 };
 pub use self::recording::{Damage, Frames, Recording};
 pub(crate) use self::scripts::SharedNames;

@@ -4,6 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
 use crate::format::chunk::Fault;
 use crate::format::counts::{ExactCount, Scope};
 use crate::format::facts::{Accounting, Clock, Header, MarkKind, Mode, Outcome};
@@ -34,10 +37,23 @@ pub(crate) struct Sample {
     pub thread: u32,
     pub late_ns: u32,
     pub end: TextId,
+    /// 0 for the one that says nothing.
+    pub activity: u32,
+    /// The number that it shares with its waker, or 0.
+    pub sleep: u32,
     pub cpu: u16,
     pub event: u16,
     pub mode: Mode,
     pub irqs_off: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Activity {
+    pub system_call: Option<TextId>,
+    pub wait: Option<TextId>,
+    /// What is waited on, or a page fault's mapping.
+    pub object: Option<TextId>,
+    pub address: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -167,6 +183,11 @@ pub struct Recording {
     pub(crate) stacks: Vec<Stack>,
     pub(crate) threads: Vec<Thread>,
     pub(crate) samples: Vec<Sample>,
+    pub(crate) activities: IndexSet<Activity, FxBuildHasher>,
+    /// In the order of their sleeps' numbers.
+    pub(crate) wakers: Vec<Sample>,
+    /// Each time that a sweep found a thread on a vCPU. Their stacks mean nothing.
+    pub(crate) seats: Vec<Sample>,
     pub(crate) code: Vec<Code>,
     pub(crate) tasks: Vec<TaskEvent>,
     pub(crate) switches: Vec<Switch>,
@@ -174,6 +195,7 @@ pub struct Recording {
     pub(crate) runtimes: BTreeSet<Runtime>,
     pub(crate) runtime_notes: BTreeSet<TextId>,
     pub(crate) kept_frames: Frames,
+    pub(crate) charges_askers: bool,
     /// The selectors that it has been through, for a view that outlives its command line.
     pub(crate) selection_notes: Vec<String>,
     /// [`Self::walk_ends`], once the stacks have lost frames and no longer tell.

@@ -7,6 +7,7 @@ impl Recording {
     pub(super) fn settle(&mut self, start_ns: Option<u64>) {
         // Each vCPU's samples are in order, so this only merges them.
         self.samples.sort_by_key(|sample| sample.time_ns);
+        self.wakers.sort_by_key(|waker| waker.sleep);
         self.tasks.sort_by_key(|event| event.time_ns);
         self.switches.sort_by_key(|switch| switch.time_ns);
         self.marks.sort_by_key(|mark| mark.time_ns);
@@ -14,6 +15,7 @@ impl Recording {
         let first_sample = self.samples.first().map(|sample| sample.time_ns);
         self.origin_ns = start_ns.or(first_sample).unwrap_or(0);
         let times = (self.samples.iter_mut().map(|sample| &mut sample.time_ns))
+            .chain((self.wakers.iter_mut().chain(&mut self.seats)).map(|it| &mut it.time_ns))
             .chain(self.tasks.iter_mut().map(|event| &mut event.time_ns))
             .chain(self.switches.iter_mut().map(|switch| &mut switch.time_ns))
             .chain(self.marks.iter_mut().map(|mark| &mut mark.time_ns));

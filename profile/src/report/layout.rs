@@ -33,6 +33,8 @@ pub struct Layout {
     /// Rows with a smaller total share are left out.
     pub min_percent: f64,
     pub most_rows: Option<usize>,
+    /// In a [`CauseReport`](crate::CauseReport), about the most small rows of one sort beneath another.
+    pub most_branches: Option<usize>,
 }
 
 impl Layout {

@@ -8,6 +8,7 @@ use super::keyed::{self, KeyedRow};
 use super::layout::Layout;
 use super::rows::{self, Grouping, Row};
 use super::side_by_side::{self, JoinedRow};
+use super::states::ThreadStates;
 use super::tree;
 use crate::analysis::Cost;
 use crate::analysis::lookup::{LookupError, find_symbols};
@@ -42,10 +43,10 @@ pub(super) struct Section<'a> {
     unit: Unit,
     pub(super) samples: u64,
     weight: u64,
-    #[serde(skip)]
-    pub(super) described_weight: String,
     #[serde(flatten)]
     pub(super) quality: Quality<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) threads: Option<ThreadStates<'a>>,
     /// How many rows fell short of the least share, or past the most rows, that was asked for.
     pub(super) hidden_rows: usize,
     pub(super) rows: Rows,
@@ -138,8 +139,10 @@ impl<'a> Report<'a> {
                 unit: recording.event(event).unit,
                 samples: all.samples,
                 weight: all.weight,
-                described_weight: recording.describe_weight(event),
                 quality: Quality::of(recording, samples),
+                threads: (matches!(view, View::Flat(Grouping::Symbol | Grouping::Thread)))
+                    .then(|| ThreadStates::new(recording, event).filter(|_| layout.keys.is_empty()))
+                    .flatten(),
                 hidden_rows,
                 rows,
             }

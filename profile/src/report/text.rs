@@ -12,6 +12,8 @@ use crate::read::file_name;
 use crate::table::{Cell, Column, Paint, Style, Table};
 use crate::text::{counted, grouped, listing, nonzero_percent};
 
+/// Above a table of functions.
+const MOST_THREADS: usize = 12;
 const NAME: Column = Column::Text { weight: 3 };
 const DETAIL: Column = Column::Text { weight: 1 };
 
@@ -50,9 +52,10 @@ impl Report<'_> {
             }
             write_heading(self, section, out, style)?;
             if index == 0 {
-                self.notes.write(out, style)?;
+                self.write_notes(out, style)?;
             }
             writeln!(out)?;
+            self.write_threads(section, out, style)?;
             let mut table = match (&section.rows, &self.view) {
                 (Rows::Keyed(rows), _) => keyed::table(rows, &self.layout.keys),
                 (Rows::Plain(rows), &View::Flat(grouping)) => flat_table(rows, grouping, callers),
@@ -69,6 +72,50 @@ impl Report<'_> {
         Ok(())
     }
 
+    fn write_notes(&self, out: &mut impl Write, style: Style) -> io::Result<()> {
+        let recording = self.recording;
+        self.notes.write(out, style)?;
+        if !recording.charges_askers {
+            return Ok(());
+        }
+        let has = |event: &str| self.events.iter().any(|it| it.event == event);
+        let more = [
+            (
+                self.events.iter().any(|it| it.threads.is_some()),
+                " --by wait says what each waits for.",
+            ),
+            (
+                !recording.wakers.is_empty(),
+                " --by waker says who ends the waits.",
+            ),
+            (has("page-faults"), " --by mapping says which memory."),
+            (has("syscalls"), " --by syscall says which calls."),
+        ];
+        let more: String = more.iter().filter(|it| it.0).map(|it| it.1).collect();
+        let what = if recording.header.wall {
+            "A wait"
+        } else {
+            "An event"
+        };
+        let note = format!(
+            "{what} counts for your function that led to it; --tree has whole stacks.{more}"
+        );
+        style.line(out, Paint::Dim, &note)
+    }
+
+    fn write_threads(
+        &self,
+        section: &Section<'_>,
+        out: &mut impl Write,
+        style: Style,
+    ) -> io::Result<()> {
+        let most = match self.view {
+            View::Flat(Grouping::Thread) => self.layout.most_rows,
+            _ => Some(MOST_THREADS),
+        };
+        (section.threads.iter()).try_for_each(|it| it.write(out, style, most))
+    }
+
     fn write_side_by_side(
         &self,
         rows: &[JoinedRow<'_>],
@@ -80,7 +127,7 @@ impl Report<'_> {
         for section in &self.events {
             write_heading(self, section, out, style)?;
         }
-        self.notes.write(out, style)?;
+        self.write_notes(out, style)?;
         let ids: Vec<_> = self.events.iter().map(|section| section.id).collect();
         let has_rate: Vec<_> = (ids.iter())
             .map(|&id| self.recording.instructions_for(id, &ids).is_some())
@@ -96,6 +143,7 @@ impl Report<'_> {
             format!("Shares are each row's own; -e EVENT shows one event with totals.{rates}");
         style.line(out, Paint::Dim, &key)?;
         writeln!(out)?;
+        (self.events.iter()).try_for_each(|it| self.write_threads(it, out, style))?;
 
         let mut columns = Vec::new();
         for (section, &has_rate) in self.events.iter().zip(&has_rate) {
@@ -146,13 +194,7 @@ fn write_heading(
     out: &mut impl Write,
     style: Style,
 ) -> io::Result<()> {
-    let title = format!(
-        "{}: {}, {} ({})",
-        section.event,
-        counted(section.samples, "sample"),
-        section.described_weight,
-        report.recording.describe_source(section.id),
-    );
+    let title = report.recording.heading_of(section.id, section.samples);
     style.line(out, Paint::Bold, &title)?;
     style.line(out, Paint::Plain, &section.quality.describe_modes())?;
     let incomplete = &section.quality.incomplete;

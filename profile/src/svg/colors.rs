@@ -43,6 +43,8 @@ pub(crate) enum Paint {
     Native,
     Kernel,
     Script(Language),
+    /// Any function of what ended a sleep.
+    Waker,
 }
 
 impl Paint {
@@ -59,6 +61,7 @@ impl Paint {
         let (hue, saturation) = match self {
             Self::Group => return Color::NEUTRAL,
             Self::Native => (26, 88),
+            Self::Waker => (172, 55),
             Self::Kernel => (209, 85),
             Self::Script(Language::Python) => (124, 50),
             Self::Script(Language::Java) => (260, 75),

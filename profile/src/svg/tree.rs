@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::colors::Paint;
 use crate::analysis::Cost;
-use crate::analysis::paths::{Paths, ROOT};
+use crate::analysis::paths::{Line, Paths, ROOT, WOKEN_BY};
 use crate::id_of;
 use crate::read::{Recording, Sample, Symbol};
 
@@ -73,7 +73,7 @@ impl CallTree {
         id_of(self.names.insert_full((name, paint)).0)
     }
 
-    /// `name` names a symbol. Threads come first if `by_thread`.
+    /// `name` names a symbol. If `by_thread`, threads come first, and wakers last.
     pub fn add<'a>(
         &mut self,
         recording: &Recording,
@@ -82,21 +82,34 @@ impl CallTree {
         name: impl Fn(&Symbol) -> String,
     ) {
         let mut by_symbol = Paths::new();
-        let amounts = samples.map(|(sample, amount)| {
-            let thread = by_thread.then(|| recording.thread_of(sample).name);
-            (thread, sample.stack, amount)
-        });
-        let amounts = by_symbol.sums(recording, amounts);
+        let amounts = by_symbol.sums(recording, samples);
         let steps: Vec<_> = (recording.symbols.iter())
             .map(|symbol| self.step(name(symbol), Paint::of(symbol)))
             .collect();
-        for ((thread, path), amount) in amounts {
-            let thread = thread.map(|it| self.step(recording.text(it).into(), Paint::Group));
+        for (
+            Line {
+                thread,
+                path,
+                waker,
+            },
+            amount,
+        ) in amounts
+        {
+            let thread = by_thread.then(|| self.step(recording.text(thread).into(), Paint::Group));
             let symbols = by_symbol.symbols(path).into_iter();
-            let steps = thread
+            let mut line: Vec<_> = (thread
                 .into_iter()
-                .chain(symbols.map(|it| steps[it as usize]));
-            let path = steps.fold(ROOT, |path, step| self.paths.child(path, step));
+                .chain(symbols.map(|it| steps[it as usize])))
+            .collect();
+            if let Some((thread, path)) = waker.filter(|_| by_thread) {
+                line.push(self.step(WOKEN_BY.into(), Paint::Group));
+                for symbol in by_symbol.symbols(path).into_iter().rev() {
+                    let name = self.names[steps[symbol as usize] as usize].0.clone();
+                    line.push(self.step(name, Paint::Waker));
+                }
+                line.push(self.step(recording.text(thread).into(), Paint::Waker));
+            }
+            let path = (line.into_iter()).fold(ROOT, |path, step| self.paths.child(path, step));
             self.own.resize(self.paths.steps.len(), Amount::default());
             self.own[path as usize] += amount;
         }

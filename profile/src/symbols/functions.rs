@@ -83,6 +83,17 @@ impl Functions {
     }
 }
 
+/// The variables of a program and of its debug file.
+pub(super) fn variables(files: &[Elf]) -> SymbolTable {
+    let tables: Vec<_> = (files.iter())
+        .flat_map(|it| [(it, ".symtab", ".strtab"), (it, ".dynsym", ".dynstr")])
+        .map(|(elf, table, strings)| RawSymbols::read(elf, table, strings))
+        .collect();
+    (tables.iter().flat_map(|it| it.of_types(&[elf::STT_OBJECT])))
+        .map(|(it, name)| (it.st_value(LittleEndian), it.st_size(LittleEndian), name))
+        .collect()
+}
+
 /// Assembly such as musl's has neither sizes nor unwind tables. A full symbol table lists every
 /// function, so there a short one can be taken to end at the next.
 fn sizes_by_neighbour(all: &RawSymbols, entry: u64) -> FxHashMap<u64, u64> {
@@ -169,12 +180,18 @@ impl RawSymbols {
     }
 
     fn functions(&self) -> impl Iterator<Item = (&Sym64<LittleEndian>, &[u8])> {
+        self.of_types(&[elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_NOTYPE])
+    }
+
+    fn of_types(
+        &self,
+        types: &[elf::SymbolType],
+    ) -> impl Iterator<Item = (&Sym64<LittleEndian>, &[u8])> {
         let mut name_bytes = 0;
         entries::<Sym64<LittleEndian>>(&self.table)
             .iter()
             .filter(|symbol| {
-                [elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_NOTYPE].contains(&symbol.st_type())
-                    && !symbol.is_undefined(LittleEndian)
+                types.contains(&symbol.st_type()) && !symbol.is_undefined(LittleEndian)
             })
             .map(|symbol| (symbol, self.name(symbol)))
             .filter(|(_, name)| !name.is_empty())

@@ -1,12 +1,13 @@
 //! Reads all that names the code of one file.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::debug_files::Search;
 use super::dwarf::DebugInfo;
 use super::elf::Elf;
-use super::functions::Functions;
+use super::functions::{Functions, variables};
 use super::image::Image;
+use super::table::SymbolTable;
 use crate::format::record::Segment;
 
 #[derive(Default)]
@@ -17,6 +18,9 @@ pub(super) struct Loaded {
     /// The file with the instructions.
     program: Option<Elf>,
     pub functions: Functions,
+    /// Few modules have a variable that is waited on, so these are read at need.
+    variables: OnceLock<SymbolTable>,
+    with_symbols: Vec<Elf>,
     pub debug_info: Option<DebugInfo>,
     pub last_used: u64,
 }
@@ -57,6 +61,8 @@ impl Loaded {
             segments: Some(elf.segments.clone()),
             functions: Functions::read(&elf, debug.as_ref()),
             debug_info: with_dwarf.and_then(|it| DebugInfo::read(it, search)),
+            variables: OnceLock::new(),
+            with_symbols: debug.into_iter().chain([elf.clone()]).collect(),
             // Views decode instructions as 64-bit ones.
             program: Some(elf).filter(|it| it.is_64_bit && !it.is_debug_file),
             last_used: 0,
@@ -67,9 +73,14 @@ impl Loaded {
         self.program.as_ref()?.loaded_bytes(address, length)
     }
 
+    pub fn variables(&self) -> &SymbolTable {
+        self.variables.get_or_init(|| variables(&self.with_symbols))
+    }
+
     pub fn memory(&self) -> usize {
         size_of::<Self>()
             + self.functions.memory()
+            + self.variables.get().map_or(0, SymbolTable::memory)
             + self.debug_info.as_ref().map_or(0, DebugInfo::memory)
     }
 }

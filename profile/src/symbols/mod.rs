@@ -259,6 +259,19 @@ impl Symbolizer {
         self.module(module).resolve(offset)
     }
 
+    /// Names the variable at `offset`, as `state+0x28`. Past the file's data, that is the offset which
+    /// it would have.
+    pub fn variable(&mut self, module: ModuleId, offset: u64) -> Option<String> {
+        let module = self.module(module);
+        let segment = module.segments()?.iter().rfind(|it| it.offset <= offset)?;
+        let address = segment.address.checked_add(offset - segment.offset)?;
+        let (extent, name) = module.loaded.variables().find(address)?;
+        Some(match address - extent.start {
+            0 => demangle(name),
+            inside => format!("{}+{inside:#x}", demangle(name)),
+        })
+    }
+
     pub(crate) fn is_jit(&self, module: ModuleId) -> bool {
         matches!(self.modules[module.0 as usize].1, ModuleSource::Jit)
     }

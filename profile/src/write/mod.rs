@@ -14,7 +14,7 @@ use self::definitions::Definitions;
 use self::generated::Generated;
 pub use self::generated::{JitFunction, JitPlace};
 use self::output::Output;
-pub use self::sample::{NewFrame, NewSample, NewThread, ScriptLine};
+pub use self::sample::{NewActivity, NewFrame, NewSample, NewThread, ScriptLine};
 use self::scripts::Scripts;
 use self::texts::Texts;
 use crate::format::counts::{ExactCount, MarkCounts, Scope};
@@ -126,13 +126,64 @@ impl<W: Write> Recorder<W> {
     }
 
     pub fn sample(&mut self, sample: &NewSample<'_>) {
+        self.sample_with_activity(sample, &NewActivity::default());
+    }
+
+    pub fn sample_with_activity(&mut self, sample: &NewSample<'_>, activity: &NewActivity<'_>) {
+        let Some(record) = self.define(sample, activity, self.last_time_ns) else {
+            return;
+        };
+        if let Some(leaf) = sample.frames.first().filter(|leaf| !leaf.kernel) {
+            self.definitions.leaf_code(leaf);
+        }
+        self.put(&Record::Sample(record));
+        self.last_time_ns = sample.time_ns;
+        self.written += 1;
+    }
+
+    /// The thread and stack that ended the [`sleep`](NewActivity::sleep) of `activity`. It is no
+    /// sample, and may come before or after those of that sleep.
+    pub fn waker(&mut self, waker: &NewSample<'_>, activity: &NewActivity<'_>) {
+        if let Some(record) = self.define(waker, activity, 0) {
+            self.put(&Record::Waker(record));
+        }
+    }
+
+    /// Says that a sweep for sleeping threads found this one on a vCPU. It is no sample. Its weight
+    /// includes the time that the vCPU lost to its host, which no tick has.
+    pub fn seat(&mut self, seated: &NewSample<'_>) {
+        let seated = NewSample {
+            frames: &[],
+            ..*seated
+        };
+        if let Some(record) = self.define(&seated, &NewActivity::default(), 0) {
+            self.put(&Record::Seat(record));
+        }
+    }
+
+    /// `None` if the recording is full.
+    fn define(
+        &mut self,
+        sample: &NewSample<'_>,
+        activity: &NewActivity<'_>,
+        since_ns: u64,
+    ) -> Option<record::Sample> {
         let frames = &sample.frames[..sample.frames.len().min(MAX_DEPTH)];
         let end = if frames.len() < sample.frames.len() {
             "depth-limit"
         } else {
             sample.end
         };
+        let mut text = |text: Option<&[u8]>| text.map(|it| self.definitions.text(it));
+        let activity = record::Activity {
+            system_call: text(activity.system_call.map(str::as_bytes)),
+            wait: text(activity.wait.map(str::as_bytes)),
+            object: text(activity.object),
+            address: activity.address,
+            sleep: activity.sleep.map_or(0, Into::into),
+        };
         let record = record::Sample {
+            activity,
             event: sample.event,
             mode: sample.mode,
             irqs_off: sample.irqs_off,
@@ -140,19 +191,11 @@ impl<W: Write> Recorder<W> {
             cpu: sample.cpu,
             thread: self.definitions.thread(&sample.thread),
             weight: sample.weight,
-            time_step: sample.time_ns.wrapping_sub(self.last_time_ns).cast_signed(),
+            time_step: sample.time_ns.wrapping_sub(since_ns).cast_signed(),
             late_ns: u32::try_from(sample.late_ns).unwrap_or(u32::MAX),
             stack: self.definitions.stack(sample.thread.task.pid, frames),
         };
-        if self.definitions.is_full() {
-            return;
-        }
-        if let Some(leaf) = frames.first().filter(|leaf| !leaf.kernel) {
-            self.definitions.leaf_code(leaf);
-        }
-        self.put(&Record::Sample(record));
-        self.last_time_ns = sample.time_ns;
-        self.written += 1;
+        (!self.definitions.is_full()).then_some(record)
     }
 
     /// The number of samples so far.

@@ -1,5 +1,7 @@
 //! A sample as a recorder is given it.
 
+use std::num::NonZeroU32;
+
 use crate::format::facts::{Mode, TaskId};
 use crate::format::language::Language;
 use crate::symbols::ModuleId;
@@ -52,4 +54,19 @@ pub struct NewSample<'a> {
     /// Leaf first. Each native frame is followed by the script frames that it executes,
     /// innermost first, so the first frame is native.
     pub frames: &'a [NewFrame],
+}
+
+/// What a sample's thread is doing, beside its stack.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct NewActivity<'a> {
+    pub system_call: Option<&'a str>,
+    /// For a sleeping sample, such as `futex` or `run-queue`.
+    pub wait: Option<&'a str>,
+    /// What it waits on, or a page fault's mapping.
+    pub object: Option<&'a [u8]>,
+    /// Of a futex or a page fault.
+    pub address: Option<u64>,
+    /// A number that the samples of one sleep share with its [`waker`](crate::Recorder::waker).
+    pub sleep: Option<NonZeroU32>,
 }

@@ -18,6 +18,7 @@ mod shown;
 mod simulated;
 mod symbols;
 mod unpaired_marks;
+mod waits;
 
 use std::collections::BTreeMap;
 

@@ -20,6 +20,15 @@ const PALETTES = Object.fromEntries(Object.entries(HUES).map(([kind, [hue, satur
 /** @param {string} kind @param {number} key varies the shade, so that neighbours differ */
 export const kindColor = (kind, key = 0, isFaded = false) => PALETTES[kind][Number(isFaded)][key % SHADES];
 
+/** They keep clear of the orange and blue of running. @type {Record<string, string>} */
+const WAIT_COLORS = {
+  'run-queue': '#e0483e', futex: '#a05fd6', 'kernel-lock': '#ee7fc0', disk: '#8d6a45', 'page-fault': '#d6b81f', pipe: '#23b3a8',
+  socket: '#3d9b45', poll: '#b1d685', timer: '#b9bfc9', child: '#6673b8', stopped: '#4d545e',
+};
+
+/** @param {string} wait */
+export const waitColor = wait => (Object.hasOwn(WAIT_COLORS, wait) ? WAIT_COLORS[wait] : '#8b919b');
+
 /** Red for growth and blue for shrinkage, at their deepest for 1 and -1. @param {number} change */
 export function changeColor(change) {
   return change ? `hsl(${change > 0 ? 4 : 214} 85% ${Math.round(84 - 22 * Math.sqrt(Math.abs(change)))}%)` : NEUTRAL_COLOR;

@@ -40,6 +40,7 @@ import { Tree, lookUp, merge } from './tree.js';
  * @property {boolean} [isServed]
  * @property {Series[]} series
  * @property {{ kind: string, title: string }[]} languages
+ * @property {string[]} waits the kinds that samples have
  * @property {Func[]} functions
  * @property {string[]} files
  * @property {{ pid: number, name: string, arguments: string }[]} processes
@@ -51,7 +52,7 @@ import { Tree, lookUp, merge } from './tree.js';
  * @typedef {object} Packed
  * @property {Record<'function' | 'file' | 'line', string>} sites each is a function and one of its lines
  * @property {{ frames: string, tree: Record<'depth' | 'site' | 'leaf', string> }[]} stacks
- * @property {Record<'step' | 'weight' | 'series' | 'mode' | 'thread' | 'codeRow', string>} samples
+ * @property {Record<'step' | 'weight' | 'series' | 'mode' | 'wait' | 'thread' | 'codeRow', string>} samples
  * @property {string} listings
  * @property {string} [excerpts]
  *
@@ -103,10 +104,10 @@ class Frames {
 /** @param {Packed['samples']} packed */
 async function loadSamples(packed) {
   const [steps, weight, mode] = await Promise.all([packed.step, packed.weight, packed.mode].map(inflated));
-  const [series, thread, codeRow] = await Promise.all([packed.series, packed.thread, packed.codeRow].map(integers));
+  const [series, wait, thread, codeRow] = await Promise.all([packed.series, packed.wait, packed.thread, packed.codeRow].map(integers));
   const time = new Float64Array(steps);
   for (let sample = 1; sample < time.length; sample++) time[sample] += time[sample - 1];
-  return { time, weight: new Float64Array(weight), mode: new Uint8Array(mode), series, thread, codeRow };
+  return { time, weight: new Float64Array(weight), mode: new Uint8Array(mode), series, wait, thread, codeRow };
 }
 
 /** @param {string} json */

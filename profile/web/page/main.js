@@ -9,14 +9,17 @@ import { Finder } from './finder.js';
 import { Scene } from './scene.js';
 import { Timeline } from './timeline.js';
 import { hideTip } from './tooltip.js';
+import { stateLegend } from './tracks.js';
 import { NONE } from './tree.js';
 import { Views } from './views.js';
 
 /** @param {import('./data.js').Profile} profile */
-function showHeading({ command, facts, timeNote, isServed }) {
+function showHeading(profile) {
+  const { command, facts, timeNote, isServed } = profile;
   document.title = `vmprof ${command}`;
   Object.assign(element('command'), { textContent: command, title: command });
   element('facts').textContent = facts;
+  element('states').replaceChildren(...stateLegend(profile));
   element('time-note').textContent = timeNote;
   const file = new URL('firefox.json', location.href).href;
   if (isServed) Object.assign(element('firefox'), { hidden: false, href: `https://profiler.firefox.com/from-url/${encodeURIComponent(file)}` });

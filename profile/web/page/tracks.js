@@ -1,9 +1,9 @@
 // Each thread's activity over time. Only the tracks in sight are drawn.
 
 import { Rectangles, clearCanvas } from './canvas.js';
-import { kindColor, themeColor } from './colors.js';
+import { kindColor, themeColor, waitColor } from './colors.js';
 import { FIRST_WAITING_MODE } from './data.js';
-import { element, make, place } from './dom.js';
+import { element, make, place, swatch } from './dom.js';
 import { memo } from './memo.js';
 import { NONE } from './tree.js';
 
@@ -12,8 +12,9 @@ import { NONE } from './tree.js';
 /** As in the style sheet. */
 export const TRACK = 18;
 const BIN_WIDTH = 2;
-/** Of a track's layers in a bin: user, kernel, and asleep or idle. */
-const LAYERS = 3;
+/** A bin's layers are user, kernel, this one for idle or asleep, and then each kind of wait. */
+const UNEXPLAINED = 2;
+const FULL_HEIGHT = TRACK - 3;
 /** A full track is the fullest bin of this many of the busiest. */
 const TRACKS_FOR_SCALE = 16;
 
@@ -60,24 +61,55 @@ const samplesByThread = memo(/** @param {Profile} profile @param {number} wanted
   return lists;
 });
 
+/** @param {string[]} waits */
+const layerCount = waits => UNEXPLAINED + 1 + waits.length;
+
 /**
  * The weight in each of a track's bins and layers.
  * @param {Profile} profile @param {Int32Array} samples @param {number} bins @param {boolean} isTimer
  */
-function binned({ samples: { time, weight, mode }, duration }, samples, bins, isTimer) {
-  const weights = new Float64Array(bins * LAYERS);
+function binned({ samples: { time, weight, mode, wait }, duration, waits }, samples, bins, isTimer) {
+  const layers = layerCount(waits);
+  const weights = new Float64Array(bins * layers);
+  const span = duration / bins;
   let paintedUntil = 0;
   for (const sample of samples) {
-    const bin = Math.min(Math.floor(time[sample] / duration * bins), bins - 1);
+    const bin = Math.min(Math.floor(time[sample] / span), bins - 1);
     if (mode[sample] < FIRST_WAITING_MODE) {
-      weights[bin * LAYERS + mode[sample]] += weight[sample];
+      weights[bin * layers + mode[sample]] += weight[sample];
       continue;
     }
     // Sleepers are sampled seldom, so each of their samples stands for a while.
-    const since = isTimer ? Math.floor((time[sample] - weight[sample]) / duration * bins) : bin;
-    for (paintedUntil = Math.max(paintedUntil, since); paintedUntil <= bin; paintedUntil++) weights[paintedUntil * LAYERS + 2] = 1;
+    const since = time[sample] - (isTimer ? weight[sample] : 0);
+    for (paintedUntil = Math.max(paintedUntil, Math.min(Math.floor(since / span), bin)); ; paintedUntil++) {
+      const overlap = Math.min(time[sample], (paintedUntil + 1) * span) - Math.max(since, paintedUntil * span);
+      weights[paintedUntil * layers + UNEXPLAINED + 1 + wait[sample]] += Math.max(overlap, 1);
+      if (paintedUntil >= bin) break;
+    }
   }
   return weights;
+}
+
+/**
+ * The height of each of a bin's layers. Its kinds of wait share what running leaves.
+ * @param {Float64Array} bin @param {number} fullest
+ */
+function heights(bin, fullest) {
+  let room = FULL_HEIGHT;
+  const waited = bin.subarray(UNEXPLAINED + 1).reduce((sum, it) => sum + it, 0);
+  return bin.map((weight, layer) => {
+    if (weight === 0) return 0;
+    if (layer > UNEXPLAINED) return room * weight / waited;
+    const height = Math.min(layer === UNEXPLAINED ? 4 : Math.max(weight / fullest * FULL_HEIGHT, 2), room);
+    room -= height;
+    return height;
+  });
+}
+
+/** What each colour of a track stands for, if its samples say what they wait for. @param {Profile} profile */
+export function stateLegend({ waits }) {
+  const states = [[kindColor('user'), 'user'], [kindColor('kernel'), 'kernel'], ...waits.map(it => [waitColor(it), it])];
+  return waits.length === 0 ? [] : states.map(([color, title]) => make('span', '', swatch(color), title));
 }
 
 /** The bins of a series' tracks, and what a full one holds. */
@@ -88,10 +120,11 @@ const activity = memo(/** @param {Profile} profile @param {number} series @param
   const bins = Math.ceil(Math.min(width / BIN_WIDTH, enough));
   /** @param {number} thread */
   const of = thread => binned(profile, lists[thread], bins, profile.series[series].unit !== 'count');
-  let fullest = 0;
+  // Beside waits, running must show as its share of the time.
+  let fullest = profile.waits.length > 0 && profile.series[series].unit !== 'count' ? profile.duration / bins : 0;
   for (const thread of busiestThreads(profile, series).slice(0, TRACKS_FOR_SCALE)) {
     const weights = of(thread);
-    for (let at = 0; at < weights.length; at += LAYERS) fullest = Math.max(fullest, weights[at] + weights[at + 1]);
+    for (let at = 0; at < weights.length; at += layerCount(profile.waits)) fullest = Math.max(fullest, weights[at] + weights[at + 1]);
   }
   return { bins, of, fullest };
 });
@@ -103,7 +136,7 @@ export function drawTracks({ profile, series, thread: chosen }, threads, width, 
   const first = Math.round(scroller.scrollTop / TRACK);
   const shown = threads.slice(first, first + Math.ceil(scroller.clientHeight / TRACK));
   const { bins, of, fullest } = activity(profile, series, width);
-  const colors = [kindColor('user'), kindColor('kernel'), themeColor('--waiting')];
+  const colors = [kindColor('user'), kindColor('kernel'), themeColor('--waiting'), ...profile.waits.map(waitColor)];
   const context = clearCanvas(scroller, width, shown.length * TRACK);
   shown.forEach((thread, track) => {
     const weights = of(thread);
@@ -111,13 +144,10 @@ export function drawTracks({ profile, series, thread: chosen }, threads, width, 
     for (let bin = 0; bin < bins; bin++) {
       const left = Math.round(bin * width / bins);
       const right = Math.round((bin + 1) * width / bins);
-      let room = TRACK - 3;
-      colors.forEach((color, layer) => {
-        const weight = weights[bin * LAYERS + layer];
-        if (weight === 0) return;
-        const height = layer === 2 ? Math.min(room, 4) : Math.min(Math.max(weight / fullest * (TRACK - 3), 2), room);
+      let room = FULL_HEIGHT;
+      heights(weights.subarray(bin * colors.length, (bin + 1) * colors.length), fullest).forEach((height, layer) => {
         room -= height;
-        rectangles.add(color, left, track * TRACK + 2 + room, right - left, height);
+        if (height > 0) rectangles.add(colors[layer], left, track * TRACK + 2 + room, right - left, height);
       });
     }
     context.globalAlpha = chosen === NONE || chosen === thread ? 1 : 0.3;

@@ -10,8 +10,8 @@ use guest_walker::{
 };
 use runtimes::{Runtime, Site, SiteKey};
 use sampler::{
-    Alarm, Clock, CodeRegister, CpuState, Firing, Gatherer, Identified, SampleHeader, Sampler,
-    Samples, Sampling, Sink, StoppedVcpu, Tally, VcpuSampler, Vcpus,
+    Alarm, Clock, CodeRegister, CpuState, Firing, Gatherer, Identified, Patcher, SampleHeader,
+    Sampler, Samples, Sampling, Sink, StoppedVcpu, Tally, VcpuSampler, Vcpus,
 };
 use walker_harness::synthetic::{Kallsyms, ORCS, SyntheticKernel, function_address};
 
@@ -62,6 +62,14 @@ impl PhysicalMemory for Fake {
     fn read_u64(&self, at: PhysAddr) -> Option<u64> {
         BOOTED.1[..].read_u64(at)
     }
+}
+
+impl Patcher for Fake {
+    fn write(&self, _: PhysAddr, _: &[u8]) {
+        panic!("a plan with no kernel events wrote to the guest");
+    }
+
+    fn hurry(&self) {}
 }
 
 impl Clock for Fake {
@@ -135,6 +143,7 @@ impl StoppedVcpu for Doing {
             ..Registers::default()
         };
         CpuState {
+            cr2: 0,
             registers,
             irqs_off: false,
         }

@@ -25,12 +25,12 @@ impl Ram {
         Some(Self { mapping, low_bytes })
     }
 
-    pub fn read_u32(&self, physical: u64) -> Option<u32> {
+    pub fn read_u64(&self, physical: u64) -> Option<u64> {
         let offset = (physical.checked_sub(HIGH_RAM)).map_or(physical, |it| self.low_bytes + it);
         let address = (self.mapping.start).checked_add(usize::try_from(offset).ok()?)?;
-        let is_inside = address.checked_add(size_of::<u32>())? <= self.mapping.end;
+        let is_inside = address.checked_add(size_of::<u64>())? <= self.mapping.end;
         // SAFETY: QEMU keeps its RAM mapped, and the only CPU stands still in a hook.
-        is_inside.then(|| unsafe { (address as *const u32).read_unaligned() })
+        is_inside.then(|| unsafe { (address as *const u64).read_unaligned() })
     }
 
     pub fn physical(&self, address: usize) -> Option<u64> {

@@ -50,6 +50,8 @@ pub struct Machine {
     pub rip: Register,
     pub cs: Register,
     pub fs_base: Register,
+    pub gs_base: Register,
+    pub rsp: Register,
     pub rax: Register,
     pub rdi: Register,
     pub rsi: Register,

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_uint, c_void};
 
-use simulator::{Mode, Request, Scheduler, Step};
+use simulator::{Mode, Place, Request, Scheduler, Step};
 
 use crate::decode::{Decoded, Gate};
 use crate::qemu::{self, Translation};
@@ -10,8 +10,14 @@ use crate::state::{Cold, Hot, Machine, cold, hot};
 
 /// Where the VMCB has `EVENTINJ`, its valid bit and type, and their value for an external interrupt.
 const EVENTINJ: u64 = 0xa8;
-const VALID_AND_TYPE: u32 = 0x8000_0700;
-const EXTERNAL_INTERRUPT: u32 = 0x8000_0000;
+const VALID_AND_TYPE: u64 = 0x8000_0700;
+const EXTERNAL_INTERRUPT: u64 = 0x8000_0000;
+/// Where it has the guest's privilege level, in one byte, and its stack pointer.
+const CPL: u64 = 0x4cb;
+const RSP: u64 = 0x5d8;
+/// For an interrupt the CPU aligns the stack, and then pushes five registers.
+const STACK_ALIGNMENT: u64 = 16;
+const FRAME_BYTES: u64 = 40;
 
 /// Both of the scheduler's addresses are reached by a jump, and so start a block.
 pub fn watch(translation: Translation, decoded: &[Decoded], mode: Mode, scheduler: Scheduler) {
@@ -41,11 +47,23 @@ pub fn guest_entered(hot: &mut Hot, cold: &mut Cold) {
         // What has been translated so far lacks the hooks.
         qemu::reset(cold.registration.0, cold.registration.1);
     }
-    let injected = |it: &Machine| it.ram.read_u32(it.rax.read()?.checked_add(EVENTINJ)?);
-    let injected = cold.machine.as_ref().and_then(injected).unwrap_or(0);
-    if injected & VALID_AND_TYPE == EXTERNAL_INTERRUPT {
-        hot.simulator.follow(Step::Interrupt);
+    if let Some(place) = cold.machine.as_ref().and_then(interrupted) {
+        hot.simulator.follow(Step::Interrupt(place));
     }
+}
+
+fn interrupted(machine: &Machine) -> Option<Place> {
+    let vmcb = machine.rax.read()?;
+    let field = |offset| machine.ram.read_u64(vmcb.checked_add(offset)?);
+    if field(EVENTINJ)? & VALID_AND_TYPE != EXTERNAL_INTERRUPT {
+        return None;
+    }
+    Some(match field(CPL)? & 3 {
+        0 => Place::Kernel {
+            frame: (field(RSP)? & !(STACK_ALIGNMENT - 1)).wrapping_sub(FRAME_BYTES),
+        },
+        _ => Place::User,
+    })
 }
 
 fn follow(step: impl FnOnce(&Machine) -> Option<Step>) {
@@ -72,5 +90,13 @@ extern "C" fn calling(_: c_uint, _: *const c_void) {
 }
 
 extern "C" fn returning(_: c_uint, _: *const c_void) {
-    follow(|_| Some(Step::Return));
+    // A plugin cannot read the frame through nested paging, but `SWAPGS` has already told where it leads.
+    follow(|machine| {
+        Some(Step::Return(match machine.gs_base.read()?.cast_signed() {
+            0.. => Place::User,
+            _ => Place::Kernel {
+                frame: machine.rsp.read()?,
+            },
+        }))
+    });
 }

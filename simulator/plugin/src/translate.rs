@@ -68,6 +68,8 @@ fn explore(in_ram: usize, low_ram_bytes: u64) -> Option<Machine> {
         rip: Register::named(c"rip")?,
         cs,
         fs_base: Register::named(c"fs_base")?,
+        gs_base: Register::named(c"gs_base")?,
+        rsp: Register::named(c"rsp")?,
         rax: Register::named(c"rax")?,
         rdi: Register::named(c"rdi")?,
         rsi: Register::named(c"rsi")?,

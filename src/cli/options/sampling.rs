@@ -18,13 +18,14 @@ use super::source_of;
 use crate::backend::Capabilities;
 use crate::cli::names::check_symfs;
 use crate::config::{Measurement, RunConfig};
+use crate::events::Event;
 use crate::units;
 
 /// A prime, so as not to keep step with anything that runs at a round rate.
 const DEFAULT_HERTZ: u64 = 997;
 const MAX_EVENTS: usize = 16;
-/// Sleeping threads are many and change slowly, so they are swept this many times less often.
-const SLEEPER_DIVISOR: u64 = 20;
+/// Sleeping threads are many and change slowly, so they are swept at least this many times less often.
+const SLEEPER_DIVISOR: u64 = 5;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Sampling")]
@@ -38,15 +39,15 @@ pub struct SamplingOptions {
     )]
     guest_user: bool,
 
-    /// profile-N (every vCPU), tick-N (one vCPU), or a counter from `vmprof list`, with :u or :k
+    /// profile-N (every vCPU), tick-N (one vCPU), a counter with :u or :k, or a kernel event; see `vmprof list`
     #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
-    pub events: Vec<EventSpec>,
+    pub events: Vec<Event>,
 
-    /// Samples a second: of each counter, or with no -e, of each vCPU [default: 997]
+    /// Samples a second: of each counter and kernel event, or with no -e, of each vCPU [default: 997]
     #[arg(short = 'F', long, visible_alias = "frequency", value_name = "HZ", value_parser = units::count)]
     freq: Option<u64>,
 
-    /// Sample each counter every PERIOD events
+    /// Sample each counter and kernel event every PERIOD events [default for a kernel event: 1]
     #[arg(short = 'c', long, visible_alias = "period", value_name = "PERIOD", value_parser = units::count, conflicts_with = "freq")]
     count: Option<u64>,
 
@@ -85,6 +86,10 @@ pub struct SamplingOptions {
     /// Sample sleeping threads too, to show where elapsed time goes
     #[arg(long)]
     wall: bool,
+
+    /// With --wall, record the stack of the thread or interrupt that ends each sampled wait
+    #[arg(long)]
+    wakeups: bool,
 
     /// Log context switches
     #[arg(long, alias = "switch-events")]
@@ -128,7 +133,7 @@ impl SamplingOptions {
     }
 
     /// The events of the recording, in order, each once.
-    fn events(&self) -> Result<Vec<EventSpec>> {
+    fn events(&self) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         for event in &self.events {
             if !events.contains(event) {
@@ -139,10 +144,8 @@ impl SamplingOptions {
             events.len() <= MAX_EVENTS,
             "at most {MAX_EVENTS} events can be sampled at once"
         );
-        if !events
-            .iter()
-            .any(|event| matches!(event.kind, EventKind::Counter(_)))
-        {
+        let is_timer = |it: &EventSpec| matches!(it.kind, EventKind::Timer(_));
+        if events.iter().all(|it| it.on_host().is_some_and(is_timer)) {
             ensure!(
                 self.count.is_none(),
                 "-c is a counter's period; name one, as in `-e cycles`"
@@ -153,7 +156,9 @@ impl SamplingOptions {
             );
         }
         if events.is_empty() {
-            events.push(EventSpec::profile(self.freq.unwrap_or(DEFAULT_HERTZ))?);
+            events.push(Event::Host(EventSpec::profile(
+                self.freq.unwrap_or(DEFAULT_HERTZ),
+            )?));
         }
         Ok(events)
     }
@@ -162,12 +167,16 @@ impl SamplingOptions {
         self.check(config)?;
         let mut measurement = Measurement {
             events: self.events()?,
+            kernel_period: Some(
+                (self.freq).map_or(Period::Events(self.count.unwrap_or(1)), Period::Hertz),
+            ),
+            wakeups: self.wakeups,
             ..Measurement::default()
         };
         let mut timers = Vec::new();
         let by_frequency = Period::Hertz(self.freq.unwrap_or(DEFAULT_HERTZ));
         let period = self.count.map_or(by_frequency, Period::Events);
-        for (event, spec) in (0..).zip(&measurement.events) {
+        for (event, spec) in on_host(&measurement.events) {
             match &spec.kind {
                 EventKind::Timer(timer) => timers.push(TimerSpec {
                     event,
@@ -184,9 +193,7 @@ impl SamplingOptions {
                     };
                     measurement.counters.requests.push((event, request));
                 }
-                EventKind::Guest(_) => {
-                    bail!("{spec} can be counted but not sampled; use `vmprof stat -e {spec}`")
-                }
+                EventKind::Guest(_) => {}
             }
         }
         let target = match (self.no_inherit, self.workload) {
@@ -238,8 +245,7 @@ impl SamplingOptions {
                 rings,
             })
         };
-        let exact: Vec<_> = (0..)
-            .zip(&config.measurement.events)
+        let exact: Vec<_> = on_host(&config.measurement.events)
             .filter_map(exact)
             .collect();
         config.measurement.reports.prompt_marks = match config.vcpus {
@@ -263,6 +269,10 @@ impl SamplingOptions {
             );
         }
         check_symfs(&self.symfs)?;
+        ensure!(
+            self.wall || !self.wakeups,
+            "--wakeups says what ends the waits that --wall samples; add --wall"
+        );
         let agents = [
             ("--workload", self.workload),
             ("--no-inherit", self.no_inherit),
@@ -274,6 +284,13 @@ impl SamplingOptions {
         }
         Ok(())
     }
+}
+
+/// Each with its index among all.
+fn on_host(events: &[Event]) -> impl Iterator<Item = (u16, &EventSpec)> {
+    (0..)
+        .zip(events)
+        .filter_map(|(index, event)| Some((index, event.on_host()?)))
 }
 
 fn sleeper_timer(timers: &[TimerSpec]) -> Result<TimerSpec> {

@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use images::KernelSpec;
-use pmu::event::EventSpec;
 use profile::Clock;
 
 use super::counters::PmuOptions;
 use super::host::{self, HostOption};
 use crate::backend::{self, Backend};
 use crate::config::{DiskOption, Measurement, RunConfig};
+use crate::events::Event;
 use crate::units;
 
 #[derive(Args, Clone, Debug)]
@@ -113,7 +113,7 @@ pub struct VmOptions {
 
 impl VmOptions {
     /// A run that measures nothing yet, and a backend that can count `events`.
-    pub fn configure(self, events: &[EventSpec]) -> Result<(RunConfig, Box<dyn Backend>)> {
+    pub fn configure(self, events: &[Event]) -> Result<(RunConfig, Box<dyn Backend>)> {
         ensure!(
             self.deterministic || self.seed.is_none(),
             "--seed sets the randomness of a deterministic run; add --deterministic"
@@ -148,7 +148,8 @@ impl VmOptions {
             duration: self.duration,
             measurement: Measurement::default(),
         };
-        let backend = backend::choose(&config, events)?;
+        let events: Vec<_> = events.iter().filter_map(Event::on_host).cloned().collect();
+        let backend = backend::choose(&config, &events)?;
         Ok((config, backend))
     }
 }

@@ -64,16 +64,22 @@ pub struct Choice {
     pub names: NameSources,
 }
 
+impl ChoiceArgs {
+    pub fn frames(&self) -> Option<Frames> {
+        self.frames.map(|name| match name {
+            FramesName::Mixed => Frames::Mixed,
+            FramesName::All => Frames::All,
+            FramesName::Native => Frames::Native,
+        })
+    }
+}
+
 impl TryFrom<ChoiceArgs> for Choice {
     type Error = anyhow::Error;
 
     fn try_from(args: ChoiceArgs) -> Result<Self> {
         Ok(Self {
-            frames: args.frames.map(|name| match name {
-                FramesName::Mixed => Frames::Mixed,
-                FramesName::All => Frames::All,
-                FramesName::Native => Frames::Native,
-            }),
+            frames: args.frames(),
             no_inline: args.no_inline,
             selectors: args.selectors.into(),
             ..Self::of_all(&args.symfs.folders)?

@@ -1,7 +1,9 @@
 //! `vmprof report` and `vmprof info`.
 
 use anyhow::{Result, ensure};
-use profile::{Frames, Grouping, Info, Layout, RegionReport, Report, SortKey, View};
+use profile::{
+    Cause, CauseReport, Frames, Grouping, Info, Layout, RegionReport, Report, SortKey, View,
+};
 
 use super::input::{Input, default_frames};
 use super::output::{terminal_style, to_stdout};
@@ -21,7 +23,18 @@ enum By {
     Line,
     /// Each region's cost, in all and in one iteration
     Region,
+    /// The CPU and waiting time of each system call, and its callers
+    Syscall,
+    /// What threads wait for, and where; it needs `record --wall`
+    Wait,
+    /// What ends their waits; it needs `record --wall --wakeups`
+    Waker,
+    /// The memory that page faults are in; it needs `record -e page-faults`
+    Mapping,
 }
+
+/// Of one sort beneath a row of text, unless --min-percent chooses them.
+const MOST_BRANCHES: usize = 3;
 
 /// perf's names come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -150,7 +163,7 @@ impl ReportArgs {
 
 pub fn report(args: ReportArgs) -> Result<()> {
     let layout = args.layout()?;
-    let view = match (args.callers, args.callees) {
+    let view = match (args.callers.clone(), args.callees.clone()) {
         (Some(symbol), _) => View::Callers(symbol),
         (_, Some(symbol)) => View::Callees(symbol),
         _ if args.tree => View::Tree,
@@ -161,6 +174,10 @@ pub fn report(args: ReportArgs) -> Result<()> {
             By::Thread => Grouping::Thread,
             By::Cpu => Grouping::Cpu,
             By::Line => Grouping::Line,
+            By::Syscall => return report_causes(args, Cause::SystemCall, layout),
+            By::Wait => return report_causes(args, Cause::Wait, layout),
+            By::Waker => return report_causes(args, Cause::Waker, layout),
+            By::Mapping => return report_causes(args, Cause::Mapping, layout),
             By::Region => {
                 ensure!(
                     !layout.by_total && layout.most_rows.is_none(),
@@ -174,12 +191,35 @@ pub fn report(args: ReportArgs) -> Result<()> {
         View::Callers(name) | View::Callees(name) => Some(name.as_str()),
         View::Flat(_) | View::Tree => None,
     };
-    let recording = args.input.load(default_frames(args.json), focus)?;
+    let frames = args
+        .input
+        .choice
+        .frames()
+        .unwrap_or(default_frames(args.json));
+    let mut recording = args.input.load(default_frames(args.json), focus)?;
+    if frames != Frames::All
+        && matches!(
+            view,
+            View::Flat(Grouping::Symbol | Grouping::Line | Grouping::Module)
+        )
+    {
+        recording.charge_askers();
+    }
     let report = Report::with_layout(&recording, view, layout)?;
     match args.json {
         true => to_stdout(|out| report.write_json(out)),
         false => (args.pager)
             .show(|out| report.write_text_with_packages(out, terminal_style(), debug_package)),
+    }
+}
+
+fn report_causes(args: ReportArgs, cause: Cause, mut layout: Layout) -> Result<()> {
+    layout.most_branches = (!args.json && args.min_percent.is_none()).then_some(MOST_BRANCHES);
+    let recording = args.input.load(default_frames(args.json), None)?;
+    let report = CauseReport::new(&recording, cause, &layout);
+    match args.json {
+        true => to_stdout(|out| report.write_json(out)),
+        false => (args.pager).show(|out| report.write_text(out, terminal_style())),
     }
 }
 

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use pmu::event::{Counter, GuestEvent, Rings};
+use pmu::event::{Counter, Rings};
 use pmu::{Source, Sources};
 use profile::Host;
 use serde::Serialize;
@@ -13,6 +13,14 @@ use simulator::Geometry;
 use super::stdout::print;
 use crate::backend;
 use crate::cli::options::{HostOption, hosts};
+
+const KERNEL_EVENTS: [(&str, &str); 5] = [
+    ("context-switches", "a thread leaves its vCPU"),
+    ("page-faults", "a page fault, with its address and mapping"),
+    ("syscalls", "any system call of a 64-bit program"),
+    ("syscalls:NAME", "one of them, as in syscalls:fsync"),
+    ("probe:FUNCTION", "a call of one of the kernel's functions"),
+];
 
 /// List the events that can be counted or sampled here, and their sources
 #[derive(Args, Debug)]
@@ -57,7 +65,7 @@ impl List {
                 &entry.description,
             );
         }
-        text += "\nAdd :u or :k for user or kernel mode alone. N is hertz, or an interval such as 20ms.\n";
+        text += "\nAdd :u or :k to a timer or a counter for user or kernel mode alone. N is hertz, or an interval such as 20ms.\n";
         if self.host != Some(Host::Kvm) {
             text += &format!(
                 "The simulated caches are {}, unless --cache gives others.\n",
@@ -111,12 +119,12 @@ fn entries(sources: &Sources, may_simulate: bool) -> Vec<Entry> {
             .then(|| entry(format!("{name}:u"), counter, &in_user_mode));
         [entry(name, counter, sources)].into_iter().chain(with_u)
     };
-    let in_guest = |event: GuestEvent| Entry {
-        name: event.name().into(),
+    let in_kernel = |(name, description): (&str, &str)| Entry {
+        name: name.into(),
         source: Some("guest-kernel"),
         unit: Some("events"),
-        commands: &["stat"],
-        description: "reported by the agent".into(),
+        commands: &["record", "stat"],
+        description: description.into(),
     };
     [
         timer("profile-N", "a timer on every vCPU"),
@@ -125,6 +133,6 @@ fn entries(sources: &Sources, may_simulate: bool) -> Vec<Entry> {
     .into_iter()
     .chain(Counter::named().flat_map(|named| counter(named.to_string(), named)))
     .chain(counter("rHEX".into(), Counter::Raw(0)))
-    .chain(GuestEvent::ALL.map(in_guest))
+    .chain(KERNEL_EVENTS.map(in_kernel))
     .collect()
 }

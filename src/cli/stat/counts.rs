@@ -190,6 +190,7 @@ impl Ledger {
                 .counts
                 .iter()
                 .map(|&(count, _)| Some(count))
+                .chain(reading.kernel_events.iter().copied().map(Some))
                 .collect();
             if self.has_agent {
                 let guest = report.map(|(_, cpus)| cpus[cpu]);

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::column::Column;
 use super::counts::{Counts, EXITS, TIMES};
-use super::summary::{Column, Summary};
+use super::summary::Summary;
 
 pub fn summary(summary: &Summary) -> String {
     let Summary { columns, .. } = *summary;

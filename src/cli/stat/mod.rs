@@ -1,5 +1,6 @@
 //! `vmprof stat`: counts instead of sampling.
 
+mod column;
 mod counts;
 mod json;
 mod output;
@@ -16,16 +17,21 @@ use std::time::Duration;
 use agent::protocol::{Counting, FromAgent, MAX_COUNTED_PROCESSES, PerfEvent};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use guest_walker::Hook;
 use pmu::event::{Counter, EventKind, EventSpec, GuestEvent, Rings};
 use pmu::model::{Model, in_simulating_guest};
-use pmu::{Request, Source, Sources};
+use pmu::{Period, Request, Source, Sources};
 use protocol::{PmuOffer, Readings};
+use sampler::{Samples, Sampling};
 
+use self::column::Column;
 use self::counts::{Interval, Ledger};
-use self::summary::{Column, Summary};
+use self::processes::SampledCounts;
+use self::summary::Summary;
 use super::options::{VmOptions, source_of};
 use crate::collect::{Event, Listener};
 use crate::config::RunConfig;
+use crate::events::{self, KernelEvent};
 use crate::session::Session;
 use crate::units::{self, nanos};
 
@@ -48,11 +54,12 @@ const DEFAULT_SIMULATED_COUNTERS: [Counter; 2] = [Counter::CacheReferences, Coun
   vmprof stat -- python3 -c 'print(2**100)'
   vmprof stat -e instructions,cache-misses,branch-misses -- ./program
   vmprof stat -e cycles:u,cycles:k --per-process -- make
+  vmprof stat -e syscalls,syscalls:fsync,probe:submit_bio -- ./program
   vmprof stat --vcpus 2 --per-cpu -I 500 --json -o counts.json -- ./server")]
 pub struct Stat {
-    /// Counters from `vmprof list`, with :u or :k [default: cycles, and with a PMU or --simulate instructions and misses]
+    /// Counters with :u or :k, and kernel events; see `vmprof list` [default: cycles, and with a PMU or --simulate instructions and misses]
     #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
-    events: Vec<EventSpec>,
+    events: Vec<events::Event>,
 
     /// Also give the counts of the command and of each descendant, when it exits
     #[arg(long, conflicts_with = "no_agent")]
@@ -106,6 +113,7 @@ impl Stat {
             intervals: Vec::new(),
             has_heading: false,
             born: Vec::new(),
+            sampled: SampledCounts::default(),
         };
         let conclusion = session.run(&mut listener)?;
         let (status, elapsed_ns) = (conclusion.announce(), conclusion.outcome.duration_ns);
@@ -129,7 +137,10 @@ impl Stat {
                 cpus,
                 coverage: listener.ledger.coverage(),
                 intervals: listener.intervals,
-                processes: processes::with_descendants(listener.born, columns.len()),
+                processes: processes::with_descendants(
+                    listener.sampled.add_to(listener.born, &columns),
+                    columns.len(),
+                ),
             };
             let text = if self.json {
                 json::summary(&summary)
@@ -142,14 +153,15 @@ impl Stat {
         Ok(status)
     }
 
-    /// The columns are the counters, in the order of their requests, and then the guest's events.
+    /// The columns are the counters, in the order of their requests, the events that detours count, and
+    /// then those that the agent does.
     fn plan(&self, config: &mut RunConfig, sources: &Sources) -> Result<Vec<Column>> {
         let (offers_pmu, has_agent) = (config.offers_pmu(), !config.no_agent);
         let offer = config.pmu;
         let measurement = &mut config.measurement;
         let spec = &mut measurement.counters;
         let mut columns = Vec::new();
-        for (event, (counter, rings)) in (0..).zip(self.counters(sources, has_agent)?) {
+        for (event, (counter, rings)) in (0..).zip(self.counters(sources)?) {
             let sources = sources.for_rings(rings);
             let source = source_of(counter, &sources)?;
             ensure!(
@@ -169,7 +181,7 @@ impl Stat {
                 rings,
             };
             let name = sources.measured_event(&asked).to_string();
-            measurement.events.push(asked);
+            measurement.events.push(events::Event::Host(asked));
             // The guest's cycle counter is the one that every model can feed with time.
             let is_as_cycles = sources.of(Counter::Cycles) == Ok(source) && source == Source::Tsc;
             let (kind, config) = if sources.simulates() {
@@ -184,29 +196,39 @@ impl Stat {
                 name,
                 unit: source.unit(),
                 source: source.name(),
-                in_guest: PerfEvent {
+                in_guest: Some(PerfEvent {
                     exclude_user: rings == Rings::Kernel,
                     exclude_kernel: rings == Rings::User,
                     ..PerfEvent::new(kind, config)
-                },
+                }),
             });
         }
         if self.per_process && sources.simulates() {
             require_guest_counters(&columns, offer)?;
         }
         let interval_ns = self.interval.map(nanos);
+        for event in self.hooked_events(has_agent)? {
+            columns.push(Column::of_kernel(event.to_string(), None));
+            measurement.events.push(events::Event::Kernel(event));
+        }
+        // Only a sample says whose an event is.
+        if self.per_process && measurement.events.len() > spec.requests.len() {
+            measurement.kernel_period = Some(Period::Events(1));
+            measurement.sampling = Some(Sampling {
+                cpus: (0..config.vcpus).collect(),
+                ..Sampling::default()
+            });
+        }
         if has_agent {
-            columns.extend(GuestEvent::ALL.map(|event| Column {
-                name: event.name().into(),
-                unit: "events",
-                source: "guest-kernel",
-                in_guest: match event {
+            columns.extend(GuestEvent::ALL.map(|event| {
+                let in_guest = match event {
                     GuestEvent::ContextSwitches => PerfEvent::CONTEXT_SWITCHES,
                     GuestEvent::PageFaults => PerfEvent::PAGE_FAULTS,
-                },
+                };
+                Column::of_kernel(event.name().into(), Some(in_guest))
             }));
             let wanted = columns.iter().filter(|_| self.per_process);
-            let per_process = wanted.map(|column| column.in_guest).collect();
+            let per_process = wanted.filter_map(|column| column.in_guest).collect();
             measurement.reports.counters = Some(Counting {
                 interval_ns,
                 per_process,
@@ -218,7 +240,25 @@ impl Stat {
         Ok(columns)
     }
 
-    fn counters(&self, sources: &Sources, has_agent: bool) -> Result<Vec<(Counter, Rings)>> {
+    /// The agent always counts two of the kernel's events.
+    fn hooked_events(&self, has_agent: bool) -> Result<Vec<KernelEvent>> {
+        let mut hooked = Vec::new();
+        for event in &self.events {
+            match event {
+                events::Event::Kernel(KernelEvent::Guest(_)) if has_agent => {}
+                events::Event::Kernel(it) if !hooked.contains(it) => hooked.push(it.clone()),
+                _ => {}
+            }
+        }
+        ensure!(
+            hooked.len() <= usize::from(Hook::COUNTDOWNS),
+            "at most {} kernel events can be counted at once",
+            Hook::COUNTDOWNS
+        );
+        Ok(hooked)
+    }
+
+    fn counters(&self, sources: &Sources) -> Result<Vec<(Counter, Rings)>> {
         if self.events.is_empty() {
             let more = DEFAULT_SIMULATED_COUNTERS.into_iter();
             let defaults = DEFAULT_COUNTERS
@@ -232,7 +272,7 @@ impl Stat {
         }
         let measured = |(counter, rings)| (sources.for_rings(rings).measured(counter), rings);
         let mut counters = Vec::new();
-        for event in &self.events {
+        for event in self.events.iter().filter_map(events::Event::on_host) {
             match event.kind {
                 EventKind::Counter(counter)
                     if !counters
@@ -243,9 +283,6 @@ impl Stat {
                 }
                 EventKind::Timer(_) => {
                     bail!("{event} is a timer; sample with it in `vmprof record`")
-                }
-                EventKind::Guest(_) if !has_agent => {
-                    bail!("{event} is counted by the agent; leave out it or --no-agent")
                 }
                 EventKind::Counter(_) | EventKind::Guest(_) => {}
             }
@@ -286,6 +323,7 @@ struct Hearing<'a> {
     intervals: Vec<Interval>,
     has_heading: bool,
     born: Vec<agent::protocol::ProcessCounts>,
+    sampled: SampledCounts,
 }
 
 impl Hearing<'_> {
@@ -306,6 +344,7 @@ impl Listener for Hearing<'_> {
     fn hear(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Progress(progress) => self.ledger.add_totals(progress.totals),
+            Event::Samples(bytes) => Samples(&bytes).for_each(|(it, _)| self.sampled.add(&it)),
             Event::Agent(FromAgent::Starting { time_ns, .. }) => self.ledger.start(time_ns),
             Event::Agent(FromAgent::Counters { time_ns, cpus }) => {
                 self.ledger.add_report(time_ns, cpus)

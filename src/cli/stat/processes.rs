@@ -1,6 +1,47 @@
-//! Adds each process's counts to those of its ancestors.
+//! Each process's counts, alone and with those of its descendants.
 
-use agent::protocol::ProcessCounts;
+use std::collections::{BTreeMap, VecDeque};
+
+use agent::protocol::{MAX_COUNTED_PROCESSES, ProcessCounts};
+use sampler::SampleHeader;
+
+use super::column::Column;
+
+/// The kernel's events by process, which is a pid and the time of its start, and by column.
+#[derive(Default)]
+pub struct SampledCounts(BTreeMap<(u32, u64), BTreeMap<usize, u64>>);
+
+impl SampledCounts {
+    pub fn add(&mut self, sample: &SampleHeader) {
+        let process = (sample.pid, sample.process_start_ns);
+        if self.0.len() < 2 * MAX_COUNTED_PROCESSES || self.0.contains_key(&process) {
+            let columns = self.0.entry(process).or_default();
+            *columns.entry(sample.event.into()).or_default() += sample.weight;
+        }
+    }
+
+    /// Fills the columns that the agent has not counted. Processes with one pid take its counts in turn.
+    pub(super) fn add_to(
+        self,
+        mut born: Vec<ProcessCounts>,
+        columns: &[Column],
+    ) -> Vec<ProcessCounts> {
+        let mut by_pid = BTreeMap::<u32, VecDeque<_>>::new();
+        for ((pid, _), counts) in self.0 {
+            by_pid.entry(pid).or_default().push_back(counts);
+        }
+        for process in &mut born {
+            let ours = by_pid.get_mut(&process.pid).and_then(VecDeque::pop_front);
+            let (ours, mut agents) = (ours.unwrap_or_default(), process.counts.iter());
+            let count = |(at, column): (usize, &Column)| match column.in_guest {
+                Some(_) => *agents.next()?,
+                None => Some(ours.get(&at).copied().unwrap_or(0)),
+            };
+            process.counts = columns.iter().enumerate().map(count).collect();
+        }
+        born
+    }
+}
 
 pub struct Process {
     pub pid: u32,

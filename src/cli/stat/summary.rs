@@ -1,18 +1,8 @@
 //! What was counted, for either way of writing it.
 
-use agent::protocol::PerfEvent;
-
+use super::column::Column;
 use super::counts::{Counts, Interval};
 use super::processes::Process;
-
-/// One of the events that are counted.
-pub(super) struct Column {
-    pub name: String,
-    pub unit: &'static str,
-    pub source: &'static str,
-    /// How the agent asks the guest's perf for it.
-    pub in_guest: PerfEvent,
-}
 
 /// All that is printed at the end.
 pub(super) struct Summary<'a> {

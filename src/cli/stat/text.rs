@@ -6,10 +6,11 @@ use pmu::Source;
 use profile::text::{grouped, printable};
 use profile::{Clock, Host};
 
+use super::column::Column;
 use super::counts::{Counts, EXITS, Interval, TIMES};
 use super::processes::Process;
 use super::ratios;
-use super::summary::{Column, Summary};
+use super::summary::Summary;
 
 /// Intervals are printed as they come, so their widths are fixed in advance.
 const COUNT_WIDTH: usize = 15;

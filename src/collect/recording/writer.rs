@@ -1,14 +1,15 @@
 //! Writes samples, and the accounting of them, as they come.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use agent::protocol::FromAgent;
 use anyhow::Result;
-use guest_walker::End;
+use guest_walker::{End, Wait};
 use profile::{
-    Accounting, Clock, DebugRoots, Header, Host, Mode, NewSample, NewThread, Outcome, Recorder,
-    TaskId,
+    Accounting, Clock, DebugRoots, Header, Host, Mode, NewActivity, NewSample, NewThread, Outcome,
+    Recorder, TaskId,
 };
 use protocol::Progress;
 use sampler::{SampleFrame, SampleHeader, Samples};
@@ -121,21 +122,32 @@ impl<W: Write> Writer<W> {
         saved(self.recorder.finish(outcome), &self.name).map(drop)
     }
 
-    fn sample(&mut self, header: &SampleHeader, frames: &[SampleFrame]) {
+    fn sample(&mut self, header: &SampleHeader, frames: &[SampleFrame], object: &[u8]) {
         let is_read = self.frames.convert(frames, &mut self.recorder) && !header.has_unreadable();
         let end = match header.end() {
             End::Complete if !is_read => "script-unreadable",
             end => end.name(),
         };
-        self.recorder.sample(&NewSample {
+        let variable = header.variable().and_then(|(module, offset)| {
+            (self.recorder.symbolizer()).variable(self.frames.module(module)?, offset)
+        });
+        let call =
+            (header.call()).map(|it| it.name().map_or_else(|| it.to_string().into(), Cow::from));
+        let mut activity = NewActivity::default();
+        activity.system_call = call.as_deref();
+        activity.wait = header.wait().map(Wait::name);
+        activity.object =
+            Some(variable.as_ref().map_or(object, String::as_bytes)).filter(|it| !it.is_empty());
+        (activity.address, activity.sleep) = (header.address(), header.sleep());
+        let sample = NewSample {
             time_ns: header.time_ns,
             cpu: header.cpu.into(),
             event: header.event,
             weight: header.weight,
             late_ns: header.late_ns,
             mode: match header.mode {
-                sampler::Mode::User => Mode::User,
-                sampler::Mode::Kernel => Mode::Kernel,
+                sampler::Mode::User | sampler::Mode::Seated => Mode::User,
+                sampler::Mode::Kernel | sampler::Mode::Waker => Mode::Kernel,
                 sampler::Mode::Idle => Mode::Idle,
                 sampler::Mode::Sleeping | sampler::Mode::Blocked | sampler::Mode::Runnable => {
                     Mode::Sleeping
@@ -153,7 +165,12 @@ impl<W: Write> Writer<W> {
                 name: header.thread(),
             },
             frames: &self.frames.frames,
-        });
+        };
+        match header.mode {
+            sampler::Mode::Waker => self.recorder.waker(&sample, &activity),
+            sampler::Mode::Seated => self.recorder.seat(&sample),
+            _ => self.recorder.sample_with_activity(&sample, &activity),
+        }
     }
 
     /// Flushes only here, where the accounting covers exactly the samples before it.
@@ -203,7 +220,9 @@ impl<W: Write> Listener for Writer<W> {
                 }
             }
             Event::Samples(bytes) => {
-                Samples(&bytes).for_each(|(header, frames)| self.sample(&header, frames))
+                for (header, frames, object) in Samples(&bytes).with_objects() {
+                    self.sample(&header, frames, object);
+                }
             }
             Event::Progress(progress) => self.account(progress)?,
             Event::Agent(FromAgent::Starting { time_ns, .. }) if !self.started => {

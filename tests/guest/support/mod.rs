@@ -17,7 +17,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub use load::under_load;
-pub use recording::{Frame, Recording, Sample, share};
+pub use recording::{Frame, Recording, Sample, Waker, share};
 use tempfile::TempDir;
 
 pub const VMPROF: &str = env!("CARGO_BIN_EXE_vmprof");

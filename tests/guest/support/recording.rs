@@ -33,6 +33,26 @@ pub struct Sample {
     pub end: String,
     /// Leaf first.
     pub frames: Vec<Frame>,
+    pub syscall: Option<String>,
+    pub wait: Option<String>,
+    pub object: Option<String>,
+    pub address: Option<String>,
+    pub waker: Option<Waker>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Waker {
+    pub pid: u32,
+    pub tid: u32,
+    pub thread: String,
+    pub end: String,
+    pub frames: Vec<Frame>,
+}
+
+impl Waker {
+    pub fn has(&self, symbol: &str) -> bool {
+        (self.frames.iter()).any(|frame| frame.symbol.as_deref() == Some(symbol))
+    }
 }
 
 impl Sample {

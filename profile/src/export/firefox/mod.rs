@@ -1,5 +1,6 @@
 //! The Firefox Profiler's processed format.
 
+mod activity;
 mod lines;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use fxprof_processed_profile::{
 };
 use rustc_hash::FxHashMap;
 
+use self::activity::Stretches;
 use crate::analysis::Cost;
 use crate::analysis::paths::{Paths, ROOT};
 use crate::analysis::tasks::Lifetimes;
@@ -269,8 +271,10 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
     let period_varies = !is_time
         && (recording.samples_of(event))
             .any(|it| Some(it.weight) != awake.weight.checked_div(awake.samples));
+    let mut stretches = Stretches::default();
     for sample in recording.samples_of(event) {
         let thread = builder.thread(sample);
+        stretches.add(recording, thread, sample);
         let stack = builder.stack(thread, sample.stack);
         let cpu_ns = if !sample.mode.is_running() {
             0
@@ -293,6 +297,7 @@ pub(super) fn write(recording: &Recording, event: u16, out: &mut impl Write) -> 
             i32::try_from(weight).unwrap_or(i32::MAX),
         );
     }
+    stretches.write(recording, &mut builder.profile);
     builder.marks();
     if builder.languages.is_empty() {
         return Ok(serde_json::to_writer(out, &builder.profile)?);

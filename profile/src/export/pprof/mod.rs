@@ -10,6 +10,7 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Cost;
+use crate::analysis::askers::Askers;
 use crate::analysis::measure::Measure;
 use crate::format::facts::{Clock, Unit};
 use crate::read::{Call, Frame, Recording, Sample};
@@ -119,7 +120,7 @@ impl Builder<'_> {
         id
     }
 
-    fn sample(&mut self, like: &Sample, cost: Cost) -> proto::Sample {
+    fn sample(&mut self, like: &Sample, waker: Option<&str>, cost: Cost) -> proto::Sample {
         let recording = self.recording;
         let thread = recording.thread_of(like);
         // Numbers go as text, because pprof drops a numeric label whose value is 0.
@@ -131,6 +132,13 @@ impl Builder<'_> {
             ("cpu", &like.cpu.to_string()),
             ("mode", like.mode.name()),
         ];
+        let activity = [
+            ("syscall", recording.system_call_of(like)),
+            ("wait", recording.wait_of(like)),
+            ("object", recording.object_of(like)),
+            ("waker", waker),
+        ];
+        let activity = (activity.into_iter()).filter_map(|(key, text)| Some((key, text?)));
         let mut value = vec![0; self.profile.sample_type.len()];
         (value[0], value[1 + usize::from(like.event)]) = (cost.samples, cost.weight);
         if let Some(&index) = self.instruction_types.get(&like.event)
@@ -144,12 +152,12 @@ impl Builder<'_> {
                 .map(|frame| self.location(frame))
                 .collect(),
             value,
-            label: labels
+            label: (labels.into_iter().chain(activity))
                 .map(|(key, text)| proto::Label {
                     key: self.string(key),
                     text: self.string(text),
                 })
-                .into(),
+                .collect(),
         }
     }
 
@@ -247,22 +255,26 @@ pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<(
         .map(|line| builder.string(line))
         .collect();
 
-    let mut merged = BTreeMap::new();
+    let (mut merged, mut askers) = (BTreeMap::new(), Askers::new(recording));
     for sample in &recording.samples {
+        let activity = recording.activity_of(sample);
         let key = (
             sample.stack,
             sample.thread,
             sample.cpu,
             sample.mode as u8,
             sample.event,
+            [activity.system_call, activity.wait, activity.object],
+            askers.waker(recording, sample),
         );
         merged.entry(key).or_insert((sample, Cost::default())).1 += sample.into();
     }
     // Messages that follow one another merge, so samples can go out one at a time.
     let mut out = GzEncoder::new(out, flate2::Compression::fast());
-    for (like, cost) in merged.into_values() {
+    for ((.., waker), (like, cost)) in merged {
+        let waker = waker.map(|it| recording.describe_waker(it));
         let part = proto::Profile {
-            sample: vec![builder.sample(like, cost)],
+            sample: vec![builder.sample(like, waker.as_deref(), cost)],
             ..Default::default()
         };
         out.write_all(&part.encode_to_vec())?;

@@ -1,5 +1,7 @@
 //! Gives each sample its own version of the frames whose code changed during the run.
 
+use std::mem::take;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::next_id;
@@ -21,8 +23,8 @@ pub(super) fn restack(
     }
     let mut added = FxHashMap::default();
     let (mut frames, mut steps) = (Vec::new(), 0);
-    for index in 0..recording.samples.len() {
-        let sample = recording.samples[index];
+    let (mut samples, mut wakers) = (take(&mut recording.samples), take(&mut recording.wakers));
+    for sample in samples.iter_mut().chain(&mut wakers) {
         let mut stack = sample.stack;
         while is_affected[stack as usize] {
             let Stack { parent, frame } = recording.stacks[stack as usize];
@@ -31,7 +33,7 @@ pub(super) fn restack(
         }
         steps += frames.len();
         if steps > MAX_STEPS || added.len() > MAX_NEW_STACKS {
-            return;
+            break;
         }
         for mut frame in frames.drain(..).rev() {
             if changing.contains(&frame) {
@@ -43,6 +45,7 @@ pub(super) fn restack(
                 next_id(&recording.stacks) - 1
             });
         }
-        recording.samples[index].stack = stack;
+        sample.stack = stack;
     }
+    (recording.samples, recording.wakers) = (samples, wakers);
 }

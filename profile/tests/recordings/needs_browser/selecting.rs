@@ -14,6 +14,7 @@ in_both_browsers!(
     a_renamed_thread_is_one_and_processes_show_their_arguments,
     the_last_of_500_threads_can_be_picked,
     sleep_has_its_own_figure_color_and_filter,
+    a_track_has_the_color_of_its_threads_state,
     a_selected_export_says_so,
 );
 
@@ -228,6 +229,26 @@ fn sleep_has_its_own_figure_color_and_filter(browser: &mut Browser) {
     browser.evaluate("location.hash = 'state=running'");
     browser.wait_until("all('#selection|25 samples, 25.0 M instructions').length");
     assert_eq!(browser.texts(&flame("")), ["all", "main", "leaf"]);
+}
+
+fn a_track_has_the_color_of_its_threads_state(browser: &mut Browser) {
+    show(browser, &read(&profile_harness::waits::example().finish()));
+    assert_eq!(
+        browser.texts("#states span"),
+        ["user", "kernel", "run-queue", "futex", "disk"]
+    );
+    let [_, track] = browser.point(".track div|app", 0.5);
+    for (milliseconds, state) in [(7.0, 0), (40.0, 3), (75.0, 4), (94.0, 2)] {
+        let [across, _] = browser.point(".lane:has(.tick)", milliseconds / 124.0);
+        let [red, green, blue] = browser.color("#tracks canvas", [across, track + 3.0]);
+        let swatch = format!("getComputedStyle(all('#states i')[{state}]).backgroundColor");
+        assert_eq!(
+            browser.evaluate(&swatch),
+            format!("rgb({red}, {green}, {blue})")
+        );
+    }
+    show(browser, &with_waiting());
+    assert!(browser.texts("#states span").is_empty());
 }
 
 fn a_selected_export_says_so(browser: &mut Browser) {

@@ -1,5 +1,8 @@
 //! The walker: joins the current task, its kernel stack and its user stack.
 
+mod activity;
+mod hooks;
+
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
@@ -9,8 +12,8 @@ use crate::memory::index;
 use crate::registers::Context;
 use crate::unwind::{Arrival, KernelRules, KernelWalk, SavedRegisters, UserEntry, code, push};
 use crate::{
-    End, Frame, GuestKernel, Guide, KernelFunction, Modules, PhysAddr, PhysicalMemory, Registers,
-    Sleeper, SystemCall, Task, UserUnwinder, VirtAddr,
+    Detours, End, Frame, GuestKernel, Guide, KernelFunction, Modules, PhysAddr, PhysicalMemory,
+    Registers, Sleeper, SystemCall, Task, UserUnwinder, VirtAddr,
 };
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
@@ -40,6 +43,7 @@ struct Caches {
     loaded: LoadedCode,
     user: UserUnwinder,
     files: Files,
+    detours: Option<Arc<Detours>>,
 }
 
 impl Walker {
@@ -152,9 +156,9 @@ impl Walker {
         let per_cpu = self.cpu.base(&view, registers);
         let task = per_cpu.and_then(|base| TaskRef::current(&view, base, registers));
         let mut walk = Walk::start(&view, &mut self.caches, task, options, modules, frames);
-        let context = Context::from(registers);
+        let mut context = Context::from(registers);
         if !in_user_mode {
-            return walk.kernel(context, Arrival::Interrupted, per_cpu, guide);
+            return walk.kernel(&mut context, Arrival::Interrupted, per_cpu, guide);
         }
         let end = match task.and_then(TaskRef::address_space) {
             Some(mm) => {
@@ -179,7 +183,7 @@ impl Walker {
         if let Some(view) = self.kernel.booted_view(memory)
             && let Some(first) = TaskRef::first(&view)
         {
-            first.list_sleepers(sleepers);
+            sleepers.extend(first.all_threads().filter_map(TaskRef::as_sleeper));
         }
     }
 
@@ -211,7 +215,7 @@ impl Walker {
         let view = self.kernel.booted_view(memory)?;
         let task =
             TaskRef::at(&view, sleeper.task.address).filter(|task| task.is_still(sleeper))?;
-        let context = task.resume_point()?;
+        let mut context = task.resume_point()?;
         let end = Walk::start(
             &view,
             &mut self.caches,
@@ -220,7 +224,7 @@ impl Walker {
             modules,
             frames,
         )
-        .kernel(context, Arrival::Call, None, guide);
+        .kernel(&mut context, Arrival::Call, None, guide);
         fence(Ordering::Acquire);
         if !task.is_still(sleeper) {
             frames.clear();
@@ -252,6 +256,7 @@ impl Walker {
         self.kernel
             .booted_view(memory)?
             .read(function.address, &mut code)?;
+        (self.caches.detours.iter()).for_each(|it| it.undo_in(function.address, &mut code));
         Some(code)
     }
 
@@ -310,7 +315,7 @@ impl<'a, M: PhysicalMemory + ?Sized> Walk<'a, M> {
 
     fn kernel(
         &mut self,
-        context: Context,
+        context: &mut Context,
         arrival: Arrival,
         per_cpu: Option<u64>,
         guide: &mut impl Guide,
@@ -322,6 +327,7 @@ impl<'a, M: PhysicalMemory + ?Sized> Walk<'a, M> {
             loaded,
             modules: self.modules,
             per_cpu,
+            detours: self.caches.detours.as_deref(),
         };
         let entry = match walk.run(context, arrival, self.options.depth, self.frames) {
             Err(end) => return end,
@@ -335,11 +341,14 @@ impl<'a, M: PhysicalMemory + ?Sized> Walk<'a, M> {
                 End::Complete
             };
         };
-        let saved = match entry {
+        let in_task;
+        let saved = match &entry {
             UserEntry::Found(saved) => Some(saved),
-            UserEntry::InTask => task
-                .saved_registers_end()
-                .and_then(|end| SavedRegisters::ending_at(self.view, end)),
+            UserEntry::InTask => {
+                let end = task.saved_registers_end();
+                in_task = end.and_then(|end| SavedRegisters::ending_at(self.view, end));
+                in_task.as_ref()
+            }
         };
         // The kernel's own threads in a process, such as io_uring's, have zeros for registers.
         let Some(saved) = saved.filter(|saved| saved.is_user() && saved.context.sp().0 != 0) else {
@@ -349,7 +358,7 @@ impl<'a, M: PhysicalMemory + ?Sized> Walk<'a, M> {
             return End::ContextSwitch;
         }
         match task.address_space() {
-            Some(mm) if !(task.is_in_execve() && self.has_new_program(mm, &saved)) => self.user(
+            Some(mm) if !(task.is_in_execve() && self.has_new_program(mm, saved)) => self.user(
                 mm,
                 (&saved.context, saved.arrival),
                 saved.is_64_bit(),
