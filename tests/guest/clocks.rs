@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use crate::support::callgrind::{self, ByModule};
 use crate::support::{Scratch, under_load};
 
-fn agrees_with_callgrind_under_load(scratch: &Scratch, process: &str, command: &[&str]) {
+fn agrees_with_callgrind(scratch: &Scratch, process: &str, command: &[&str]) {
     let truth = ByModule::by_callgrind(scratch, command);
     let options = ["--host", "emulated", "-U", "--"];
-    let (_, recording) = under_load(|| scratch.record_densely(&[&options, command].concat()));
+    let (_, recording) = scratch.record_densely(&[&options, command].concat());
     assert_eq!(recording.info["clock"], "instructions");
     let found = ByModule::by_vmprof(&recording, process);
     let (points, ratio) = (found.points_from(&truth), found.total() / truth.total());
@@ -21,17 +21,23 @@ fn agrees_with_callgrind_under_load(scratch: &Scratch, process: &str, command: &
 }
 
 #[test]
-#[ignore = "one program is enough for `make test`; `make test-full` runs this"]
+#[ignore = "it holds up every other test; `make test-full` runs it"]
 fn python_agrees_with_callgrind_on_an_overloaded_host() {
     let program = callgrind::repeated_medley(4);
-    agrees_with_callgrind_under_load(&Scratch::new(), "python3", &["python3", "-c", &program]);
+    under_load(|| agrees_with_callgrind(&Scratch::new(), "python3", &["python3", "-c", &program]));
 }
 
 #[test]
+#[ignore = "it holds up every other test; `make test-full` runs it"]
 fn c_agrees_with_callgrind_on_an_overloaded_host() {
+    under_load(c_agrees_with_callgrind);
+}
+
+#[test]
+fn c_agrees_with_callgrind() {
     let scratch = Scratch::new();
     scratch.compile("libraries.c", "libraries", &["-lm"]);
-    agrees_with_callgrind_under_load(&scratch, "libraries", &["./libraries", "30"]);
+    agrees_with_callgrind(&scratch, "libraries", &["./libraries", "30"]);
 }
 
 #[test]

@@ -60,6 +60,7 @@ impl Suite {
 }
 
 #[test]
+#[ignore = "one harness is enough for `make test`; `make test-full` runs this"]
 fn google_benchmark() {
     let scratch = Scratch::new();
     scratch.copy_example("google-benchmark");

@@ -125,12 +125,13 @@ fn amd_driver_on_6_12() {
 }
 
 #[test]
+#[ignore = "one model is enough for `make test`; `make test-full` runs this"]
 fn intel_driver_on_6_1() {
     intel_driver("6.1");
 }
 
 #[test]
-#[ignore = "one kernel for each case is enough for `make test`; `make test-full` runs this"]
+#[ignore = "one model is enough for `make test`; `make test-full` runs this"]
 fn intel_driver_on_6_12() {
     intel_driver("6.12");
 }
@@ -194,6 +195,7 @@ fn host_perf_events_drive_both_profilers_at_once() {
 }
 
 #[test]
+#[ignore = "it needs a boot of its own; `make test-full` runs it"]
 fn timers_and_counters_sample_together_beside_the_nmi_watchdog() {
     let scratch = scratch();
     let script = "taskset 1 ./counted spin 360; taskset 2 ./counted spin 360

@@ -80,6 +80,7 @@ for _ in range(40): json.loads(json.dumps({str(n): [n] for n in range(500)}))'
 }
 
 #[test]
+#[ignore = "one kernel for each case is enough for `make test`; `make test-full` runs this"]
 fn profiles_known_programs_on_6_1() {
     profiles_known_programs("6.1");
 }

@@ -295,12 +295,13 @@ fn survives_patching(kernel: &[&str]) {
 }
 
 #[test]
+#[ignore = "it is a soak; `make test-full` runs it"]
 fn a_kernel_survives_patching_code_that_another_vcpu_runs_and_kprobes_still_fire() {
     survives_patching(&["--kernel", "6.12", "--kaslr"]);
 }
 
 #[test]
-#[ignore = "one kernel for each case is enough for `make test`; `make test-full` runs this"]
+#[ignore = "it is a soak; `make test-full` runs it"]
 fn linux_6_1_survives_patching_too() {
     survives_patching(&["--kernel", "6.1"]);
 }

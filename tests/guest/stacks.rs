@@ -344,6 +344,7 @@ fn check_code_that_comes_and_goes(options: &[&str]) {
 }
 
 #[test]
+#[ignore = "one kernel for each case is enough for `make test`; `make test-full` runs this"]
 fn code_comes_and_goes_on_6_1_with_kaslr_and_page_table_isolation() {
     check_code_that_comes_and_goes(&["--kernel", "6.1", "--kaslr", "--append", "pti=on"]);
 }
@@ -354,6 +355,7 @@ fn code_comes_and_goes_on_6_12_with_kaslr_and_two_vcpus() {
 }
 
 #[test]
+#[ignore = "it takes half a minute; `make test-full` runs it"]
 fn code_that_runs_with_interrupts_off_is_seen_where_perf_sees_none() {
     let scratch = with_sources();
     scratch.compile("stacks/ping_pong.c", "ping_pong", &[]);

@@ -23,6 +23,7 @@ macro_rules! in_both_browsers {
         }
 
         #[test]
+        #[ignore = "one browser is enough for `make test`; `make test-full` runs this"]
         fn in_firefox() {
             super::play(crate::browser::Engine::Firefox, &[$($scene),+]);
         }
