@@ -146,6 +146,11 @@ impl Askers {
         }
     }
 
+    /// Only for naming wakers, which most recordings lack.
+    pub fn for_wakers(recording: &Recording) -> Option<Self> {
+        (!recording.wakers.is_empty()).then(|| Self::new(recording))
+    }
+
     pub fn of(&self, stack: u32) -> Asker {
         self.askers[stack as usize]
     }

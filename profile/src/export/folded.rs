@@ -1,10 +1,12 @@
 //! Folded stacks: `thread;outermost;...;leaf COUNT`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::iter::once;
 
 use crate::analysis::Cost;
-use crate::analysis::paths::{Line, Paths, WOKEN_BY};
+use crate::analysis::paths::{Paths, WOKEN_BY};
 use crate::read::Recording;
 use crate::text::printable;
 
@@ -39,19 +41,11 @@ fn fold(recording: &Recording, event: u16) -> BTreeMap<String, Cost> {
     let parts = |(thread, path): (u32, u32)| {
         let symbols = paths.symbols(path).into_iter();
         let thread = folded_name(recording.text(thread), false);
-        std::iter::once(thread).chain(symbols.map(|it| names[it as usize].clone()))
+        once(Cow::from(thread)).chain(symbols.map(|it| Cow::from(&names[it as usize])))
     };
-    for (
-        Line {
-            thread,
-            path,
-            waker,
-        },
-        cost,
-    ) in costs
-    {
-        let mut line: Vec<_> = parts((thread, path)).collect();
-        if let Some(waker) = waker {
+    for (key, cost) in costs {
+        let mut line: Vec<_> = parts((key.thread, key.path)).collect();
+        if let Some(waker) = key.waker {
             line.push(WOKEN_BY.into());
             line.extend(parts(waker).rev());
         }

@@ -85,7 +85,7 @@ impl<'a> Stretches<'a> {
 
     pub fn write(self, recording: &Recording, profile: &mut Profile) {
         let (mut askers, at) = (
-            Askers::new(recording),
+            Askers::for_wakers(recording),
             Timestamp::from_nanos_since_reference,
         );
         for (thread, stretches) in self.0 {
@@ -101,7 +101,8 @@ impl<'a> Stretches<'a> {
                         ),
                     ),
                 };
-                let waker = (askers.waker(recording, first)).map(|it| recording.describe_waker(it));
+                let waker = (askers.as_mut().and_then(|it| it.waker(recording, first)))
+                    .map(|it| recording.describe_waker(it));
                 let fields = [
                     recording.system_call_of(first),
                     recording.object_of(first),

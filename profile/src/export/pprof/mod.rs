@@ -255,7 +255,7 @@ pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<(
         .map(|line| builder.string(line))
         .collect();
 
-    let (mut merged, mut askers) = (BTreeMap::new(), Askers::new(recording));
+    let (mut merged, mut askers) = (BTreeMap::new(), Askers::for_wakers(recording));
     for sample in &recording.samples {
         let activity = recording.activity_of(sample);
         let key = (
@@ -265,7 +265,7 @@ pub(super) fn write(recording: &Recording, out: &mut impl Write) -> io::Result<(
             sample.mode as u8,
             sample.event,
             [activity.system_call, activity.wait, activity.object],
-            askers.waker(recording, sample),
+            askers.as_mut().and_then(|it| it.waker(recording, sample)),
         );
         merged.entry(key).or_insert((sample, Cost::default())).1 += sample.into();
     }
