@@ -78,7 +78,8 @@ impl Guest {
                 "-accel",
                 "tcg",
                 "-cpu",
-                cpu,
+                // QEMU 7 gets the flags wrong after CMPXCHG16B, and a walk checks the saved ones.
+                &format!("{cpu},-cx16"),
                 "-m",
                 "256",
                 "-S",
