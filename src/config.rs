@@ -27,6 +27,7 @@ pub struct RunConfig {
     /// Only a deterministic run has one.
     pub seed: Option<u64>,
     pub kernel: KernelSpec,
+    pub btf: Option<PathBuf>,
     pub append: Vec<String>,
     pub modules: Option<PathBuf>,
     pub kaslr: bool,
@@ -62,6 +63,16 @@ impl RunConfig {
     pub fn root_is_image(&self) -> bool {
         self.root.as_ref().is_some_and(|root| !root.is_dir())
     }
+}
+
+/// The same, for a guest that is running already.
+pub struct AttachConfig {
+    pub pid: i32,
+    pub kernel: Option<KernelSpec>,
+    pub btf: Option<PathBuf>,
+    pub disks: Vec<PathBuf>,
+    pub duration: Option<Duration>,
+    pub shows_progress: bool,
 }
 
 /// What a subcommand measures. The default is nothing.

@@ -24,6 +24,7 @@ pub use clock::Clock;
 pub use emulator::{Emulator, Guest, Start};
 pub use error::{Death, Error, NotFetched};
 pub use faults::adaptations_to_this_cpu;
+pub use injection::exit_after_each as exit_after_each_injection;
 pub use news::News;
 pub use plugin::Simulation;
 pub use qemu::{Origin, Qemu};

@@ -1,188 +1,31 @@
-//! Introduces newly met code to the front end, which numbers it and builds its unwind table.
+//! The calls by which newly met code is introduced to the front end.
 
-use std::sync::Arc;
-
-use guest_walker::{FileKey, JitDumpFile, ModuleId, NewCode, PAGE_SIZE, PageSource, UnwindTable};
-use parking_lot::Mutex;
-use protocol::{Blob, CHUNK_BYTES, Code, Identity, Link, Refused, calls};
+use protocol::{Blob, Code, CodeSource, Identity, Link, calls};
 use runtimes::Runtime;
-use rustc_hash::FxHashMap;
-use sampler::Identified;
 
 use crate::blob::BlobReader;
 
-// Past these, what was learnt is forgotten, and asked for again when it is next needed.
-const MAX_FILES: usize = 16 << 10;
-const MAX_TABLE_BYTES: u64 = 32 << 20;
-/// Past this many, a runtime is not read.
-const MAX_RUNTIMES: usize = 256;
+pub struct FrontEndsCode(pub Link);
 
-/// Shared by all walkers, so that each table is fetched once. They come here only on a miss.
-pub struct KnownCode {
-    link: Link,
-    known: Mutex<Known>,
-    runtimes: Mutex<FxHashMap<ModuleId, Arc<Runtime>>>,
-}
-
-#[derive(Default)]
-struct Known {
-    /// By file, and where in it the program starts.
-    files: FxHashMap<(FileKey, u64), Identified>,
-    tables: FxHashMap<u32, Arc<UnwindTable>>,
-    table_bytes: u64,
-}
-
-fn is_program(contents: &dyn PageSource, start: u64) -> Option<bool> {
-    let mut page = [0; PAGE_SIZE];
-    contents.read_page(start / PAGE_SIZE as u64, &mut page)?;
-    Some(protocol::is_program(&page))
-}
-
-impl KnownCode {
-    pub fn new(link: Link) -> Self {
-        Self {
-            link,
-            known: Mutex::default(),
-            runtimes: Mutex::default(),
-        }
+impl CodeSource for FrontEndsCode {
+    fn identify(&self, code: Code, image: &[u8]) -> Option<Identity> {
+        self.0.ask(calls::Identify { code, image }).ok()
     }
 
-    fn ask(&self, code: &NewCode, member: u64) -> Result<Identity, Refused> {
-        let (description, image): (_, &[u8]) = match *code {
-            NewCode::File {
-                path,
-                file_system,
-                inode,
-                size,
-                contents,
-                ..
-            } => (
-                Code::File {
-                    member,
-                    is_program: is_program(contents, member),
-                    path: path.into(),
-                    file_system: file_system.into(),
-                    inode,
-                    size,
-                },
-                &[],
-            ),
-            NewCode::Vdso { image } => (Code::Vdso, image),
-            NewCode::KernelModule { name, symbols, .. } => (
-                Code::KernelModule {
-                    name: name.into(),
-                    symbols: symbols.into(),
-                },
-                &[],
-            ),
-            NewCode::Bpf { name, size, .. } => (
-                Code::Bpf {
-                    name: name.into(),
-                    size,
-                },
-                &[],
-            ),
-        };
-        let request = calls::Identify {
-            code: description,
-            image,
-        };
-        match (self.link.ask(request)?, code) {
-            (Identity::SendContents, &NewCode::File { size, contents, .. }) => {
-                self.send_contents(contents, size);
-                self.link.ask(calls::ContentsSent {})
-            }
-            (identity, _) => Ok(identity),
-        }
+    fn contents(&self, offset: u64, bytes: &[u8]) {
+        self.0.tell(calls::Contents { offset, bytes });
     }
 
-    /// Sends each run of pages that the guest has in memory.
-    fn send_contents(&self, contents: &dyn PageSource, size: u64) {
-        let pages = size.div_ceil(PAGE_SIZE as u64);
-        let (mut run, mut page) = (Vec::new(), [0; PAGE_SIZE]);
-        let mut offset = 0;
-        for index in 0..pages {
-            let present = contents.read_page(index, &mut page).is_some();
-            if present {
-                run.extend_from_slice(&page);
-            }
-            if !present || run.len() == CHUNK_BYTES || index + 1 == pages {
-                if !run.is_empty() {
-                    self.link.tell(calls::Contents {
-                        offset,
-                        bytes: &run,
-                    });
-                }
-                run.clear();
-                offset = (index + 1) * PAGE_SIZE as u64;
-            }
-        }
+    fn contents_sent(&self) -> Option<Identity> {
+        self.0.ask(calls::ContentsSent {}).ok()
     }
 
-    fn table(&self, known: &mut Known, module: u32, bytes: u64) -> Option<Arc<UnwindTable>> {
-        if bytes > 0 && !known.tables.contains_key(&module) {
-            if known.table_bytes > MAX_TABLE_BYTES {
-                *known = Known::default();
-            }
-            let fetched = BlobReader::new(&self.link, Blob::UnwindTable { module }, bytes)
-                .into_vec()
-                .ok()?;
-            known
-                .tables
-                .insert(module, Arc::new(UnwindTable::from_bytes(fetched).ok()?));
-            known.table_bytes += bytes;
-        }
-        known.tables.get(&module).cloned()
+    fn unwind_table(&self, module: u32, bytes: u64) -> Option<Vec<u8>> {
+        let reader = BlobReader::new(&self.0, Blob::UnwindTable { module }, bytes);
+        reader.into_vec().ok()
     }
 
-    fn fetch_runtime(&self, module: u32) {
-        if self.runtimes.lock().len() < MAX_RUNTIMES
-            && let Ok(Some(runtime)) = self.link.ask(calls::GetRuntime { module })
-        {
-            self.runtimes
-                .lock()
-                .insert(ModuleId(module), runtime.into());
-        }
-    }
-
-    pub fn runtime_in(&self, module: ModuleId) -> Option<Arc<Runtime>> {
-        self.runtimes.lock().get(&module).cloned()
-    }
-
-    pub fn found_jit_dump(&self, file: JitDumpFile) {
-        self.link.tell(calls::FoundJitDump { file });
-    }
-
-    pub fn identify(&self, code: NewCode<'_>, member: u64) -> Identified {
-        let mut known = self.known.lock();
-        let key = if let NewCode::File { key, .. } = code {
-            Some((key, member))
-        } else {
-            None
-        };
-        if let Some(identified) = key.and_then(|key| known.files.get(&key)) {
-            return identified.clone();
-        }
-        let identified = match self.ask(&code, member) {
-            Ok(Identity::Known {
-                module,
-                table_bytes,
-                has_runtime,
-            }) => {
-                if has_runtime {
-                    self.fetch_runtime(module);
-                }
-                (
-                    ModuleId(module),
-                    self.table(&mut known, module, table_bytes),
-                )
-            }
-            _ => (ModuleId::UNKNOWN, None),
-        };
-        if known.files.len() >= MAX_FILES {
-            known.files.clear();
-        }
-        known.files.extend(key.map(|key| (key, identified.clone())));
-        identified
+    fn runtime(&self, module: u32) -> Option<Runtime> {
+        self.0.ask(calls::GetRuntime { module }).ok()?
     }
 }

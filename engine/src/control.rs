@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use protocol::{Ending, Failure, Link, MachineError, Orders, Progress, Refused, calls};
 use runtimes::{Site, SiteKey};
-use sampler::{Gatherer, Samples, Sink};
+use sampler::{Gatherer, Samples, SeenProcess, Sink};
 use vmm::virtio::{Block, Channel, ChannelPeer, Transport};
 use vmm::{End, Running, SerialPort};
 
@@ -177,6 +177,10 @@ impl Sink for ToFrontEnd<'_> {
 
     fn sites(&mut self, sites: Vec<(SiteKey, Site)>) {
         self.0.tell(calls::Sites { sites });
+    }
+
+    fn processes(&mut self, seen: Vec<SeenProcess>) {
+        self.0.tell(calls::Processes { seen });
     }
 
     fn dump(&mut self, Samples(encoded): Samples) {

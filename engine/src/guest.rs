@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use guest_walker::{FileKey, JitDumpFile, ModuleId, NewCode, PhysAddr, PhysicalMemory};
 use pmu::RunningTimer;
+use protocol::{KnownCode, Link, calls};
 use runtimes::Runtime;
 use sampler::{Alarm, Identified};
 use vmm::{MonotonicTime, Running};
 
 use crate::Ram;
-use crate::code::KnownCode;
+use crate::code::FrontEndsCode;
 use crate::shared_pages::SharedPages;
 
 /// Counts nanoseconds from the making of the machine.
@@ -37,7 +38,8 @@ pub struct Guest {
     pub clock: Clock,
     pub vcpus: u8,
     pub running: Arc<Running>,
-    pub code: KnownCode,
+    pub link: Link,
+    pub code: KnownCode<FrontEndsCode>,
     pub shared_pages: SharedPages,
 }
 
@@ -81,7 +83,7 @@ impl sampler::CodeRegister for Guest {
     }
 
     fn found_jit_dump(&self, file: JitDumpFile) {
-        self.code.found_jit_dump(file);
+        self.link.tell(calls::FoundJitDump { file });
     }
 
     fn read_shared(&self, file: FileKey, offset: u64, into: &mut [u8]) -> Option<()> {

@@ -4,14 +4,14 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use guest_walker::{GuestKernel, KernelTables};
-use protocol::{Blob, Ending, Failure, Link, MachineError, Spec, calls};
+use protocol::{Blob, Ending, Failure, KnownCode, Link, MachineError, Spec, calls};
 use sampler::{Gatherer, Sampler};
 use tracing::info;
 use vmm::virtio::{Block, Channel, FileSystem, Transport};
 use vmm::{BootImage, KernelFormat, Machine};
 
 use crate::blob::BlobReader;
-use crate::code::KnownCode;
+use crate::code::FrontEndsCode;
 use crate::control::{Control, Input};
 use crate::counters::{Counters, VcpuCounters};
 use crate::devices::{AgentPort, ConsoleOutput, HostDisk, HostFiles};
@@ -50,7 +50,8 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
         clock,
         vcpus: spec.vcpus,
         running: machine.running(),
-        code: KnownCode::new(link.clone()),
+        link: link.clone(),
+        code: KnownCode::new(FrontEndsCode(link.clone())),
         shared_pages: SharedPages::new(link.clone()),
     };
     let sampler = Arc::new(Sampler::new(guest, kernel.clone()));

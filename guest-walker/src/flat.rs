@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::memory::index;
 
 /// Changes whenever stored tables must be built again. It belongs in the key of any cache.
-pub const TABLE_FORMAT: u32 = 12;
+pub const TABLE_FORMAT: u32 = 13;
 
 /// Stored bytes are not a table that this version wrote.
 #[derive(Debug, thiserror::Error)]

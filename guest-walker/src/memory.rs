@@ -1,6 +1,7 @@
 //! Addresses, and the one way this crate sees a guest: reads of its physical memory.
 
 use std::fmt;
+use std::sync::atomic::{Ordering, fence};
 
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +66,12 @@ pub trait PhysicalMemory {
     /// Reads a little-endian word, which may be unaligned. Nearly all of a walk's reads come
     /// through here, so it pays to inline it.
     fn read_u64(&self, at: PhysAddr) -> Option<u64>;
+
+    /// Has this thread's next reads see the memory as it is from now on. One that keeps copies drops them.
+    #[inline]
+    fn refresh(&self) {
+        fence(Ordering::Acquire);
+    }
 }
 
 /// RAM that starts at address 0 and has no holes, such as a memory dump.

@@ -96,6 +96,11 @@ pub trait PageSource {
     /// Copies the page at byte `index * PAGE_SIZE`. Gives `None` for a page that the guest has
     /// not read from its disk, and for a hole.
     fn read_page(&self, index: u64, into: &mut [u8; PAGE_SIZE]) -> Option<()>;
+
+    /// The file's path within the file system that stores it. A container knows it by another.
+    fn stored_path(&self) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 /// A function of the kernel or of one of its modules.

@@ -8,6 +8,8 @@ use crate::{PAGE_SIZE, PhysAddr, PhysicalMemory, VirtAddr};
 const PRESENT: u64 = 1;
 const LARGE_PAGE: u64 = 1 << 7;
 const FRAME: u64 = 0x000f_ffff_ffff_f000;
+/// With page-table isolation, the user's top-level table is the page after the kernel's.
+pub(crate) const PTI_USER_TABLE: u64 = 1 << 12;
 
 /// One address space. Permissions are ignored: they say nothing about what memory holds.
 #[derive(Clone, Copy, Debug)]

@@ -1,5 +1,8 @@
 //! The registers of a stopped vCPU.
 
+use crate::paging::PageTables;
+use crate::{PhysAddr, PhysicalMemory, VirtAddr};
+
 /// What a walk starts from. KVM's synchronised registers hold all of it: no MSR is needed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Registers {
@@ -38,11 +41,20 @@ impl Registers {
         self.in_long_mode() && self.cs & 3 == 3
     }
 
-    pub(crate) fn in_long_mode(&self) -> bool {
+    /// Where `at` is in memory, by this vCPU's page tables alone.
+    pub fn translate<M: PhysicalMemory + ?Sized>(
+        &self,
+        memory: &M,
+        at: VirtAddr,
+    ) -> Option<PhysAddr> {
+        PageTables::from_cr3(self.cr3, self.has_five_levels()).translate(memory, at)
+    }
+
+    pub fn in_long_mode(&self) -> bool {
         self.efer & EFER_LMA != 0
     }
 
-    pub(crate) fn has_five_levels(&self) -> bool {
+    pub fn has_five_levels(&self) -> bool {
         self.cr4 & CR4_LA57 != 0
     }
 }
@@ -87,12 +99,12 @@ impl Context {
         self.known |= 1 << register;
     }
 
-    pub fn ip(&self) -> crate::VirtAddr {
-        crate::VirtAddr(self.values[usize::from(number::RIP)])
+    pub fn ip(&self) -> VirtAddr {
+        VirtAddr(self.values[usize::from(number::RIP)])
     }
 
-    pub fn sp(&self) -> crate::VirtAddr {
-        crate::VirtAddr(self.values[usize::from(number::RSP)])
+    pub fn sp(&self) -> VirtAddr {
+        VirtAddr(self.values[usize::from(number::RSP)])
     }
 }
 

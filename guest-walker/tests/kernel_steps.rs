@@ -447,11 +447,11 @@ fn a_frame_pointer_kernel() {
     let tree = format!("{}/frame-pointer-kernel", env!("CARGO_TARGET_TMPDIR"));
     let script = concat!(
         env!("CARGO_MANIFEST_DIR"),
-        "/../tests/full/frame-pointer-kernel/build.sh"
+        "/../tests/full/small-kernels/build.sh"
     );
     assert!(
         std::process::Command::new(script)
-            .arg(&tree)
+            .args(["frame-pointer", &tree])
             .status()
             .unwrap()
             .success()

@@ -15,9 +15,16 @@ const KEYRING: &str = "usr/share/keyrings/debian-archive-keyring.gpg";
 const SECURITY_MIRROR: &str = "http://deb.debian.org/debian-security";
 
 /// Debian's releases, newest first, with the series that each maintains.
-const RELEASES: [(&str, Series); 2] = [
+const RELEASES: [(&str, Series); 3] = [
     ("trixie", Series::DEFAULT),
     ("bookworm", Series { major: 6, minor: 1 }),
+    (
+        "bullseye",
+        Series {
+            major: 5,
+            minor: 10,
+        },
+    ),
 ];
 
 /// The groups of suites that may hold a kernel, likeliest first.

@@ -139,6 +139,8 @@ calls! {
     fn shared_page(SharedPage { inode: u64, size: u64, offset: u64 }) -> Bytes<'r>;
     /// Lines of scripts, for the samples and dumps that follow.
     fn sites(Sites { sites: Vec<(SiteKey, Site)> }) -> ();
+    /// Those of the samples that follow, unless they were told lately.
+    fn processes(Processes { seen: Vec<sampler::SeenProcess> }) -> ();
     /// For [`sampler::Samples`].
     fn samples(Samples, encoded: &'a [u8]) -> ();
     /// A kernel function as it is in the guest's memory.

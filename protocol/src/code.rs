@@ -9,6 +9,8 @@ pub enum Code {
     File {
         #[serde(with = "serde_bytes")]
         path: Vec<u8>,
+        /// Within its file system.
+        stored_path: Option<Vec<u8>>,
         file_system: String,
         inode: u64,
         size: u64,

@@ -23,6 +23,7 @@ mod child;
 mod code;
 mod counters;
 pub mod frame;
+mod known_code;
 mod link;
 mod news;
 mod poll;
@@ -35,6 +36,7 @@ pub use code::{Code, Identity, is_program};
 pub use counters::{
     CounterSpec, ExactEvent, Exits, PmuOffer, PmuSpec, Reading, Readings, ThreadWork, Totals,
 };
+pub use known_code::{CodeSource, KnownCode};
 pub use link::{Link, Service, Transport};
 pub use news::{Ending, Failure, MachineError, Notice, Refused, Withheld};
 pub use poll::{Orders, Progress};

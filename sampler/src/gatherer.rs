@@ -9,10 +9,11 @@ use crate::kernel_code::KernelCodeCapture;
 use crate::ring::Batch;
 use crate::sweeps::Sweeps;
 use crate::tracer::Tracer;
-use crate::{Machine, Sampler, Samples, Tally};
+use crate::{CpuState, Machine, RING_BYTES, Sampler, Samples, SeenProcess, Tally};
 
 /// With the longest names, they take no more bytes than a ring.
 const SITES_AT_ONCE: usize = 256;
+const PROCESSES_AT_ONCE: usize = 64;
 
 /// Where samples go.
 pub trait Sink {
@@ -21,6 +22,9 @@ pub trait Sink {
 
     /// Comes before the first sample that has one of them.
     fn sites(&mut self, sites: Vec<(SiteKey, Site)>);
+
+    /// Comes before their samples.
+    fn processes(&mut self, processes: Vec<SeenProcess>);
 
     fn samples(&mut self, samples: Samples);
 
@@ -75,6 +79,11 @@ impl<'a, M: Machine> Gatherer<'a, M> {
         }
     }
 
+    /// Whether the next sweep might find no room, unless [`Self::gather`] comes first.
+    pub fn has_swept_much(&self) -> bool {
+        self.spare.samples.len() > RING_BYTES / 8
+    }
+
     /// Gives `sink` all samples since the last call. Returns their tally, and how long each kept its
     /// vCPU stopped.
     pub fn gather(&mut self, sink: &mut impl Sink) -> (Tally, Vec<u32>) {
@@ -85,6 +94,8 @@ impl<'a, M: Machine> Gatherer<'a, M> {
                 self.kernel_code
                     .capture(Samples(&batch.samples), tracer, found);
                 send_sites(self.shared, sink);
+                let processes = std::mem::take(&mut *self.shared.seen_processes.lock());
+                (processes.chunks(PROCESSES_AT_ONCE)).for_each(|it| sink.processes(it.to_vec()));
                 sink.samples(Samples(&batch.samples));
                 batch.samples.clear();
             }
@@ -106,7 +117,36 @@ impl<'a, M: Machine> Gatherer<'a, M> {
         }
     }
 
-    /// The same, once the vCPUs have [`finished`](crate::VcpuSampler::finished).
+    /// What a vCPU that the caller has stopped is doing, for [`Samples`].
+    pub fn describe_vcpu(&mut self, cpu: u8, state: &CpuState, sink: &mut impl Sink) -> Vec<u8> {
+        if let Some(tracer) = &mut self.tracer {
+            tracer.describe(cpu, state, DUMP_OPTIONS, &mut self.spare);
+        }
+        send_sites(self.shared, sink);
+        self.spare.samples.drain(..).collect()
+    }
+
+    /// The same for every thread that is on no vCPU, even the kernel's that have no work.
+    pub fn describe_sleepers(&mut self, sink: &mut impl Sink) -> Vec<u8> {
+        let (mut threads, mut described) = (Vec::new(), Vec::new());
+        if let Some(tracer) = &mut self.tracer {
+            let machine = &self.shared.machine;
+            machine.refresh();
+            tracer.walker.threads(machine, &mut threads);
+            for &thread in &threads {
+                // Another try finds a thread that woke meanwhile in its next sleep.
+                (0..3).find_map(|_| {
+                    let sleeper = tracer.walker.sleeper_at(machine, thread)?;
+                    tracer.describe_sleeper(&sleeper, DUMP_OPTIONS, |it| it, &mut self.spare)
+                });
+                described.append(&mut self.spare.samples);
+            }
+        }
+        send_sites(self.shared, sink);
+        described
+    }
+
+    /// Gives `sink` a dump, once the vCPUs have [`finished`](crate::VcpuSampler::finished).
     pub fn dump_ended(&mut self, sink: &mut impl Sink) {
         if let Some(tracer) = &mut self.tracer {
             let mut batch = Batch::default();

@@ -92,10 +92,12 @@ impl<M: Machine> Tracer<'_, M> {
         cpu: u8,
         state: &CpuState,
         kind: KernelEventKind,
+        time_ns: u64,
     ) -> Option<SampleHeader> {
         let (machine, depth) = (&self.shared.machine, self.shared.plan().depth);
         let task = self.walker.task(machine, &state.registers);
         (self.shared.is_target(&self.walker, task.as_ref())).then_some(())?;
+        self.see_process(task.as_ref(), time_ns);
         let mut header = self.header(state, cpu, task.as_ref(), false);
         let is_fault = kind == KernelEventKind::PageFault && depth > 0;
         let options = Options {

@@ -16,9 +16,11 @@ mod kernel_code;
 mod kernel_events;
 mod machine;
 mod plan;
+mod processes;
 mod rewind;
 mod ring;
 mod sample;
+mod seen_process;
 mod shared;
 mod sleepers;
 mod stack;
@@ -33,11 +35,13 @@ mod watches;
 pub use gatherer::{Gatherer, Sink};
 pub use hooks::Refusal;
 pub use machine::{
-    Alarm, Clock, CodeRegister, CpuState, Identified, Machine, Patcher, StoppedVcpu, Vcpus, Work,
+    Absence, Alarm, Clock, CodeRegister, CpuState, Identified, Machine, Patcher, StoppedVcpu,
+    Vcpus, Work,
 };
 pub use plan::{KernelEvent, KernelEventKind, Sampling, Target, TimerSpec};
 pub use ring::RING_BYTES;
 pub use sample::{Mode, SampleFrame, SampleHeader, Samples};
+pub use seen_process::SeenProcess;
 pub use shared::Sampler;
 pub use tally::Tally;
 pub use ticker::Firing;

@@ -68,6 +68,19 @@ pub trait StoppedVcpu {
     fn work(&self) -> Work {
         Work::Guests
     }
+
+    /// Whether it was let go during a walk, rather than wait for an unwind table. That walk is void.
+    fn has_run_on(&self) -> bool {
+        false
+    }
+}
+
+/// Why a vCPU need not be stopped for a tick.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    Idle,
+    /// Its thread waits for something of its VMM's.
+    AtHostsWork,
 }
 
 /// What a vCPU was stopped at.

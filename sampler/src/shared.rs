@@ -11,7 +11,7 @@ use crate::dump::Dump;
 use crate::hooks::Installed;
 use crate::ring::Ring;
 use crate::watches::Watches;
-use crate::{Machine, Sampling, Target};
+use crate::{Machine, Sampling, SeenProcess, Target};
 
 const NEVER: u64 = u64::MAX;
 
@@ -23,6 +23,7 @@ pub struct Sampler<M> {
     pub(crate) dump: Dump,
     /// They travel apart from the samples, which may be dropped.
     pub(crate) new_sites: Mutex<Vec<(SiteKey, Site)>>,
+    pub(crate) seen_processes: Mutex<Vec<SeenProcess>>,
     pub(crate) hooks: OnceLock<Installed>,
     pub(crate) watches: Mutex<Watches>,
     plan: OnceLock<Sampling>,
@@ -41,6 +42,7 @@ impl<M: Machine> Sampler<M> {
             kernel,
             dump: Dump::default(),
             new_sites: Mutex::default(),
+            seen_processes: Mutex::default(),
             hooks: OnceLock::new(),
             watches: Mutex::default(),
             plan: OnceLock::new(),

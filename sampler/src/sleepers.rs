@@ -52,6 +52,7 @@ impl<M: Machine> Tracer<'_, M> {
             guest_user: true,
             ..self.options()
         };
+        self.see_process(Some(&sleeper.task), stamp(SampleHeader::default()).time_ns);
         let sleep = self.watch(&sleeper).map_or(0, Into::into);
         let stamp = |header| stamp(SampleHeader { sleep, ..header });
         match self.describe_sleeper(&sleeper, options, stamp, into) {

@@ -72,6 +72,7 @@ impl Sweeps {
             late_ns,
             ..header
         };
+        shared.machine.refresh();
         tracer.walker.threads(&shared.machine, &mut self.threads);
         (self.threads.iter()).for_each(|&thread| tracer.sweep_thread(thread, stamp, into));
         self.plan_next(shared.machine.now_ns() - time_ns);

@@ -4,6 +4,7 @@ use guest_walker::{
     End, FileKey, Frame, JitDumpFile, Modules, NewCode, Options, Registers, Task, VirtAddr, Walker,
 };
 use runtimes::Runtimes;
+use rustc_hash::FxHashMap;
 use simulator::Culprit;
 
 use crate::rewind::{SPARE_FRAMES, rewind};
@@ -48,6 +49,8 @@ pub struct Tracer<'a, M> {
     /// For one frame that is named apart from its stack.
     lone_frame: Vec<Frame>,
     follows_detours: bool,
+    /// When each process was last read, by its pid, start and name.
+    pub seen: FxHashMap<(u32, u64, [u8; 16]), u64>,
 }
 
 impl<'a, M: Machine> Tracer<'a, M> {
@@ -61,6 +64,7 @@ impl<'a, M: Machine> Tracer<'a, M> {
             stack: Stack::default(),
             lone_frame: Vec::with_capacity(1),
             follows_detours: false,
+            seen: FxHashMap::default(),
         })
     }
 
@@ -120,6 +124,7 @@ impl<'a, M: Machine> Tracer<'a, M> {
                 culprit,
             } = *firing;
             if wanted && is_the_guests(firing) && walked != Some(culprit) {
+                self.see_process(task.as_ref(), time_ns);
                 match &culprit {
                     Some(culprit) => self.walk_from(culprit, &state),
                     None => self.walk(&state, self.options()),
@@ -129,6 +134,10 @@ impl<'a, M: Machine> Tracer<'a, M> {
             let mut batch = self.shared.rings[usize::from(cpu)].filling();
             if !is_the_guests(firing) {
                 batch.tally.host_ticks += 1 + missed;
+                continue;
+            }
+            if vcpu.has_run_on() {
+                batch.tally.missed_ticks += 1 + missed;
                 continue;
             }
             batch.tally.taken += 1;

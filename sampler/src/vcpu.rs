@@ -9,7 +9,7 @@ use crate::kernel_events::VcpuEvents;
 use crate::ring::Ring;
 use crate::ticker::Ticker;
 use crate::tracer::Tracer;
-use crate::{Firing, Machine, SampleHeader, Sampler, StoppedVcpu, Work};
+use crate::{Absence, Firing, Machine, SampleHeader, Sampler, StoppedVcpu, Work};
 
 /// Each run of the vCPU takes these calls, in order:
 ///
@@ -125,7 +125,7 @@ impl<'a, M: Machine> VcpuSampler<'a, M> {
                 let weight = self.events.overflow(number, &shared.machine, time_ns)?;
                 let spec = &shared.plan().kernel_events[usize::from(number)];
                 let header = (vcpu.work() != Work::Held)
-                    .then(|| tracer.describe_event(self.cpu, &state, spec.kind))
+                    .then(|| tracer.describe_event(self.cpu, &state, spec.kind, time_ns))
                     .flatten();
                 let mut batch = self.ring.filling();
                 batch.tally.taken += 1;
@@ -203,7 +203,7 @@ impl<'a, M: Machine> VcpuSampler<'a, M> {
         };
         if self.sampled && !self.firings.is_empty() {
             let is_idle = tracer.sample(self.cpu, vcpu, now_ns, &self.firings)?;
-            self.sampled_at_ns = Some(now_ns);
+            self.sampled_at_ns = Some(now_ns).filter(|_| !vcpu.has_run_on());
             if let Some(host) = &mut self.host_time {
                 host.sampled(now_ns, self.firings[0].late_ns, is_idle);
             }
@@ -212,6 +212,17 @@ impl<'a, M: Machine> VcpuSampler<'a, M> {
             tracer.describe(self.cpu, &vcpu.state(), DUMP_OPTIONS, batch);
         });
         Ok(())
+    }
+
+    /// Takes the place of [`kicked`](Self::kicked) for a vCPU that is left alone.
+    pub fn pass_ticks(&mut self, absence: Absence) {
+        let now_ns = self.exited_at_ns;
+        let ticks: u64 = self.tickers.iter_mut().map(|it| it.skip(now_ns)).sum();
+        let tally = &mut self.ring.filling().tally;
+        match absence {
+            Absence::Idle => (tally.taken, tally.idle) = (tally.taken + ticks, tally.idle + ticks),
+            Absence::AtHostsWork => tally.host_ticks += ticks,
+        }
     }
 
     /// Keeps the state in which the vCPU has ended, for a dump.

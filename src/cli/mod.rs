@@ -1,5 +1,6 @@
 //! Options and subcommands. Those that run a guest make a `RunConfig` of theirs.
 
+mod attach;
 mod logging;
 mod names;
 mod options;
@@ -9,8 +10,10 @@ mod record;
 mod run;
 mod setup;
 mod stat;
+mod stdout;
 mod top;
 mod usage;
+mod written;
 
 use std::process::ExitCode;
 
@@ -39,6 +42,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Record(record::Record),
+    Attach(attach::Attach),
     Run(run::Run),
     Stat(stat::Stat),
     Top(top::Top),
@@ -93,6 +97,7 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Record(record) => record.run(),
+            Self::Attach(attach) => attach.run(),
             Self::Run(run) => run.run(),
             Self::Top(top) => top.run(),
             Self::Stat(stat) => stat.run(),

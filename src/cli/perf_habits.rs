@@ -12,8 +12,11 @@ const READERS: &str = "report script annotate diff";
 /// vmprof's commands, perf's options, and our way. The first row that fits is used.
 #[rustfmt::skip]
 const OPTIONS: &[(&str, &str, &str)] = &[
-    (RUNNERS, "-p --pid -t --tid", "vmprof profiles a guest that it starts, so put the command at the end of this line. \
-        A VM that is already running needs `vmprof attach PID`, which this version does not have yet"),
+    ("attach", "-p --pid", "give the VMM's process as an argument: `vmprof attach PID`"),
+    ("attach", "--switch-output --timestamp-filename", "write --rotate T"),
+    ("attach", "--guestvmlinux --guestkallsyms --guestmodules --guestmount -k --vmlinux", "leave it out: the guest's symbols are read from its memory, and --kernel and --symfs add to them"),
+    (RUNNERS, "-p --pid -t --tid", "put the command at the end of this line, and vmprof starts a guest for it. \
+        For a VM that is already running, use `vmprof attach PID` or `vmprof top --attach PID`"),
     (RUNNERS, "-u --uid", "--user NAME runs the command as that user, and --workload samples only what it starts"),
     (RUNNERS, "-G --cgroup --for-each-cgroup --all-cgroups --namespaces", "the guest is the command's own; `vmprof record --workload` samples only what it starts"),
     (RUNNERS, "--all-user --all-kernel", "end the event in :u or :k, as in -e cycles:u"),
@@ -88,7 +91,7 @@ const OPTIONS: &[(&str, &str, &str)] = &[
 /// perf's commands, and our way.
 #[rustfmt::skip]
 const COMMANDS: &[(&str, &str)] = &[
-    ("kvm", "vmprof is on the hypervisor's side already: `vmprof record -g COMMAND`"),
+    ("kvm", "vmprof is on the hypervisor's side already: `vmprof attach -g PID` profiles a running VM, and `vmprof record -g COMMAND` a new one"),
     ("sched lock timechart", "`vmprof record --wall --wakeups` and `vmprof report --by wait` show what threads wait for and who holds it, and `vmprof view` their timeline"),
     ("mem c2c", "`vmprof record -e cache-misses` shows the instructions that miss"),
     ("archive buildid-cache inject", "a recording stands alone; `vmprof symbolize` adds names that are found later"),

@@ -1,19 +1,15 @@
 //! `vmprof record`.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata};
-use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use indicatif::HumanBytes;
-use profile::Tally;
-use profile::text::command_line;
 
 use super::options::{SamplingOptions, VmOptions};
-use super::read::{ServeArgs, Viewer, ask_servers};
+use super::read::{ServeArgs, Viewer};
+use super::written::{add_late_names, summarize};
 use crate::collect::{OutputPath, WriteError};
 use crate::messages::say;
 use crate::session::Session;
@@ -76,10 +72,8 @@ impl Record {
         let was_interrupted = conclusion.outcome.interrupted;
         match writer.finish(conclusion.outcome) {
             Ok(()) => {
-                if !was_interrupted && let Err(error) = ask_servers(&output.0) {
-                    say(&format!(
-                        "warning: the recording has no names from debuginfod: {error:#}"
-                    ));
+                if !was_interrupted {
+                    add_late_names(&output.0);
                 }
                 let advice = match config
                     .measurement
@@ -104,38 +98,4 @@ impl Record {
         }
         Ok(status)
     }
-}
-
-/// Says what was written and what to type next, and returns whether it has samples. A pipe or a
-/// device cannot be read back.
-fn summarize(path: &Path, failed: bool, will_be_shown: bool, advice_for_none: &str) -> bool {
-    let Some(size) = fs::metadata(path)
-        .ok()
-        .filter(Metadata::is_file)
-        .map(|file| file.len())
-    else {
-        return false;
-    };
-    let Some(tally) = File::open(path)
-        .ok()
-        .and_then(|file| Tally::read(BufReader::new(file)).ok())
-    else {
-        return false;
-    };
-    let name = command_line(&[path.display().to_string()]);
-    say(&format!(
-        "wrote {name} ({}); samples: {tally}",
-        HumanBytes(size)
-    ));
-    let input = if path == Path::new("vmprof.data") {
-        String::new()
-    } else {
-        format!(" -i {name}")
-    };
-    if tally.written > 0 && !will_be_shown {
-        say(&format!("next: vmprof report{input}"));
-    } else if tally.written == 0 && !failed {
-        say(advice_for_none);
-    }
-    tally.written > 0
 }

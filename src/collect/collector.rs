@@ -1,25 +1,21 @@
 //! Takes what the engine has found: code, which it numbers, and samples, which it queues.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use file_server::FileServer;
-use guest_walker::Missing;
-use images::{Cache, Kernel};
+use images::Cache;
 use parking_lot::Mutex;
-use profile::DebugRoots;
+use profile::{DebugRoots, DebugStore, ModuleSource};
 use protocol::{Code, Identity};
 use runtimes::{Runtime, Site, SiteKey};
 use sampler::Samples;
 
-use super::code::{Catalog, Disks, KernelFiles, NAMELESS, Places, Sites, Symfs, Tables};
+use super::code::{Catalog, Disks, Places, Sites, Symfs, Tables};
 use super::event::Event;
 use super::queue::{EventReceiver, EventSender, queue};
-use super::stacks::{Names, write_stacks};
-use crate::config::RunConfig;
+use super::stacks::{Extent, Names, write_stacks};
 
 /// Where the guest's programs come from.
 pub struct GuestFiles {
@@ -29,13 +25,22 @@ pub struct GuestFiles {
     pub disks: Vec<PathBuf>,
 }
 
+pub struct CollectorOptions {
+    /// What names the kernel's functions.
+    pub kernel: ModuleSource,
+    /// Where debug files lie as under `/`.
+    pub roots: Vec<PathBuf>,
+    pub symfs: Symfs,
+    pub servers: Option<Arc<dyn DebugStore>>,
+    /// Build the unwind table of each shared program as soon as the guest reads it.
+    pub prebuilds_tables: bool,
+    /// Wait for room in the queue, rather than lose samples.
+    pub is_patient: bool,
+}
+
 pub struct Collector {
     pub events: EventSender,
     pub debug_roots: DebugRoots,
-    /// What the kernel lacks for its stacks to be sampled.
-    pub missing: Vec<Missing>,
-    /// `None` for a kernel that cannot be walked, which can still be run.
-    kernel_tables: Option<File>,
     catalog: Mutex<Catalog>,
     sites: Mutex<Sites>,
     /// The newest stacks of all vCPUs and waiting tasks.
@@ -44,31 +49,12 @@ pub struct Collector {
 
 impl Collector {
     pub fn new(
-        config: &RunConfig,
+        options: CollectorOptions,
         cache: &Cache,
-        kernel: &Kernel,
         files: GuestFiles,
     ) -> Result<(Self, EventReceiver)> {
-        let (samples, symfs) = (
-            config.measurement.sampling.is_some(),
-            &config.measurement.symfs,
-        );
-        let (kernel_tables, kernel_symbols, missing) = match KernelFiles::get(cache, kernel) {
-            Ok(files) => {
-                let mut missing = Vec::new();
-                if samples {
-                    missing = files.read_tables()?.missing().into();
-                }
-                (Some(File::open(files.tables)?), files.symbols, missing)
-            }
-            Err(error) if samples => return Err(error),
-            Err(_) => (None, NAMELESS, Vec::new()),
-        };
-
         // The host's debug files serve any guest, since they are matched by build id.
-        let own_root = config.root.iter().filter(|root| root.is_dir());
-        let roots = symfs.iter().chain(own_root).cloned().chain(["/".into()]);
-        let symfs = Symfs::index(symfs.clone());
+        let (roots, symfs) = (options.roots.into_iter().chain(["/".into()]), options.symfs);
         let on_host = DebugRoots::new(roots.collect()).with_store(Arc::new(symfs.clone()));
         // Tables are cached for later runs, so nothing from the guest's disks goes into them.
         let tables = Tables::new(cache.clone(), on_host.clone())?;
@@ -77,7 +63,7 @@ impl Collector {
             scratch_dir: cache.dir().to_owned(),
         };
         let debug_roots = on_host.with_store(Arc::new(disks.clone()));
-        if let Some(server) = files.server.as_ref().filter(|_| samples) {
+        if let Some(server) = files.server.as_ref().filter(|_| options.prebuilds_tables) {
             let (prebuild, writable) = (tables.prebuilder(), files.writable.clone());
             server.on_first_read(move |_, file, path| {
                 if !writable.iter().any(|folder| path.starts_with(folder)) {
@@ -86,38 +72,24 @@ impl Collector {
             });
         }
         let places = Places {
-            kernel: kernel_symbols,
+            kernel: options.kernel,
             files: files.server,
             writable: files.writable,
             disks,
             symfs,
+            servers: options.servers,
             scratch_dir: cache.dir().to_owned(),
         };
-        // Their counts are to be exact, and they come as fast as the guest likes.
-        let is_patient = config.is_deterministic() || config.measurement.hooks_the_kernel();
-        let (events, receiver) = queue(is_patient);
+        let (events, receiver) = queue(options.is_patient);
         let collector = Self {
             events,
             debug_roots,
-            missing,
-            kernel_tables,
             catalog: Mutex::new(Catalog::new(places, tables)),
             sites: Mutex::default(),
             dump: Mutex::default(),
         };
         collector.with_catalog(|_| ());
         Ok((collector, receiver))
-    }
-
-    /// 0 if there are none.
-    pub fn kernel_tables_bytes(&self) -> Result<u64> {
-        let metadata = self.kernel_tables.as_ref().map(File::metadata);
-        Ok(metadata.transpose()?.map_or(0, |found| found.len()))
-    }
-
-    pub fn read_kernel_tables(&self, offset: u64, into: &mut [u8]) -> Result<()> {
-        let tables = self.kernel_tables.as_ref().context("there are none")?;
-        Ok(tables.read_exact_at(into, offset)?)
     }
 
     pub fn read_unwind_table(&self, module: u32, offset: u64, into: &mut [u8]) -> Result<()> {
@@ -167,11 +139,20 @@ impl Collector {
 
     /// Appends the stacks of the newest dump, if there was one.
     pub fn write_dump(&self, has_agent: bool, report: &mut String) {
+        self.write_stacks(Extent::Brief { has_agent }, report);
+    }
+
+    /// The same, leaving nothing out.
+    pub fn write_whole_dump(&self, report: &mut String) {
+        self.write_stacks(Extent::Whole, report);
+    }
+
+    fn write_stacks(&self, extent: Extent, report: &mut String) {
         let dump = self.dump.lock();
         if !dump.is_empty() {
             let sites = self.sites.lock();
             let mut names = Names::new(&self.catalog.lock(), &sites, &self.debug_roots);
-            write_stacks(Samples(&dump), &mut names, has_agent, report);
+            write_stacks(Samples(&dump), &mut names, extent, report);
         }
     }
 }

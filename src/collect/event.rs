@@ -6,6 +6,7 @@ use agent::protocol::FromAgent;
 use anyhow::Result;
 use protocol::{Progress, ThreadWork};
 use runtimes::{Site, SiteKey};
+use sampler::SeenProcess;
 
 use super::code::Module;
 
@@ -20,6 +21,10 @@ pub enum Event {
     },
     /// They come once, before any sample that has one.
     Sites(Vec<(SiteKey, Arc<Site>)>),
+    /// When sampling starts, in a run that has no command.
+    Started(u64),
+    /// They come before their samples, and again about every second.
+    Processes(Vec<SeenProcess>),
     /// For [`sampler::Samples`].
     Samples(Vec<u8>),
     /// Accounts for every sample before it.

@@ -1,5 +1,6 @@
 //! A dump as text: what each vCPU and each waiting task was doing.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use guest_walker::End;
@@ -10,12 +11,21 @@ use sampler::{Mode, SampleFrame, SampleHeader, Samples};
 use super::code::{Catalog, Sites};
 use crate::messages::printable;
 
-const MAX_STACKS: usize = 100;
-
-const MAX_NAMES_A_STACK: usize = 4;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// As much as suits the end of a run.
+    Brief {
+        has_agent: bool,
+    },
+    Whole,
+}
 
 /// The vCPUs first, then the waiting tasks, those with the same stack together.
-pub fn write_stacks(dump: Samples, names: &mut Names, has_agent: bool, report: &mut String) {
+pub fn write_stacks(dump: Samples, names: &mut Names, extent: Extent, report: &mut String) {
+    let (most_stacks, most_names, has_agent) = match extent {
+        Extent::Brief { has_agent } => (100, 4, has_agent),
+        Extent::Whole => (usize::MAX, usize::MAX, false),
+    };
     let on_cpu =
         |header: &SampleHeader| matches!(header.mode, Mode::User | Mode::Kernel | Mode::Idle);
     let mut entries: Vec<_> = dump.collect();
@@ -23,15 +33,13 @@ pub fn write_stacks(dump: Samples, names: &mut Names, has_agent: bool, report: &
     entries.sort_by_key(|(header, _)| (!on_cpu(header), header.mode != Mode::Blocked, header.cpu));
 
     let mut groups: Vec<(Vec<String>, String)> = Vec::new();
-    let mut left_out = 0;
+    let (mut by_stack, mut left_out) = (HashMap::<String, usize>::new(), 0);
     for (header, frames) in entries {
         let stack = describe_stack(frames, header.end(), names);
-        let twin = groups
-            .iter()
-            .position(|(_, other)| !on_cpu(&header) && *other == stack);
-        match twin {
+        match by_stack.get(&stack).copied().filter(|_| !on_cpu(&header)) {
             Some(twin) => groups[twin].0.push(describe_task(&header)),
-            None if groups.len() < MAX_STACKS || on_cpu(&header) => {
+            None if groups.len() < most_stacks || on_cpu(&header) => {
+                by_stack.entry(stack.clone()).or_insert(groups.len());
                 groups.push((vec![describe_task(&header)], stack));
             }
             None => left_out += 1,
@@ -41,9 +49,9 @@ pub fn write_stacks(dump: Samples, names: &mut Names, has_agent: bool, report: &
         report.push('\n');
         tasks
             .iter()
-            .take(MAX_NAMES_A_STACK)
+            .take(most_names)
             .for_each(|task| *report += &format!("\n{task}"));
-        if let Some(more @ 1..) = tasks.len().checked_sub(MAX_NAMES_A_STACK) {
+        if let Some(more @ 1..) = tasks.len().checked_sub(most_names) {
             *report += &format!("\nand {more} more");
         }
         *report += &stack;

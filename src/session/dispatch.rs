@@ -1,6 +1,8 @@
 //! Hands each of the engine's calls to the guest's services, the collector or the supervisor.
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -12,6 +14,7 @@ use protocol::calls::{self, DiskFailed};
 use protocol::{
     Blob, Bytes, CHUNK_BYTES, Call, Ending, FrontEnd, Identity, Job, Orders, Refused, Service, Spec,
 };
+use sampler::Sink;
 use tracing::{debug, info};
 
 use super::activity::Activity;
@@ -23,6 +26,8 @@ use crate::units::nanos;
 
 pub struct Dispatcher {
     pub spec: Spec,
+    /// `None` for a kernel that cannot be walked.
+    pub kernel_tables: Option<File>,
     pub job: Job,
     pub services: Services,
     pub collector: Collector,
@@ -141,7 +146,8 @@ impl FrontEnd for Dispatcher {
         match call.blob {
             Blob::Kernel => self.services.read_kernel(offset, &mut bytes),
             Blob::Initramfs => self.services.read_initramfs(offset, &mut bytes),
-            Blob::KernelTables => self.collector.read_kernel_tables(offset, &mut bytes),
+            Blob::KernelTables => (self.kernel_tables.as_ref().context("there are none"))
+                .and_then(|it| Ok(it.read_exact_at(&mut bytes, offset)?)),
             Blob::UnwindTable { module } => {
                 self.collector.read_unwind_table(module, offset, &mut bytes)
             }
@@ -253,18 +259,18 @@ impl FrontEnd for Dispatcher {
         Ok(())
     }
 
+    fn processes(&self, call: calls::Processes) -> Result<()> {
+        (&self.collector).processes(call.seen);
+        Ok(())
+    }
+
     fn samples(&self, call: calls::Samples) -> Result<()> {
         self.collector.events.send_samples(call.encoded);
         Ok(())
     }
 
     fn kernel_code(&self, call: calls::KernelCode) -> Result<()> {
-        let code = Event::KernelCode {
-            module: call.module,
-            offset: call.offset,
-            bytes: call.bytes.to_vec(),
-        };
-        self.collector.events.send(code, call.bytes.len());
+        (&self.collector).kernel_code(call.module, call.offset, call.bytes);
         Ok(())
     }
 

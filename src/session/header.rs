@@ -9,7 +9,7 @@ use profile::{Header, MissCosts, Provenance, Simulation, Unit};
 use simulator::COSTS;
 
 use crate::backend::{Capabilities, Prepared};
-use crate::config::RunConfig;
+use crate::config::{Measurement, RunConfig};
 use crate::events::Event;
 use crate::units::nanos;
 
@@ -30,12 +30,8 @@ pub fn simulation(config: &RunConfig, sources: &Sources) -> Option<Simulation> {
     (!names.is_empty()).then(|| Simulation::new(names, cache, costs))
 }
 
-pub fn header(
-    config: &RunConfig,
-    kernel: &Kernel,
-    capabilities: &Capabilities,
-    backend: &Prepared,
-) -> Header {
+/// What depends on neither the guest nor its host. `sources` are what would feed counters.
+pub fn of_measurement(measurement: &Measurement, sources: Option<&Sources>) -> Header {
     let event = |event: &Event| {
         let spec = match event {
             Event::Host(spec) => spec,
@@ -44,7 +40,7 @@ pub fn header(
                 return profile::Event { name, unit };
             }
         };
-        let measured = capabilities.sources.measured_event(spec);
+        let measured = sources.map_or_else(|| spec.clone(), |it| it.measured_event(spec));
         let unit = match measured.kind {
             EventKind::Counter(counter) if counter != Counter::TaskClock => Unit::Count,
             _ => Unit::Nanoseconds,
@@ -52,21 +48,40 @@ pub fn header(
         let name = measured.to_string();
         profile::Event { name, unit }
     };
-    let (words, sampling) = (config.command.iter(), config.measurement.sampling.as_ref());
+    let sampling = measurement.sampling.as_ref();
     Header {
-        host: capabilities.host,
-        kernel: kernel.release.clone(),
-        command: words.map(|word| word.to_string_lossy().into()).collect(),
-        vcpus: config.vcpus.into(),
-        events: config.measurement.events.iter().map(event).collect(),
+        events: measurement.events.iter().map(event).collect(),
         guest_user: sampling.is_some_and(|it| it.guest_user),
         wall: sampling.is_some_and(|it| it.sleepers.is_some()),
         started_unix_ns: nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
         provenance: Provenance {
             vmprof: env!("CARGO_PKG_VERSION").into(),
+            ..Provenance::default()
+        },
+        ..Header::default()
+    }
+}
+
+pub fn header(
+    config: &RunConfig,
+    kernel: &Kernel,
+    capabilities: &Capabilities,
+    backend: &Prepared,
+) -> Header {
+    let header = of_measurement(&config.measurement, Some(&capabilities.sources));
+    Header {
+        host: capabilities.host,
+        kernel: kernel.release.clone(),
+        command: (config.command.iter())
+            .map(|word| word.to_string_lossy().into())
+            .collect(),
+        vcpus: config.vcpus.into(),
+        provenance: Provenance {
             qemu: backend.qemu.clone(),
             kernel_build_id: Some(kernel.build_id.clone()),
             host_kernel: backend.host_kernel.clone(),
+            ..header.provenance
         },
+        ..header
     }
 }

@@ -1,23 +1,25 @@
 //! Makes the three parts of a run, and all that the engine will ask for.
 
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use profile::Host;
 use protocol::{Job, PmuSpec, Spec};
 use sampler::Sampling;
-use tracing::level_filters::LevelFilter;
 
 use super::dispatch::{Dispatcher, EngineState};
 use super::header::{header, simulation};
 use super::hooks;
 use super::run::Session;
+use super::status_line;
 use super::supervisor::{Schedule, Supervisor};
 use crate::backend::{Backend, Capabilities};
-use crate::collect::{Collector, GuestFiles, KernelFiles, RunFacts};
+use crate::collect::{
+    Collector, CollectorOptions, GuestFiles, KernelFiles, NAMELESS, RunFacts, Symfs, explain_lack,
+};
 use crate::config::RunConfig;
 use crate::guest::{HostTraits, Services};
 use crate::units::nanos;
@@ -30,7 +32,7 @@ impl Session {
     pub fn prepare(config: &RunConfig, backend: &dyn Backend) -> Result<Self> {
         let capabilities = backend.capabilities();
         tracing::info!(host = ?capabilities.host, clock = ?capabilities.clock, "preparing a run");
-        let status_line = status_line(config)?;
+        let status_line = status_line::new(config.measurement.capture.is_none())?;
         let traits = HostTraits {
             slow_exits: capabilities.slow_exits,
             clock_lags: capabilities.clock_lags,
@@ -50,15 +52,39 @@ impl Session {
             writable: services.writable.clone(),
             disks: services.disk_paths.clone(),
         };
-        let (collector, events) = Collector::new(config, &cache, &services.kernel, files)?;
+        let measurement = &config.measurement;
+        let samples = measurement.sampling.is_some();
+        // A kernel that cannot be walked can still be run.
+        let kernel = match KernelFiles::get(&cache, &services.kernel, config.btf.as_deref()) {
+            Err(error) if samples || measurement.hooks_the_kernel() || config.btf.is_some() => {
+                return Err(error);
+            }
+            kernel => kernel.ok(),
+        };
+        let own_root = config.root.iter().filter(|root| root.is_dir());
+        let options = CollectorOptions {
+            kernel: kernel.as_ref().map_or(NAMELESS, |it| it.symbols.clone()),
+            roots: measurement.symfs.iter().chain(own_root).cloned().collect(),
+            symfs: Symfs::index(measurement.symfs.clone()),
+            servers: None,
+            prebuilds_tables: samples,
+            // Their counts are to be exact, and they come as fast as the guest likes.
+            is_patient: config.is_deterministic() || measurement.hooks_the_kernel(),
+        };
+        let (collector, events) = Collector::new(options, &cache, files)?;
+        let kernel_tables = kernel
+            .as_ref()
+            .map(|it| File::open(&it.tables))
+            .transpose()?;
 
         let header = header(config, &services.kernel, capabilities, &prepared);
         let (mut notices, schedule) = (prepared.notices, schedule(config));
-        notices.extend(collector.missing.iter().map(ToString::to_string));
+        if let Some(kernel) = kernel.as_ref().filter(|_| samples) {
+            notices.extend(kernel.read_tables()?.missing().iter().map(explain_lack));
+        }
         let mut job = job(config, capabilities, &services);
-        if config.measurement.hooks_the_kernel() {
-            let kernel = KernelFiles::get(&cache, &services.kernel)?;
-            hooks::add_to(&mut job.sampling, &config.measurement, &kernel)?;
+        if let Some(kernel) = kernel.as_ref().filter(|_| measurement.hooks_the_kernel()) {
+            hooks::add_to(&mut job.sampling, measurement, kernel)?;
         }
         if !prepared.counts_threads {
             job.counters.exact.clear();
@@ -70,9 +96,12 @@ impl Session {
             seed: config.seed,
             exact_events: job.counters.exact.iter().map(|it| it.index).collect(),
             measures_from_boot: schedule.measures_from_boot(),
+            has_agent: !config.no_agent,
+            delay: measurement.delay,
         };
         let dispatcher = Dispatcher {
-            spec: spec(config, capabilities, &services, &collector)?,
+            spec: spec(config, capabilities, &services, kernel_tables.as_ref())?,
+            kernel_tables,
             job,
             services,
             collector,
@@ -91,22 +120,11 @@ impl Session {
     }
 }
 
-fn status_line(config: &RunConfig) -> Result<ProgressBar> {
-    // Logs would tear it.
-    if config.measurement.capture.is_some() || LevelFilter::current() != LevelFilter::OFF {
-        return Ok(ProgressBar::hidden());
-    }
-    let style = ProgressStyle::with_template("{spinner} vmprof: {msg} ({elapsed})")?;
-    Ok(ProgressBar::new_spinner()
-        .with_message("starting")
-        .with_style(style))
-}
-
 fn spec(
     config: &RunConfig,
     capabilities: &Capabilities,
     services: &Services,
-    collector: &Collector,
+    kernel_tables: Option<&File>,
 ) -> Result<Spec> {
     Ok(Spec {
         vcpus: config.vcpus,
@@ -115,7 +133,8 @@ fn spec(
         self_unpacking_kernel: config.kaslr,
         kernel_bytes: services.boot.kernel.metadata()?.len(),
         initramfs_bytes: services.boot.initramfs.len() as u64,
-        kernel_tables_bytes: collector.kernel_tables_bytes()?,
+        kernel_tables_bytes: (kernel_tables.map(File::metadata).transpose()?)
+            .map_or(0, |it| it.len()),
         disks: services.disk_paths.len(),
         agent: !config.no_agent,
         shares: services.share_tags(),

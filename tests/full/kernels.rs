@@ -1,8 +1,7 @@
 //! Kernels beyond the two that `make test` boots.
 
-use std::path::Path;
-
-use crate::support::{Ran, Sample, Scratch, share};
+use crate::support::foreign::small_kernel;
+use crate::support::{Sample, Scratch, share};
 
 /// Profiles system calls, context switches and interrupts on `kernel`, and returns its release.
 fn check_kernel(kernel: &str, options: &[&str]) -> String {
@@ -77,10 +76,7 @@ fn check_waits_and_events(scratch: &Scratch, guest: &[&str]) {
 
 #[test]
 fn a_frame_pointer_kernel_given_as_a_build_tree() {
-    let tree = Path::new(env!("CARGO_TARGET_TMPDIR")).join("frame-pointer-kernel");
-    let script =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/full/frame-pointer-kernel/build.sh");
-    Ran::of(Scratch::new().command(script).arg(&tree)).ok();
+    let tree = small_kernel("frame-pointer");
     let config = std::fs::read_to_string(tree.join(".config")).unwrap();
     assert!(config.contains("CONFIG_UNWINDER_FRAME_POINTER=y"));
     let tree = tree.to_str().unwrap();

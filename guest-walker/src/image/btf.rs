@@ -6,21 +6,21 @@ use crate::flat::{u32_at, until_nul};
 use crate::memory::index;
 
 /// The magic 0xeb9f and version 1.
-const SIGNATURE: [u8; 3] = [0x9f, 0xeb, 1];
+pub(super) const SIGNATURE: [u8; 3] = [0x9f, 0xeb, 1];
 
-const INT: u32 = 1;
-const PTR: u32 = 2;
-const ARRAY: u32 = 3;
-const STRUCT: u32 = 4;
+pub(super) const INT: u32 = 1;
+pub(super) const PTR: u32 = 2;
+pub(super) const ARRAY: u32 = 3;
+pub(super) const STRUCT: u32 = 4;
 const UNION: u32 = 5;
-const ENUM: u32 = 6;
+pub(super) const ENUM: u32 = 6;
 const FWD: u32 = 7;
 const TYPEDEF: u32 = 8;
 const VOLATILE: u32 = 9;
 const CONST: u32 = 10;
 const RESTRICT: u32 = 11;
-const FUNC: u32 = 12;
-const FUNC_PROTO: u32 = 13;
+pub(super) const FUNC: u32 = 12;
+pub(super) const FUNC_PROTO: u32 = 13;
 const VAR: u32 = 14;
 const DATASEC: u32 = 15;
 const FLOAT: u32 = 16;

@@ -1,4 +1,4 @@
-//! A kernel's ELF file, by its sections.
+//! A kernel's image, by its sections.
 
 use std::ops::Range;
 
@@ -9,6 +9,8 @@ use crate::memory::index;
 
 /// Where x86-64 kernels are linked and, give or take KASLR, run: `__START_KERNEL_map`.
 pub(crate) const KERNEL_MAP: u64 = 0xffff_ffff_8000_0000;
+
+pub(super) const BANNER: &[u8] = b"Linux version ";
 
 /// Why a file gives no tables at all.
 #[derive(Debug, thiserror::Error)]
@@ -23,19 +25,21 @@ pub(super) fn relative(image: &Range<u64>, link_address: u64) -> Option<u32> {
     u32::try_from(link_address.checked_sub(image.start)?).ok()
 }
 
-/// A kernel's ELF file.
 pub(super) struct Image<'a> {
-    pub elf: ElfFile64<'a, LittleEndian>,
+    /// `None` for a kernel that was read from memory.
+    pub elf: Option<ElfFile64<'a, LittleEndian>>,
     /// Those that are loaded in the kernel's own mapping.
     sections: Vec<Section<'a>>,
     pub span: Range<u64>,
+    /// What has been added to the addresses in its bytes. All others are link addresses.
+    pub slide: u64,
 }
 
 pub(super) struct Section<'a> {
-    name: &'a str,
+    pub name: &'a str,
     pub address: u64,
     pub data: &'a [u8],
-    executable: bool,
+    pub executable: bool,
 }
 
 impl<'a> Image<'a> {
@@ -73,12 +77,20 @@ impl<'a> Image<'a> {
                     && sections.len() <= Self::MAX_SECTIONS =>
             {
                 Ok(Self {
-                    elf,
-                    sections,
-                    span: start..end,
+                    elf: Some(elf),
+                    ..Self::of_sections(sections, start..end, 0)
                 })
             }
             _ => Err(ImageError::NotAKernel),
+        }
+    }
+
+    pub fn of_sections(sections: Vec<Section<'a>>, span: Range<u64>, slide: u64) -> Self {
+        Self {
+            elf: None,
+            sections,
+            span,
+            slide,
         }
     }
 
@@ -104,14 +116,19 @@ impl<'a> Image<'a> {
         })
     }
 
+    /// A place among the variables. In memory it is not known where they start, but they come last.
+    pub fn variable(&self) -> Option<u64> {
+        const LARGE_PAGE: u64 = 2 << 20;
+        match self.elf {
+            Some(_) => Some(self.section(".data")?.address),
+            None => self.span.end.checked_sub(LARGE_PAGE),
+        }
+    }
+
     /// The start of the version banner.
     pub fn anchor(&self) -> Option<(u64, [u8; 32])> {
-        const BANNER: &[u8] = b"Linux version ";
         let rodata = self.section(".rodata")?;
-        let at = rodata
-            .data
-            .windows(BANNER.len())
-            .position(|window| window == BANNER)?;
+        let at = memchr::memmem::find(rodata.data, BANNER)?;
         Some((
             rodata.address + at as u64,
             *rodata.data[at..].first_chunk()?,

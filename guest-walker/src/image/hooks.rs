@@ -40,7 +40,8 @@ impl HookFacts {
             ("__start___ex_table", "__stop___ex_table", 12),
         ];
         Self {
-            padding: padding(image),
+            // The tables of places to keep away from are known only from a full list of symbols.
+            padding: padding(image).filter(|_| table.address("system_state").is_some()),
             countdowns: (table.address("cpu_tss_rw"))
                 .zip(btf.and_then(unused_end_of_tss))
                 .map(|(tss, offset)| tss.wrapping_add(offset.into())),

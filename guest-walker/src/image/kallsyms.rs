@@ -1,7 +1,7 @@
 //! Finds and decodes the kernel's compressed symbol table, which has no header to say where it is.
 //!
 //! Its arrays have been reordered and re-encoded several times. Each is found from its own
-//! structure, and a reading is accepted only if it puts `_stext` where the ELF file has the text.
+//! structure, and a reading is accepted only if it puts `_stext` where the text is known to start.
 
 use std::ops::Range;
 
@@ -28,10 +28,9 @@ const SEARCH_BUDGET: usize = 1 << 28;
 /// Decodes the table in `rodata`, linked at `address`, of a kernel whose text starts at `text`.
 pub(super) fn read(rodata: &[u8], address: u64, text: u64) -> Option<Vec<RawSymbol>> {
     let mut budget = SEARCH_BUDGET;
-    (rodata.windows(DIGIT_TOKENS.len()).enumerate())
-        .filter(|(_, window)| *window == DIGIT_TOKENS)
+    memchr::memmem::find_iter(rodata, DIGIT_TOKENS)
         .take(64)
-        .filter_map(|(digits, _)| Tokens::around(rodata, digits))
+        .filter_map(|digits| Tokens::around(rodata, digits))
         .find_map(|tokens| {
             let names = Names::before(&rodata[..tokens.extent.start], &mut budget)?;
             let mut symbols = names.expand(&tokens)?;

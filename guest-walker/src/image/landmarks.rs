@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::symbols::SymbolTable;
 use super::{Image, KernelSymbols};
 
+/// `sp2` in the TSS, where the SYSCALL entry parks the user's RSP.
+pub(crate) const TSS_SP2: u64 = 20;
+
 /// Link addresses, each absent or empty if the kernel has no such symbol.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Landmarks {

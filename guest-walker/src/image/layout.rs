@@ -8,6 +8,7 @@ use super::Missing;
 use super::btf::{Btf, Found};
 use super::landmarks::Landmarks;
 use super::object_layout::ObjectLayouts;
+use super::process_layout::ProcessLayouts;
 
 /// Each group is absent if the kernel lacks any part of it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -19,6 +20,7 @@ pub(crate) struct Layouts {
     pub module: Option<ModuleLayout>,
     pub bpf: Option<BpfLayout>,
     pub objects: ObjectLayouts,
+    pub process: ProcessLayouts,
 }
 
 impl Layouts {
@@ -42,6 +44,7 @@ impl Layouts {
                 .bpf_kallsyms
                 .and_then(|_| note(BpfLayout::read(btf), missing)),
             objects: ObjectLayouts::read(btf),
+            process: ProcessLayouts::read(btf),
         }
     }
 }
@@ -119,7 +122,7 @@ impl TaskLayout {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct MappingLayout {
-    pub mm_tree_root: u32,
+    pub tree: TreeLayout,
     pub mm_pgd: u32,
     pub mm_id: u32,
     /// Since 6.4, in kernels that lock each mapping.
@@ -128,8 +131,6 @@ pub(crate) struct MappingLayout {
     pub mm_vdso_image: u32,
     pub vdso_data: u32,
     pub vdso_size: u32,
-    pub range_node: MapleNodeLayout,
-    pub allocation_node: MapleNodeLayout,
     pub vma_start: u32,
     pub vma_end: u32,
     pub vma_flags: u32,
@@ -144,6 +145,29 @@ pub(crate) struct MappingLayout {
     pub inode_generation: u32,
 }
 
+/// What holds a process's mappings.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum TreeLayout {
+    Maple(MapleLayout),
+    /// Before 6.1.
+    RedBlack(RedBlackLayout),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct RedBlackLayout {
+    pub mm_root: u32,
+    pub vma_node: u32,
+    pub left: u32,
+    pub right: u32,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct MapleLayout {
+    pub mm_root: u32,
+    pub range_node: MapleNodeLayout,
+    pub allocation_node: MapleNodeLayout,
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct MapleNodeLayout {
     pub pivots: u32,
@@ -151,8 +175,16 @@ pub(crate) struct MapleNodeLayout {
     pub slots: u32,
 }
 
-impl MappingLayout {
+impl TreeLayout {
     fn read(btf: &Btf) -> Found<Self> {
+        if let Ok(mm_root) = btf.offset("mm_struct.mm_rb.rb_node") {
+            return Ok(Self::RedBlack(RedBlackLayout {
+                mm_root,
+                vma_node: btf.offset("vm_area_struct.vm_rb")?,
+                left: btf.offset("rb_node.rb_left")?,
+                right: btf.offset("rb_node.rb_right")?,
+            }));
+        }
         let node = |pivots, slots| -> Found<_> {
             let node = MapleNodeLayout {
                 pivots: btf.offset(pivots)?,
@@ -164,8 +196,18 @@ impl MappingLayout {
                 Err(slots)
             }
         };
+        Ok(Self::Maple(MapleLayout {
+            mm_root: btf.offset("mm_struct.mm_mt.ma_root")?,
+            range_node: node("maple_range_64.pivot", "maple_range_64.slot")?,
+            allocation_node: node("maple_arange_64.pivot", "maple_arange_64.slot")?,
+        }))
+    }
+}
+
+impl MappingLayout {
+    fn read(btf: &Btf) -> Found<Self> {
         Ok(Self {
-            mm_tree_root: btf.offset("mm_struct.mm_mt.ma_root")?,
+            tree: TreeLayout::read(btf)?,
             mm_pgd: btf.offset("mm_struct.pgd")?,
             mm_id: btf.offset("mm_struct.context.ctx_id")?,
             mm_changes: btf.offset("mm_struct.mm_lock_seq").ok(),
@@ -173,8 +215,6 @@ impl MappingLayout {
             mm_vdso_image: btf.offset("mm_struct.context.vdso_image")?,
             vdso_data: btf.offset("vdso_image.data")?,
             vdso_size: btf.offset("vdso_image.size")?,
-            range_node: node("maple_range_64.pivot", "maple_range_64.slot")?,
-            allocation_node: node("maple_arange_64.pivot", "maple_arange_64.slot")?,
             vma_start: btf.offset("vm_area_struct.vm_start")?,
             vma_end: btf.offset("vm_area_struct.vm_end")?,
             vma_flags: btf.offset("vm_area_struct.vm_flags")?,
@@ -207,6 +247,8 @@ pub(crate) struct PathLayout {
     pub dentry_name: u32,
     pub dentry_name_length: u32,
     pub dentry_super_block: u32,
+    /// Where an inode has the list of its names, and where each of those is linked into it.
+    pub aliases: Option<(u32, u32)>,
     pub mount_public: u32,
     pub mount_root: u32,
     pub mount_parent: u32,
@@ -228,6 +270,11 @@ impl PathLayout {
             dentry_name: btf.offset("dentry.d_name.name")?,
             dentry_name_length: btf.offset("dentry.d_name.len")?,
             dentry_super_block: btf.offset("dentry.d_sb")?,
+            aliases: (btf.offset("inode.i_dentry").ok()).zip(
+                (btf.offset("dentry.d_u.d_alias")
+                    .or(btf.offset("dentry.d_alias")))
+                .ok(),
+            ),
             mount_public: btf.offset("mount.mnt")?,
             mount_root: btf.offset("mount.mnt.mnt_root")?,
             mount_parent: btf.offset("mount.mnt_parent")?,
@@ -249,6 +296,8 @@ pub(crate) struct PageCacheLayout {
     pub node_slot_count: u32,
     pub page_size: u32,
     pub page_flags: u32,
+    /// Before 5.17, a huge page fills each of its slots, and only this says which is its first.
+    pub huge_page_index: Option<u32>,
     pub up_to_date_bit: u32,
     pub section_size: Option<u32>,
 }
@@ -267,6 +316,8 @@ impl PageCacheLayout {
                 .ok_or(slots)?,
             page_size: btf.size_of("page")?,
             page_flags: btf.offset("page.flags")?,
+            huge_page_index: (btf.offset("page.index").ok())
+                .filter(|_| btf.structure_size("folio_batch").is_none()),
             up_to_date_bit: btf.enumerator("PG_uptodate").ok_or("PG_uptodate")?,
             section_size: btf.size_of("mem_section").ok(),
         })

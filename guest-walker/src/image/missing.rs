@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 pub enum Missing {
     /// Neither a symbol table nor kallsyms in a known layout.
     Symbols,
-    /// Functions have symbols, but variables do not.
+    /// Functions have symbols, but variables have none and could not be found without.
     DataSymbols,
     Btf,
+    /// It has no BTF, and the types that were given are another build's.
+    FittingTypes,
     /// A structure lacks this member.
     Member(String),
     /// Neither ORC nor frame pointers.
@@ -34,6 +36,10 @@ impl fmt::Display for Missing {
             Self::Btf => write!(
                 f,
                 "the kernel has no readable BTF (CONFIG_DEBUG_INFO_BTF): {TASKS}"
+            ),
+            Self::FittingTypes => write!(
+                f,
+                "the types that were given are not this kernel's: {TASKS}"
             ),
             Self::Member(name) => write!(
                 f,

@@ -1,7 +1,8 @@
-//! What a walk needs to know about a kernel, taken once from its ELF file.
+//! What a walk needs to know about a kernel, taken once from its ELF file or from memory.
 
 mod btf;
 mod calls;
+mod dwarf_types;
 mod elf;
 pub(crate) mod hooks;
 mod int3;
@@ -11,9 +12,13 @@ pub(crate) mod layout;
 mod missing;
 pub(crate) mod object_layout;
 pub(crate) mod orc;
+pub(crate) mod process_layout;
 mod rdpmc;
 pub(crate) mod roles;
+mod running;
 pub(crate) mod symbols;
+mod types;
+mod variables;
 
 use std::ops::Range;
 
@@ -35,8 +40,11 @@ pub(crate) use orc::Unwinder;
 use orc::{OrcEntry, OrcFormat};
 pub use rdpmc::RdpmcUnknown;
 use roles::{Role, Roles};
+pub use running::RunningKernel;
 pub use symbols::KernelSymbols;
 use symbols::SymbolTable;
+pub use types::KernelTypes;
+use variables::Variables;
 
 /// The small part of the tables. All addresses are link addresses.
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,26 +90,63 @@ impl KernelTables {
     ///
     /// A kernel that lacks something still gives tables: see [`missing`](Self::missing).
     pub fn build(elf: &[u8]) -> Result<(Self, KernelSymbols), ImageError> {
+        Self::build_with_types(elf, None)
+    }
+
+    /// The same, with `types` for a kernel that has no BTF. Without either, its DWARF serves.
+    pub fn build_with_types(
+        elf: &[u8],
+        types: Option<&KernelTypes>,
+    ) -> Result<(Self, KernelSymbols), ImageError> {
         let image = Image::parse(elf)?;
+        let own =
+            (types.is_none() && image.section(".BTF").is_none()).then(|| KernelTypes::read(elf));
+        let own = own.flatten();
+        Self::of_image(&image, SymbolTable::read(&image), types.or(own.as_ref()))
+    }
+
+    fn of_image(
+        image: &Image,
+        mut table: SymbolTable,
+        types: Option<&KernelTypes>,
+    ) -> Result<(Self, KernelSymbols), ImageError> {
         let mut missing = Vec::new();
-        let table = SymbolTable::read(&image);
         let symbols = table.functions(&image.text());
-        let landmarks = Landmarks::find(&image, &table, &symbols);
+        let own_btf = (image.section(".BTF")).and_then(|section| Btf::parse(section.data));
+        let is_given = own_btf.is_none();
+        let mut btf = own_btf.or_else(|| Btf::parse(types?.as_bytes()));
+        let has_variables = table.address("init_task").is_some();
+        if let Some(types) = btf.as_ref().filter(|_| !symbols.symbols.is_empty()) {
+            let variables = Variables {
+                image,
+                table: &table,
+                functions: &symbols,
+                btf: types,
+            };
+            if is_given && variables.init_task().is_none() {
+                missing.push(Missing::FittingTypes);
+                btf = None;
+            } else if !has_variables {
+                table.add_variables(variables.find());
+            }
+        }
+        let landmarks = Landmarks::find(image, &table, &symbols);
         if symbols.symbols.is_empty() {
             missing.push(Missing::Symbols);
-        } else if landmarks.init_task.is_none() {
+        } else if btf.is_some() && landmarks.init_task.is_none() {
             missing.push(Missing::DataSymbols);
         }
 
-        let btf = (image.section(".BTF")).and_then(|section| Btf::parse(section.data));
         let layouts = match &btf {
             Some(btf) => Layouts::read(btf, &landmarks, &mut missing),
             None => {
-                missing.push(Missing::Btf);
+                if !missing.contains(&Missing::FittingTypes) {
+                    missing.push(Missing::Btf);
+                }
                 Layouts::default()
             }
         };
-        let (unwinder, entries) = orc::read(&image, &symbols).unwrap_or_else(|lack| {
+        let (unwinder, entries) = orc::read(image, &symbols).unwrap_or_else(|lack| {
             missing.push(lack);
             (Unwinder::None, Vec::new())
         });
@@ -110,19 +155,16 @@ impl KernelTables {
             image: image.span.clone(),
             text: image.text(),
             anchor: image.anchor().ok_or(ImageError::NotAKernel)?,
-            data: image
-                .section(".data")
-                .ok_or(ImageError::NotAKernel)?
-                .address,
+            data: image.variable().ok_or(ImageError::NotAKernel)?,
             unwinder,
             landmarks,
             layouts,
-            hooks: HookFacts::find(&image, &table, btf.as_ref()),
+            hooks: HookFacts::find(image, &table, btf.as_ref()),
             roles: Roles::find(&symbols),
             missing,
-            rdpmc_sites: rdpmc::find(&image, &symbols),
-            int3_handler: int3::find(&image, &table, &symbols),
-            random_key_uses: calls::find(&image, &table, &symbols, RANDOM_KEY_USE)
+            rdpmc_sites: rdpmc::find(image, &symbols),
+            int3_handler: int3::find(image, &table, &symbols),
+            random_key_uses: calls::find(image, &table, &symbols, RANDOM_KEY_USE)
                 .unwrap_or_default(),
         };
         let mut bounds: Vec<u32> = (symbols.symbols.iter())
@@ -130,7 +172,7 @@ impl KernelTables {
             .filter_map(|address| relative(&facts.image, address))
             .collect();
         bounds.dedup();
-        let compiled = hooks::compiled_functions(&image, &table, &symbols, btf.as_ref());
+        let compiled = hooks::compiled_functions(image, &table, &symbols, btf.as_ref());
         let flat = Flat::join(
             MAGIC,
             [

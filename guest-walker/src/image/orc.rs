@@ -1,9 +1,12 @@
 //! ORC, the kernel's own unwind tables, in each layout that it has had.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::elf::{Image, relative};
 use super::{KernelSymbols, Missing};
+use crate::flat::u32_at;
 use crate::registers::number::{R10, R13, RAX, RBP, RDI, RDX, RSP};
 
 /// How kernel stacks are unwound.
@@ -85,6 +88,14 @@ impl OrcFormat {
             (false, true) => Self::V6_3,
             (false, false) => Self::V4_14,
         }
+    }
+
+    fn finds_mostly_calls(self, entries: &[RawEntry]) -> bool {
+        let is_ordinary = |raw: &&RawEntry| {
+            let entry = self.decode(**raw);
+            entry.kind == OrcKind::Call && entry.sp_base == OrcBase::Register(RSP)
+        };
+        entries.iter().filter(is_ordinary).count() * 2 >= entries.len()
     }
 
     pub fn decode(self, raw: RawEntry) -> OrcEntry {
@@ -170,11 +181,7 @@ pub(super) fn read(
             Missing::OrcLayout(format!("header {hash}"))
         })?,
     };
-    let is_ordinary = |raw: &&RawEntry| {
-        let entry = format.decode(**raw);
-        entry.kind == OrcKind::Call && entry.sp_base == OrcBase::Register(RSP)
-    };
-    if entries.iter().filter(is_ordinary).count() * 2 < entries.len() {
+    if !format.finds_mostly_calls(entries) {
         return Err(Missing::OrcLayout(
             "most entries do not describe a call".to_owned(),
         ));
@@ -192,6 +199,48 @@ pub(super) fn read(
     // The entry that closes one object's code must give way to the one that opens the next.
     table.sort_by_key(|&(start, raw)| (start, format.decode(raw).kind != OrcKind::Undefined));
     Ok((Unwinder::Orc(format), table))
+}
+
+/// The sections of ORC among a running kernel's `constants`, as places in its `image`.
+///
+/// The starts are a long run of relative addresses that lead to code, in order. The entries follow them.
+pub(super) fn find_in_memory(
+    image: &[u8],
+    constants: Range<usize>,
+) -> Vec<(&'static str, Range<usize>)> {
+    const LEAST_ENTRIES: usize = 4096;
+    const HEADER_BYTES: usize = 20;
+    let target = |at: usize| {
+        let target = at.checked_add_signed(u32_at(image, at)?.cast_signed() as isize)?;
+        (target < image.len() && !(constants.start + 1..constants.end).contains(&target))
+            .then_some(target)
+    };
+    let mut start = constants.start.next_multiple_of(4);
+    while start < constants.end {
+        let (mut end, mut last) = (start, 0);
+        while let Some(next) = target(end).filter(|&next| next >= last) {
+            (end, last) = (end + 4, next);
+        }
+        let count = (end - start) / 4;
+        if count >= LEAST_ENTRIES
+            && let Some(entries) = image.get(end..end + 6 * count)
+        {
+            let entries = entries.as_chunks().0;
+            let header = start.saturating_sub(HEADER_BYTES)..start;
+            let named = OrcFormat::from_header(&image[header.clone()]);
+            let format = named.unwrap_or_else(|| OrcFormat::from_entries(entries));
+            if format.finds_mostly_calls(entries) {
+                let mut sections = vec![
+                    (".orc_unwind_ip", start..end),
+                    (".orc_unwind", end..end + 6 * count),
+                ];
+                sections.extend(named.map(|_| (".orc_header", header)));
+                return sections;
+            }
+        }
+        start = end.max(start + 4);
+    }
+    Vec::new()
 }
 
 /// Whether a good share of the functions begin by setting up RBP.

@@ -48,19 +48,23 @@ pub(super) struct SymbolTable {
 
 impl SymbolTable {
     pub fn read(image: &Image) -> Self {
-        let from_elf = image.elf.symbols().filter_map(|symbol| {
-            let is_place = !matches!(symbol.kind(), SymbolKind::File | SymbolKind::Section);
-            let name = symbol
-                .name()
-                .ok()
-                .filter(|name| is_place && (1..512).contains(&name.len()))?;
-            let kind = if symbol.is_global() { b'T' } else { b't' };
-            Some(RawSymbol {
-                address: symbol.address(),
-                kind,
-                name: name.to_owned(),
-            })
-        });
+        let from_elf = image
+            .elf
+            .iter()
+            .flat_map(|elf| elf.symbols())
+            .filter_map(|symbol| {
+                let is_place = !matches!(symbol.kind(), SymbolKind::File | SymbolKind::Section);
+                let name = symbol
+                    .name()
+                    .ok()
+                    .filter(|name| is_place && (1..512).contains(&name.len()))?;
+                let kind = if symbol.is_global() { b'T' } else { b't' };
+                Some(RawSymbol {
+                    address: symbol.address(),
+                    kind,
+                    name: name.to_owned(),
+                })
+            });
         let mut symbols: Vec<RawSymbol> = from_elf.collect();
         if symbols.is_empty()
             && let Some(rodata) = image.section(".rodata")
@@ -68,6 +72,10 @@ impl SymbolTable {
             symbols =
                 kallsyms::read(rodata.data, rodata.address, image.span.start).unwrap_or_default();
         }
+        Self::new(symbols)
+    }
+
+    pub fn new(mut symbols: Vec<RawSymbol>) -> Self {
         // Of several with one name, the global one is the one meant.
         symbols.sort_by_key(|symbol| symbol.kind.is_ascii_uppercase());
         let by_name = symbols
@@ -80,6 +88,10 @@ impl SymbolTable {
 
     pub fn address(&self, name: &str) -> Option<u64> {
         self.by_name.get(name).copied()
+    }
+
+    pub fn add_variables(&mut self, variables: Vec<(&str, u64)>) {
+        (self.by_name).extend(variables.into_iter().map(|(name, at)| (name.into(), at)));
     }
 
     /// One name for each address in `text`, reaching to the next symbol.

@@ -1,8 +1,8 @@
 //! A process's mappings as its kernel lists them.
 
 use super::page_cache::CachedFile;
-use super::{KernelView, maple};
-use crate::image::layout::MappingLayout;
+use super::{KernelView, maple, red_black};
+use crate::image::layout::{MappingLayout, TreeLayout};
 use crate::{Mapping, ModuleId, PAGE_SIZE, PhysicalMemory, VirtAddr};
 
 const VM_EXEC: u64 = 4;
@@ -30,7 +30,7 @@ impl<'a, M: PhysicalMemory + ?Sized> Areas<'a, M> {
 
     #[inline]
     pub fn at(&self, at: VirtAddr) -> Option<Area> {
-        let (vma, _) = maple::lookup(self.view, self.layout, self.mm, at.0)?;
+        let (vma, _) = self.lookup(at.0)?;
         self.read(vma?).filter(|area| area.mapping.contains(at))
     }
 
@@ -42,7 +42,7 @@ impl<'a, M: PhysicalMemory + ?Sized> Areas<'a, M> {
     ) -> impl Iterator<Item = Area> + use<'_, 'a, M> {
         let mut next = Some(from.0);
         let vmas = std::iter::from_fn(move || {
-            let (vma, last) = maple::lookup(self.view, self.layout, self.mm, next?)?;
+            let (vma, last) = self.lookup(next?)?;
             next = last.checked_add(1).filter(|&after| Some(after) > next);
             Some(vma)
         });
@@ -59,6 +59,16 @@ impl<'a, M: PhysicalMemory + ?Sized> Areas<'a, M> {
         CachedFile {
             view: self.view,
             file,
+        }
+    }
+
+    #[inline]
+    fn lookup(&self, key: u64) -> Option<(Option<VirtAddr>, u64)> {
+        match &self.layout.tree {
+            TreeLayout::Maple(tree) => maple::lookup(self.view, tree, self.mm, key),
+            TreeLayout::RedBlack(tree) => {
+                red_black::lookup(self.view, (self.layout, tree), self.mm, key)
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! Looks up an address in the maple tree that holds a process's mappings.
 
 use super::KernelView;
-use crate::image::layout::MappingLayout;
+use crate::image::layout::MapleLayout;
 use crate::{PhysicalMemory, VirtAddr};
 
 /// Far above what 2^31 mappings need.
@@ -16,11 +16,11 @@ const ALLOCATION_RANGE: u64 = 3;
 #[inline]
 pub(super) fn lookup<M: PhysicalMemory + ?Sized>(
     view: &KernelView<M>,
-    layout: &MappingLayout,
+    layout: &MapleLayout,
     mm: VirtAddr,
     key: u64,
 ) -> Option<(Option<VirtAddr>, u64)> {
-    let mut entry = view.u64(mm.plus(layout.mm_tree_root))?;
+    let mut entry = view.u64(mm.plus(layout.mm_root))?;
     let mut range_last = u64::MAX;
     for _ in 0..MAX_HEIGHT {
         let kind = entry >> 3 & 0xf;

@@ -1,6 +1,7 @@
 //! Reads a file's contents out of the guest's page cache.
 
 use super::KernelView;
+use super::path::Paths;
 use crate::image::layout::PageCacheLayout;
 use crate::memory::PAGE_MASK;
 use crate::{PAGE_SIZE, PageSource, PhysAddr, PhysicalMemory, VirtAddr};
@@ -63,6 +64,10 @@ impl<M: PhysicalMemory + ?Sized> CachedFile<'_, M> {
         if flags.checked_shr(layout.up_to_date_bit)? & 1 == 0 {
             return None;
         }
+        if let Some(member) = layout.huge_page_index {
+            let first = view.u64(VirtAddr(entry).plus(member))?;
+            rest = index.checked_sub(first).filter(|&rest| rest < 512)?;
+        }
         let vmemmap = match facts.landmarks.vmemmap_base {
             Some(variable) => view.u64(view.slid(variable))?,
             None => FIXED_VMEMMAP,
@@ -105,5 +110,9 @@ impl<M: PhysicalMemory + ?Sized> CachedFile<'_, M> {
 impl<M: PhysicalMemory + ?Sized> PageSource for CachedFile<'_, M> {
     fn read_page(&self, index: u64, into: &mut [u8; PAGE_SIZE]) -> Option<()> {
         self.view.memory.read(self.page(index)?, into)
+    }
+
+    fn stored_path(&self) -> Option<Vec<u8>> {
+        Paths::new(self.view)?.within_file_system(self.file)
     }
 }

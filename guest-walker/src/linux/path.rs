@@ -85,6 +85,23 @@ impl<'a, M: PhysicalMemory + ?Sized> Paths<'a, M> {
         Some(path)
     }
 
+    /// By a name of its inode, which under an overlay is that of a layer.
+    pub fn within_file_system(&self, file: VirtAddr) -> Option<Vec<u8>> {
+        let (view, (inode_names, dentry_alias)) = (self.view, self.layout.aliases?);
+        let inode =
+            view.pointer(file.plus(view.tables.facts.layouts.mapping.as_ref()?.file_inode))?;
+        let mut dentry = view.pointer(inode.plus(inode_names))?.minus(dentry_alias);
+        let mut path = Vec::new();
+        while path.len() <= PATH_MAX {
+            let parent = view.pointer(dentry.plus(self.layout.dentry_parent))?;
+            if parent == dentry {
+                return Some(path);
+            }
+            (path, dentry) = ([b"/".to_vec(), self.name(dentry)?, path].concat(), parent);
+        }
+        None
+    }
+
     /// The path that was opened, if `file` is one that overlayfs opened in a layer instead.
     ///
     /// The flag that says so has changed its value between releases, and BTF does not record it.

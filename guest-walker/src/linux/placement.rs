@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::view::{KernelSpace, KernelView, Linear};
 use crate::image::KERNEL_MAP;
-use crate::paging::PageTables;
+use crate::paging::{PTI_USER_TABLE, PageTables};
 use crate::{KernelTables, PhysAddr, PhysicalMemory, Registers, VirtAddr};
 
 /// KASLR moves the image by a multiple of this, both virtually and physically.
@@ -14,8 +14,6 @@ const KERNEL_MAP_SIZE: u64 = 1 << 30;
 const DIRECT_MAP_SIZE: u64 = 1 << 40;
 /// Where that map is in kernels that cannot move it.
 const FIXED_DIRECT_MAP: u64 = 0xffff_8880_0000_0000;
-/// With page-table isolation, the user's top-level table is the page after the kernel's.
-const PTI_USER_TABLE: u64 = 1 << 12;
 /// The GDT entry whose limit holds the CPU's number.
 const GDT_ENTRY_CPUNODE: u64 = 15;
 const DESCRIPTOR_PRESENT: u64 = 1 << 47;
@@ -46,6 +44,11 @@ impl GuestKernel {
         memory: &'a M,
     ) -> Option<KernelView<'a, M>> {
         Some(KernelView::new(memory, &self.tables, *self.booted.get()?))
+    }
+
+    /// Whether the image has been found, and is still there.
+    pub(crate) fn is_in_place<M: PhysicalMemory + ?Sized>(&self, memory: &M) -> bool {
+        (self.image.get()).is_some_and(|image| self.is_loaded_at(memory, image.physical))
     }
 
     /// The kernel's memory as a stopped vCPU sees it.

@@ -87,6 +87,16 @@ impl<'a, M: PhysicalMemory + ?Sized> KernelView<'a, M> {
         })
     }
 
+    /// By the page tables, which a translation in the direct map would not ask.
+    pub fn maps_directly(&self, at: PhysAddr) -> bool {
+        let KernelSpace {
+            page_tables,
+            direct_map,
+            ..
+        } = self.space;
+        page_tables.translate(self.memory, direct_map.start.plus(at.0)) == Some(at)
+    }
+
     pub fn read(&self, at: VirtAddr, into: &mut [u8]) -> Option<()> {
         read_by_page(at, into, |at, part| {
             self.memory.read(self.translate(at)?, part)

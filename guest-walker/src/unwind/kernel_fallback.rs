@@ -2,13 +2,11 @@
 
 use super::kernel::{KernelWalk, Next, follows_call};
 use super::{Arrival, SavedRegisters, code};
+use crate::image::landmarks::TSS_SP2;
 use crate::image::orc::OrcEntry;
 use crate::registers::Context;
 use crate::registers::number::{RBP, RIP, RSP};
 use crate::{PhysicalMemory, VirtAddr};
-
-/// `sp2` in the TSS, where the SYSCALL entry parks the user's RSP.
-const TSS_SP2: u64 = 20;
 
 impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
     /// The kernel never unwinds from the middle of its entry code, so its tables are not exact

@@ -1,7 +1,5 @@
 //! What a task is doing, beside its stack: its system call, its wait, and the memory that it touched.
 
-use std::sync::atomic::{Ordering, fence};
-
 use super::Walker;
 use crate::image::roles::Role;
 use crate::linux::{GuestProcess, TaskRef, Waiter};
@@ -37,6 +35,7 @@ impl Walker {
         memory: &M,
         thread: VirtAddr,
     ) -> Option<Sleeper> {
+        memory.refresh();
         TaskRef::at(&self.kernel.booted_view(memory)?, thread)?.as_sleeper()
     }
 
@@ -71,7 +70,7 @@ impl Walker {
             modules,
         };
         let wait = waiter.wait(sleeper.state, call, frames, object);
-        fence(Ordering::Acquire);
+        memory.refresh();
         task.is_still(sleeper).then_some((wait, call))
     }
 

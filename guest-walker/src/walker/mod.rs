@@ -1,10 +1,10 @@
 //! The walker: joins the current task, its kernel stack and its user stack.
 
 mod activity;
+mod facts;
 mod hooks;
 
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
 
 use crate::guide::Unguided;
 use crate::linux::{Cpu, Files, GuestProcess, KernelView, LoadedCode, TaskRef};
@@ -225,7 +225,7 @@ impl Walker {
             frames,
         )
         .kernel(&mut context, Arrival::Call, None, guide);
-        fence(Ordering::Acquire);
+        memory.refresh();
         if !task.is_still(sleeper) {
             frames.clear();
             return None;

@@ -27,6 +27,7 @@ struct SampleFields<'a> {
     wait: Option<&'a str>,
     object: Option<&'a str>,
     address: Option<String>,
+    cgroup: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -127,6 +128,7 @@ pub(super) fn write_samples(recording: &Recording, out: &mut impl Write) -> io::
             wait: recording.wait_of(sample),
             object: recording.object_of(sample),
             address: (recording.activity_of(sample).address).map(|it| format!("{it:#x}")),
+            cgroup: recording.cgroup_of(thread).map(|it| recording.text(it)),
         };
         write_with_frames(recording, &fields, sample.stack, out)?;
         write!(out, ",\"waker\":")?;

@@ -144,6 +144,13 @@ pub(crate) struct Runtime<'a> {
     pub name: &'a str,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Cgroup<'a> {
+    pub pid: u32,
+    pub process_start_ns: u64,
+    pub path: &'a str,
+}
+
 /// An id, written as 0 if it is the newest of its kind and otherwise as one more than itself.
 /// Most definitions are used at once, and zeros compress where a rising number does not.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -375,6 +382,8 @@ records! {
     31 Waker(Sample) as with_activity,
     /// A sweep found a thread on a vCPU. It is no sample either, and has no stack.
     32 Seat(Sample) as with_activity,
+    /// The last for a process holds for all its samples.
+    33 Cgroup(Cgroup<'a>) as packed,
 }
 
 impl Record<'_> {

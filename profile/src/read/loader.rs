@@ -235,6 +235,10 @@ impl Loader {
                 let text = self.intern(text.as_bytes());
                 self.recording.runtime_notes.insert(text);
             }
+            Record::Cgroup(it) => {
+                let path = self.intern(it.path.as_bytes());
+                (self.recording.cgroups).insert((it.pid, it.process_start_ns), path);
+            }
             Record::Unknown => {}
         }
         Some(())

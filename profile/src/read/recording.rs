@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::format::chunk::Fault;
 use crate::format::counts::{ExactCount, Scope};
@@ -182,6 +182,8 @@ pub struct Recording {
     /// A parent always comes before its children.
     pub(crate) stacks: Vec<Stack>,
     pub(crate) threads: Vec<Thread>,
+    /// By pid and start.
+    pub(crate) cgroups: FxHashMap<(u32, u64), TextId>,
     pub(crate) samples: Vec<Sample>,
     pub(crate) activities: IndexSet<Activity, FxBuildHasher>,
     /// In the order of their sleeps' numbers.
@@ -255,6 +257,13 @@ impl Recording {
 
     pub(crate) fn thread_of(&self, sample: &Sample) -> &Thread {
         &self.threads[sample.thread as usize]
+    }
+
+    pub(crate) fn cgroup_of(&self, thread: &Thread) -> Option<TextId> {
+        (self
+            .cgroups
+            .get(&(thread.task.pid, thread.process_start_ns)))
+        .copied()
     }
 
     pub(crate) fn samples_of(&self, event: u16) -> impl Iterator<Item = &Sample> + Clone {

@@ -28,6 +28,8 @@ struct Owner<T> {
     thread: Option<T>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cpu: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cgroup: Option<T>,
 }
 
 /// What they ask of a call.
@@ -68,6 +70,7 @@ fn owner_of(recording: &Recording, sample: &Sample, keys: &[SortKey]) -> Owner<u
         process: has(SortKey::Process).then_some(thread.process_name),
         thread: (has(SortKey::Thread) || has(SortKey::ThreadName)).then_some(thread.name),
         cpu: has(SortKey::Cpu).then_some(sample.cpu),
+        cgroup: recording.cgroup_of(thread).filter(|_| has(SortKey::Cgroup)),
     }
 }
 
@@ -124,6 +127,7 @@ pub(super) fn rows(recording: &Recording, event: u16, keys: &[SortKey]) -> Vec<K
                         process: text(owner.process),
                         thread: text(owner.thread),
                         cpu: owner.cpu,
+                        cgroup: text(owner.cgroup),
                     },
                     code: codes[code as usize].clone(),
                     self_percent: percent(own.weight, whole),
@@ -147,6 +151,7 @@ fn column(key: SortKey) -> (&'static str, Column) {
         SortKey::Thread => ("Tid:Command", text(1)),
         SortKey::Process => ("Pid:Process", text(1)),
         SortKey::Cpu => ("vCPU", Column::Number),
+        SortKey::Cgroup => ("Cgroup", text(3)),
         SortKey::Module => ("Module", text(1)),
         SortKey::Symbol => ("Symbol", text(3)),
         SortKey::Line => ("Line", text(2)),
@@ -163,6 +168,7 @@ fn cell(KeyedRow { owner, code, .. }: &KeyedRow, key: SortKey) -> Cell {
         SortKey::ThreadName => known(owner.thread.as_ref()),
         SortKey::Thread => format!("{}:{}", known(owner.tid), known(owner.thread.as_ref())),
         SortKey::Process => format!("{}:{}", known(owner.pid), known(owner.process.as_ref())),
+        SortKey::Cgroup => known(owner.cgroup.as_ref()),
         SortKey::Cpu => known(owner.cpu),
         SortKey::Module => known(code.module.as_deref().map(file_name)),
         SortKey::Symbol => {

@@ -17,6 +17,7 @@ pub enum SortKey {
     Symbol,
     Line,
     File,
+    Cgroup,
 }
 
 #[derive(Clone, Debug, Default)]

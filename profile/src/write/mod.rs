@@ -218,6 +218,15 @@ impl<W: Write> Recorder<W> {
         self.put(&Record::Task(event));
     }
 
+    /// Says which cgroup a process is in. Of several, the last holds for all its samples.
+    pub fn cgroup(&mut self, pid: u32, process_start_ns: u64, path: &str) {
+        self.put(&Record::Cgroup(record::Cgroup {
+            pid,
+            process_start_ns,
+            path: shortened(path),
+        }));
+    }
+
     pub fn switch(&mut self, switch: Switch) {
         self.put(&Record::Switch(switch));
     }

@@ -235,6 +235,8 @@ impl Sink for Gathered {
 
     fn sites(&mut self, _: Vec<(SiteKey, Site)>) {}
 
+    fn processes(&mut self, _: Vec<sampler::SeenProcess>) {}
+
     fn dump(&mut self, samples: Samples) {
         self.samples(samples);
     }

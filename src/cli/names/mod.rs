@@ -17,6 +17,13 @@ use crate::messages::{printable, say};
 
 struct Servers(Debuginfod);
 
+impl Servers {
+    fn from_environment() -> Option<Arc<Self>> {
+        let warn = |text: &str| say(&format!("warning: {}", printable(text)));
+        Debuginfod::from_environment(warn).map(|it| Arc::new(Self(it)))
+    }
+}
+
 impl DebugStore for Servers {
     fn of_build(&self, build_id: &[u8], part: BuildPart) -> Option<Image> {
         let artifact = match part {
@@ -53,12 +60,11 @@ impl NameSources {
     pub fn new(symfs: &[PathBuf], asks_for: Lack) -> Result<Self> {
         check_symfs(symfs)?;
         let roots = DebugRoots::new(symfs.iter().cloned().chain(["/".into()]).collect());
-        let warn = |text: &str| say(&format!("warning: {}", printable(text)));
         Ok(Self {
             symfs: symfs.into(),
             on_host: roots.with_store(Arc::new(Symfs::new(symfs.into()))),
             looks_at_all: !symfs.is_empty(),
-            servers: Debuginfod::from_environment(warn).map(|it| Arc::new(Servers(it))),
+            servers: Servers::from_environment(),
             asks_for: Some(asks_for),
         })
     }
@@ -68,6 +74,11 @@ impl NameSources {
             looks_at_all: true,
             ..Self::new(symfs, Lack::KernelLines)?
         })
+    }
+
+    /// Those of `DEBUGINFOD_URLS`, if it names any.
+    pub fn servers() -> Option<Arc<dyn DebugStore>> {
+        Some(Servers::from_environment()?)
     }
 
     pub fn has_servers(&self) -> bool {

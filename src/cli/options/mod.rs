@@ -8,5 +8,5 @@ mod vm;
 
 pub use counters::source_of;
 pub use host::{HostOption, hosts};
-pub use sampling::SamplingOptions;
+pub use sampling::{SamplingOptions, hide_what_needs_own_guest};
 pub use vm::VmOptions;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agent::protocol::PromptMarks;
 use anyhow::{Result, bail, ensure};
-use clap::{Args, value_parser};
+use clap::{Arg, Args, value_parser};
 use pmu::event::{Counter, EventKind, EventSpec, Rings, TimerScope};
 use pmu::{Period, Request, Source, Sources};
 use profile::Clock;
@@ -26,6 +26,27 @@ const DEFAULT_HERTZ: u64 = 997;
 const MAX_EVENTS: usize = 16;
 /// Sleeping threads are many and change slowly, so they are swept at least this many times less often.
 const SLEEPER_DIVISOR: u64 = 5;
+
+/// Each with what to do for an attached guest.
+#[rustfmt::skip]
+const NEEDING_OWN_GUEST: [(&str, &str); 7] = [
+    ("workload", "choose processes afterwards, with `vmprof report -P NAME`"),
+    ("no-inherit", "choose processes afterwards, with `vmprof report -P NAME`"),
+    ("switches", "--wall shows where threads wait"),
+    ("paused", "--delay starts later"),
+    ("boot", "`vmprof record --no-agent --boot --disk FILE` boots an image"),
+    ("wakeups", "it changes the guest's kernel, so use --wall alone"),
+    ("count", "give a rate with -F"),
+];
+
+pub fn hide_what_needs_own_guest(option: Arg) -> Arg {
+    match option.get_long() {
+        Some("event") => option.help("profile-N (every vCPU) or tick-N (one vCPU)"),
+        Some("freq") => option.help("Samples a second, of each vCPU [default: 997]"),
+        Some(name) if NEEDING_OWN_GUEST.iter().any(|it| it.0 == name) => option.hide(true),
+        _ => option,
+    }
+}
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Sampling")]
@@ -165,6 +186,44 @@ impl SamplingOptions {
 
     pub fn measurement(&self, config: &RunConfig, sources: &Sources) -> Result<Measurement> {
         self.check(config)?;
+        self.measurement_of(config.vcpus, Some(sources))
+    }
+
+    /// For a guest that is running already, which is neither changed nor given an agent.
+    pub fn measurement_from_outside(&self, vcpus: u8) -> Result<Measurement> {
+        let given = [
+            self.workload,
+            self.no_inherit,
+            self.switches,
+            self.paused,
+            self.boot,
+            self.wakeups,
+            self.count.is_some(),
+        ];
+        if let Some(((option, instead), _)) = NEEDING_OWN_GUEST.iter().zip(given).find(|it| it.1) {
+            bail!("--{option} needs a guest that vmprof starts; {instead}");
+        }
+        let is_timer = |it: &EventSpec| matches!(it.kind, EventKind::Timer(_));
+        ensure!(
+            (self.events.iter()).all(|it| it.on_host().is_some_and(is_timer)),
+            "counters and the kernel's events need a guest that vmprof starts; give -e profile-N or tick-N"
+        );
+        if let Some(cpu) = self.cpu_beyond(vcpus) {
+            bail!("--cpu {cpu}: the last vCPU is {}", vcpus - 1);
+        }
+        check_symfs(&self.symfs)?;
+        self.measurement_of(vcpus, None)
+    }
+
+    fn cpu_beyond(&self, vcpus: u8) -> Option<u8> {
+        self.cpu
+            .iter()
+            .map(|it| *it.end())
+            .find(|&cpu| cpu >= vcpus)
+    }
+
+    /// Counters need `sources`.
+    fn measurement_of(&self, vcpus: u8, sources: Option<&Sources>) -> Result<Measurement> {
         let mut measurement = Measurement {
             events: self.events()?,
             kernel_period: Some(
@@ -185,7 +244,8 @@ impl SamplingOptions {
                     every_vcpu: timer.scope == TimerScope::EveryVcpu,
                 }),
                 &EventKind::Counter(counter) => {
-                    source_of(counter, &sources.for_rings(spec.rings))?;
+                    (sources.map(|it| source_of(counter, &it.for_rings(spec.rings))))
+                        .transpose()?;
                     let request = Request {
                         counter,
                         rings: spec.rings,
@@ -206,7 +266,7 @@ impl SamplingOptions {
         measurement.sampling = Some(Sampling {
             sleepers: self.wall.then(|| sleeper_timer(&timers)).transpose()?,
             timers,
-            cpus: (0..config.vcpus).filter(wanted).collect(),
+            cpus: (0..vcpus).filter(wanted).collect(),
             target,
             depth: (self.call_graph.and_then(|it| it.depth))
                 .map_or(self.depth, NonZeroU16::get)
@@ -257,12 +317,7 @@ impl SamplingOptions {
     }
 
     fn check(&self, config: &RunConfig) -> Result<()> {
-        if let Some(cpu) = self
-            .cpu
-            .iter()
-            .map(RangeInclusive::end)
-            .find(|&&cpu| cpu >= config.vcpus)
-        {
+        if let Some(cpu) = self.cpu_beyond(config.vcpus) {
             bail!(
                 "--cpu {cpu}: the last vCPU is {}; raise --vcpus",
                 config.vcpus - 1

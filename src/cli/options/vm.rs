@@ -12,7 +12,7 @@ use profile::Clock;
 use super::counters::PmuOptions;
 use super::host::{self, HostOption};
 use crate::backend::{self, Backend};
-use crate::config::{DiskOption, Measurement, RunConfig};
+use crate::config::{AttachConfig, DiskOption, Measurement, RunConfig};
 use crate::events::Event;
 use crate::units;
 
@@ -22,6 +22,10 @@ pub struct VmOptions {
     /// A bzImage, a vmlinux, a build tree, a series such as 6.1, or an exact version [default: 6.12]
     #[arg(long, value_name = "K")]
     kernel: Option<KernelSpec>,
+
+    /// The types of a kernel that has no BTF: a file of BTF, or one with DWARF
+    #[arg(long, value_name = "FILE")]
+    btf: Option<PathBuf>,
 
     /// More arguments for the kernel
     #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
@@ -112,6 +116,20 @@ pub struct VmOptions {
 }
 
 impl VmOptions {
+    /// The options that mean something for a guest that is running already.
+    pub const OF_ANY_GUEST: [&str; 4] = ["kernel", "btf", "disk", "duration"];
+
+    pub fn attached_to(self, pid: i32) -> AttachConfig {
+        AttachConfig {
+            pid,
+            kernel: self.kernel,
+            btf: self.btf,
+            disks: self.disk.into_iter().map(|disk| disk.path).collect(),
+            duration: self.duration,
+            shows_progress: false,
+        }
+    }
+
     /// A run that measures nothing yet, and a backend that can count `events`.
     pub fn configure(self, events: &[Event]) -> Result<(RunConfig, Box<dyn Backend>)> {
         ensure!(
@@ -124,6 +142,7 @@ impl VmOptions {
             host,
             clock: self.clock.unwrap_or(Clock::Instructions),
             kernel: self.kernel.unwrap_or_default(),
+            btf: self.btf,
             pmu,
             task_clock_cycles,
             simulate: self.pmu.simulate,

@@ -19,6 +19,9 @@ enum By {
     Module,
     Process,
     Thread,
+    /// The container or service of each process
+    #[value(alias = "container")]
+    Cgroup,
     Cpu,
     Line,
     /// Each region's cost, in all and in one iteration
@@ -47,6 +50,7 @@ enum Sort {
     /// The process
     #[value(alias = "process")]
     Tgid,
+    Cgroup,
     Cpu,
     #[value(alias = "module")]
     Dso,
@@ -69,6 +73,7 @@ impl Sort {
             Self::Comm => SortKey::ThreadName,
             Self::Pid => SortKey::Thread,
             Self::Tgid => SortKey::Process,
+            Self::Cgroup => SortKey::Cgroup,
             Self::Cpu => SortKey::Cpu,
             Self::Dso => SortKey::Module,
             Self::Symbol => SortKey::Symbol,
@@ -151,6 +156,9 @@ impl ReportArgs {
             layout.keys.is_empty() || !(is_tree || self.by.is_some()),
             "these keys of --sort say what each row is; leave out them, or --by, --tree, --callers and --callees"
         );
+        if let Some(By::Cgroup) = self.by {
+            layout.keys.push(SortKey::Cgroup);
+        }
         layout.by_total =
             self.sort.contains(&Sort::Total) || (self.children && !self.sort.contains(&Sort::Own));
         layout.hides_totals = self.no_children && !layout.by_total;
@@ -170,7 +178,8 @@ pub fn report(args: ReportArgs) -> Result<()> {
         _ => View::Flat(match args.by.unwrap_or(By::Symbol) {
             By::Symbol => Grouping::Symbol,
             By::Module => Grouping::Module,
-            By::Process => Grouping::Process,
+            // The layout has its key.
+            By::Process | By::Cgroup => Grouping::Process,
             By::Thread => Grouping::Thread,
             By::Cpu => Grouping::Cpu,
             By::Line => Grouping::Line,

@@ -17,10 +17,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::self_test::SelfTest;
-use super::stdout::print;
 use crate::backend::{self, probe_kvm};
 use crate::cli::options::{HostOption, hosts};
-use crate::collect::KernelFiles;
+use crate::cli::stdout::print;
+use crate::collect::{KernelFiles, explain_lack};
 
 /// Explain what this host and a kernel can do, and how to fix what they cannot
 #[derive(Args, Debug)]
@@ -289,7 +289,8 @@ fn check_options(kernel: &Kernel, checks: &mut Checks) {
 
 /// What is really in the image, whatever its configuration says.
 fn check_tables(cache: &Cache, kernel: &Kernel, checks: &mut Checks) -> Result<()> {
-    let tables = KernelTables::from_bytes(fs::read(KernelFiles::get(cache, kernel)?.tables)?)?;
+    let tables =
+        KernelTables::from_bytes(fs::read(KernelFiles::get(cache, kernel, None)?.tables)?)?;
     if tables.missing().is_empty() {
         checks.note(
             "stacks",
@@ -298,7 +299,7 @@ fn check_tables(cache: &Cache, kernel: &Kernel, checks: &mut Checks) -> Result<(
         );
     }
     for missing in tables.missing() {
-        checks.note("stacks", Status::Limited, missing);
+        checks.note("stacks", Status::Limited, explain_lack(missing));
     }
     match tables.every_rdpmc() {
         Ok([]) => checks.note("guest-pmu", Status::Limited, "the kernel has no PMU driver"),

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use images::{Cache, KernelSpec};
 use indicatif::{HumanBytes, HumanDuration};
 
-use super::stdout::print;
+use crate::cli::stdout::print;
 use crate::messages::printable;
 
 /// Fetch, list and clear the cache of kernels, QEMU and snapshots

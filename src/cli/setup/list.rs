@@ -10,9 +10,9 @@ use profile::Host;
 use serde::Serialize;
 use simulator::Geometry;
 
-use super::stdout::print;
 use crate::backend;
 use crate::cli::options::{HostOption, hosts};
+use crate::cli::stdout::print;
 
 const KERNEL_EVENTS: [(&str, &str); 5] = [
     ("context-switches", "a thread leaves its vCPU"),

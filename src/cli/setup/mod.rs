@@ -4,7 +4,6 @@ mod doctor;
 mod image;
 mod list;
 mod self_test;
-mod stdout;
 
 use std::process::ExitCode;
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use file_server::FileServer;
 use guest_walker::{ModuleId, PAGE_SIZE, Symbol};
-use profile::{ModuleSource, SymbolTable};
+use profile::{BuildPart, DebugStore, Image, ModuleSource, SymbolTable};
 use protocol::{Code, Identity};
 use runtimes::Runtime;
 use sha2::{Digest, Sha256};
@@ -19,6 +19,7 @@ use super::archive;
 use super::disks::Disks;
 use super::elf::{Program, holds_generated_code};
 use super::guest_copy::{GuestCopy, IN_MEMORY};
+use super::partial::Partial;
 use super::symfs::Symfs;
 use super::tables::{FileVersion, Table, Tables, Walkable};
 
@@ -33,6 +34,8 @@ pub struct Module {
     pub name: String,
     pub source: ModuleSource,
     pub runtime: Option<Arc<Runtime>>,
+    /// The guest has only some of it in memory, and names or unwind rules are in the rest.
+    pub is_partial: bool,
 }
 
 /// Where code can be found.
@@ -43,6 +46,8 @@ pub struct Places {
     pub writable: Vec<PathBuf>,
     pub disks: Disks,
     pub symfs: Symfs,
+    /// Asked for a program that is nowhere else. No vCPU may be waiting for that.
+    pub servers: Option<Arc<dyn DebugStore>>,
     pub scratch_dir: PathBuf,
 }
 
@@ -98,6 +103,7 @@ impl Catalog {
                     name: name.into(),
                     source,
                     runtime: None,
+                    is_partial: false,
                 },
                 None,
             )
@@ -149,6 +155,7 @@ impl Catalog {
         match code {
             Code::File {
                 path,
+                stored_path,
                 file_system,
                 inode,
                 size,
@@ -164,7 +171,12 @@ impl Catalog {
                     .and_then(|(file, path)| self.identify_shared(file, &path, size, member))
                     .unwrap_or_else(|| {
                         match is_program.unwrap_or(!IN_MEMORY.contains(&&*file_system)) {
-                            true => self.ask_for_contents(path, &file_system, size, member),
+                            true => self.ask_for_contents(
+                                (path, stored_path),
+                                &file_system,
+                                size,
+                                member,
+                            ),
                             false => self.identify_generated(String::from_utf8_lossy(&path).into()),
                         }
                     })
@@ -257,14 +269,14 @@ impl Catalog {
 
     fn ask_for_contents(
         &mut self,
-        path: Vec<u8>,
+        (path, stored_path): (Vec<u8>, Option<Vec<u8>>),
         file_system: &str,
         size: u64,
         member: u64,
     ) -> Identity {
         let name = String::from_utf8_lossy(&path).into_owned();
         self.receiving = GuestCopy::new(path, file_system, size, &self.places.scratch_dir)
-            .map(|copy| (copy, member));
+            .map(|copy| (copy.stored_at(stored_path), member));
         if self.receiving.is_some() && self.spend_scratch(size).is_some() {
             return Identity::SendContents;
         }
@@ -287,12 +299,13 @@ impl Catalog {
         if member > 0 {
             let name = copy.name();
             // What the guest has not read stays empty, but it has read all that it loaded the library by.
-            let (Ok(file) | Err(file)) = copy.complete(&self.places.disks);
+            let (Ok(file) | Err(Partial { file, .. })) = copy.complete(&self.places.disks);
             return (archive::member(file, &name, member))
                 .and_then(|(name, contents)| self.identify_copy(name, contents))
                 .unwrap_or(UNKNOWN);
         }
-        self.find_or_add(
+        let mut is_partial = false;
+        let identity = self.find_or_add(
             Key::Digest(copy.digest()),
             copy.name(),
             |catalog, name| match copy.complete(&catalog.places.disks) {
@@ -300,16 +313,37 @@ impl Catalog {
                     (ModuleSource::Jit, Walkable::default())
                 }
                 Ok(whole) => catalog.elf(whole, name, false),
-                Err(part) => match catalog.places.symfs.find(&part) {
+                Err(part) => match catalog.same_build(&part.file) {
                     Some(found) => catalog.elf(found, name, true),
                     None => {
-                        let build_id = Program::read(&part).and_then(|it| it.build_id);
-                        let build_id = build_id.unwrap_or_default();
-                        (ModuleSource::Unknown { build_id }, Walkable::default())
+                        let has_lost = part.mend();
+                        is_partial = has_lost != Some(false);
+                        match has_lost {
+                            Some(_) => catalog.elf(part.file, name, false),
+                            None => (NAMELESS, Walkable::default()),
+                        }
                     }
                 },
             },
-        )
+        );
+        if let Some((newest, _)) = self.modules.last_mut().filter(|_| is_partial) {
+            newest.is_partial = true;
+        }
+        identity
+    }
+
+    /// A whole copy of the program that starts as `part` does.
+    fn same_build(&self, part: &File) -> Option<File> {
+        self.places.symfs.find(part).or_else(|| {
+            let (servers, build_id) = (
+                self.places.servers.as_ref()?,
+                Program::read(part)?.build_id?,
+            );
+            match servers.of_build(&build_id, BuildPart::Program)? {
+                Image::File(file) => file.try_clone().ok(),
+                Image::Bytes(_) => None,
+            }
+        })
     }
 
     fn spend_scratch(&mut self, bytes: u64) -> Option<()> {
@@ -352,6 +386,7 @@ impl Catalog {
                         name,
                         source,
                         runtime,
+                        is_partial: false,
                     },
                     table,
                 ));

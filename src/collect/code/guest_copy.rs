@@ -9,6 +9,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::disks::Disks;
+use super::partial::Partial;
 
 const MAX_BYTES: u64 = 4 << 30;
 const PIECE_BYTES: usize = 4096;
@@ -17,6 +18,8 @@ pub const IN_MEMORY: [&str; 5] = ["hugetlbfs", "tmpfs", "rootfs", "ramfs", "devt
 
 pub struct GuestCopy {
     path: Vec<u8>,
+    /// Where to look for it on the disks.
+    stored_path: Vec<u8>,
     size: u64,
     file: File,
     in_memory: bool,
@@ -34,6 +37,7 @@ impl GuestCopy {
         let digest = Sha256::new_with_prefix(size.to_le_bytes()).chain_update(&path);
         let in_memory = IN_MEMORY.contains(&file_system);
         Some(Self {
+            stored_path: path.clone(),
             path,
             size,
             file,
@@ -42,6 +46,13 @@ impl GuestCopy {
             damaged: false,
             digest,
         })
+    }
+
+    pub fn stored_at(self, path: Option<Vec<u8>>) -> Self {
+        Self {
+            stored_path: path.unwrap_or(self.stored_path),
+            ..self
+        }
     }
 
     pub fn name(&self) -> String {
@@ -59,11 +70,12 @@ impl GuestCopy {
         self.digest.update(offset.to_le_bytes());
         self.digest.update(bytes);
         self.damaged |= self.file.write_all_at(bytes, offset).is_err();
-        self.received.push(offset..offset + bytes.len() as u64);
+        let start = (self.received.pop_if(|last| last.end == offset)).map_or(offset, |it| it.start);
+        self.received.push(start..offset + bytes.len() as u64);
     }
 
     /// The whole file, or else what there is of it.
-    pub fn complete(self, disks: &Disks) -> Result<File, File> {
+    pub fn complete(self, disks: &Disks) -> Result<File, Partial> {
         let received: u64 = self
             .received
             .iter()
@@ -71,12 +83,19 @@ impl GuestCopy {
             .sum();
         let whole = self.in_memory
             || received == self.size
-            || (disks.files_at(&self.path))
+            || (disks.files_at(&self.stored_path))
                 .any(|found| found.metadata().len() == self.size && self.fill(found).is_some());
         if whole && !self.damaged {
             Ok(self.file)
         } else {
-            Err(self.file)
+            Err(Partial {
+                file: self.file,
+                held: if self.damaged {
+                    Vec::new()
+                } else {
+                    self.received
+                },
+            })
         }
     }
 

@@ -9,13 +9,14 @@ mod disks;
 mod elf;
 mod guest_copy;
 mod kernel;
+mod partial;
 mod sites;
 mod symfs;
 mod tables;
 
 pub use catalog::{Catalog, Module, NAMELESS, Places};
 pub use disks::Disks;
-pub use kernel::KernelFiles;
+pub use kernel::{KernelFiles, check_types, explain_lack, kernel_source, read_types};
 pub use sites::Sites;
 pub use symfs::Symfs;
-pub use tables::Tables;
+pub use tables::{Tables, map};

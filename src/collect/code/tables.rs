@@ -190,7 +190,7 @@ impl Tables {
     }
 }
 
-fn map(file: &File) -> io::Result<Mmap> {
+pub fn map(file: &File) -> io::Result<Mmap> {
     // SAFETY: a program can be gigabytes of which little is needed. The guest cannot write to this
     // file, and installers and linkers replace programs rather than edit them.
     unsafe { Mmap::map(file) }

@@ -18,8 +18,9 @@ pub struct FrameWriter {
     sites: HashMap<SiteKey, (Arc<Site>, [Option<NewFrame>; 3])>,
     /// Of the last sample.
     pub frames: Vec<NewFrame>,
-    /// One for each runtime that cannot be read, or not exactly.
+    /// One for each runtime that cannot be read, or not exactly, and for the first program that is partial.
     pub notes: Vec<String>,
+    has_partial: bool,
 }
 
 fn language(language: runtimes::Language) -> Language {
@@ -38,6 +39,15 @@ impl FrameWriter {
     pub fn add_module(&mut self, module: Module, recorder: &mut Recorder<impl Write>) {
         let id = recorder.add_module(module.name.as_bytes(), module.source);
         self.modules.push(id);
+        if module.is_partial && !std::mem::replace(&mut self.has_partial, true) {
+            let note = format!(
+                "the guest has only part of {} in memory, and perhaps of other programs, so names and callers \
+                 can be missing; give their files with --disk, --symfs or DEBUGINFOD_URLS",
+                module.name
+            );
+            recorder.runtime_note(&note);
+            self.notes.push(note);
+        }
         let Some(runtime) = module.runtime else {
             return;
         };

@@ -17,6 +17,7 @@ use sampler::{SampleFrame, SampleHeader, Samples};
 use super::frames::FrameWriter;
 use super::jit_dumps::JitDumps;
 use super::marks::MarkWriter;
+use super::processes::ProcessWriter;
 use super::timeline;
 use crate::collect::{Event, Listener};
 use crate::messages::printable;
@@ -39,6 +40,7 @@ fn saved<T>(result: io::Result<T>, name: &str) -> Result<T, WriteError> {
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// What is known of a run before it starts.
+#[derive(Clone, Default)]
 pub struct RunFacts {
     pub header: Header,
     pub clock: Clock,
@@ -48,6 +50,9 @@ pub struct RunFacts {
     pub exact_events: Vec<u16>,
     /// Otherwise the recording starts with the command.
     pub measures_from_boot: bool,
+    pub has_agent: bool,
+    /// Before [`Event::Started`] takes effect.
+    pub delay: Duration,
 }
 
 pub struct Writer<W> {
@@ -61,6 +66,7 @@ pub struct Writer<W> {
     host_ticks: u64,
     marks: MarkWriter,
     jit_dumps: JitDumps,
+    processes: ProcessWriter,
     started: bool,
     flushed: Instant,
 }
@@ -98,6 +104,7 @@ impl<W: Write> Writer<W> {
             host_ticks: 0,
             marks: MarkWriter::new(run.exact_events.clone()),
             jit_dumps: JitDumps::default(),
+            processes: ProcessWriter::new(run.has_agent),
             started,
             flushed: Instant::now(),
         })
@@ -225,10 +232,16 @@ impl<W: Write> Listener for Writer<W> {
                 }
             }
             Event::Progress(progress) => self.account(progress)?,
-            Event::Agent(FromAgent::Starting { time_ns, .. }) if !self.started => {
+            Event::Processes(seen) => {
+                (seen.into_iter()).for_each(|it| self.processes.record(it, &mut self.recorder));
+            }
+            Event::Started(time_ns) | Event::Agent(FromAgent::Starting { time_ns, .. })
+                if !self.started =>
+            {
                 self.started = true;
                 self.recorder.start(time_ns);
             }
+            Event::Started(_) => {}
             Event::Work(work) => self.marks.add_work(&work),
             Event::Agent(FromAgent::Mark(marking)) => {
                 self.marks.record(marking, &mut self.recorder)

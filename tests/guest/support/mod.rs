@@ -3,6 +3,7 @@
 pub mod cachegrind;
 pub mod callgrind;
 pub mod files;
+pub mod foreign;
 pub mod gate;
 mod load;
 pub mod nested;

@@ -4,8 +4,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Command;
 
-use images::{Cache, Initramfs, KernelSpec};
+use images::{Cache, Initramfs, Kernel, KernelSpec, Module};
 
 use super::{Ran, Scratch};
 
@@ -73,10 +74,57 @@ impl<'a> NestedMachine<'a> {
     #[track_caller]
     pub fn run(mut self, script: &str) -> String {
         let kernel = Cache::open().unwrap().emulated_host_kernel().unwrap();
-        for (order, module) in kernel.modules_for(&["kvm_amd"]).unwrap().iter().enumerate() {
-            self.files
-                .file(&format!("/kvm/{order}.ko"), 0o644, &module.bytes);
+        self.add_modules(kernel.modules_for(&["kvm_amd"]).unwrap());
+        // QEMU 7 gets the flags wrong after CMPXCHG16B.
+        let options = "-cpu max,-erms,-fsrm,-cx16 -m 2048";
+        self.boot(
+            Command::new("qemu-system-x86_64").args(options.split(' ')),
+            &kernel,
+            "",
+            script,
+        )
+    }
+
+    /// The same in the QEMU that vmprof fetches, with 8 GiB and a nanosecond for each instruction. What the
+    /// script leaves in its folder is then in the scratch folder.
+    #[track_caller]
+    pub fn run_counting_instructions(mut self, script: &str) -> String {
+        let (cache, scratch) = (Cache::open().unwrap(), self.scratch);
+        let kernel = cache.emulated_host_kernel().unwrap();
+        let mut modules = kernel
+            .modules_for(&["virtio_pci", "virtio_blk", "kvm_amd"])
+            .unwrap();
+        let (kvm_amd, vmlinux) = (
+            modules.last_mut().unwrap(),
+            std::fs::read(&kernel.elf).unwrap(),
+        );
+        emulated_host::exit_after_each_injection(&mut kvm_amd.bytes, &vmlinux).unwrap();
+        // Its signature no longer fits, and a module without one is let in.
+        kvm_amd.bytes.pop();
+        self.add_modules(modules);
+
+        scratch.sh("truncate -s 256M left.tar");
+        let options = "-cpu max,-erms,-fsrm,-mpx,-pku -m 8G -icount shift=0,sleep=on -drive";
+        let mut qemu = cache.fetch_qemu(false).unwrap().command();
+        (qemu.args(options.split(' '))).arg(format!(
+            "format=raw,if=virtio,file={}",
+            scratch.path("left.tar").display()
+        ));
+        let arguments = "tsc_early_khz=1000000 transparent_hugepage=always";
+        let script = format!("trap 'tar -cf /dev/vda *; sync' EXIT\n{script}");
+        let printed = self.boot(&qemu, &kernel, arguments, &script);
+        scratch.sh("tar -xf left.tar");
+        printed
+    }
+
+    fn add_modules(&mut self, modules: Vec<Module>) {
+        for (order, module) in modules.iter().enumerate() {
+            (self.files).file(&format!("/kvm/{order:02}.ko"), 0o644, &module.bytes);
         }
+    }
+
+    #[track_caller]
+    fn boot(mut self, qemu: &Command, kernel: &Kernel, arguments: &str, script: &str) -> String {
         let init = format!(
             "#!/bin/busybox sh
             busybox mkdir -p /proc /dev /tmp
@@ -95,33 +143,21 @@ impl<'a> NestedMachine<'a> {
             .file("/script", 0o644, script.as_bytes());
         self.scratch.write("nested.cpio", self.files.finish());
 
-        let mut qemu = self.scratch.command("timeout");
-        qemu.args([
-            "1200",
-            "qemu-system-x86_64",
-            "-nodefaults",
-            "-no-reboot",
-            "-display",
-            "none",
-        ])
-        .args([
-            "-accel",
-            "tcg",
-            "-cpu",
-            // QEMU 7 gets the flags wrong after CMPXCHG16B.
-            "max,-erms,-fsrm,-cx16",
-            "-m",
-            "2048",
-            "-serial",
-            "stdio",
-        ])
-        .args([
-            "-append",
-            "console=ttyS0 loglevel=1 panic=-1 mitigations=off tsc=reliable",
-        ])
-        .args(["-initrd", "nested.cpio", "-kernel"])
+        let options = "-nodefaults -no-reboot -display none -accel tcg -serial stdio";
+        let arguments =
+            format!("console=ttyS0 loglevel=1 panic=-1 mitigations=off tsc=reliable {arguments}");
+        let mut limited = self.scratch.command("timeout");
+        (limited
+            .arg("2400")
+            .arg(qemu.get_program())
+            .args(qemu.get_args()))
+        .args(options.split(' '))
+        .arg("-initrd")
+        .arg(self.scratch.path("nested.cpio"))
+        .args(["-append", &arguments, "-kernel"])
         .arg(&kernel.elf);
-        let console = Ran::of(&mut qemu).ok().text().replace('\r', "");
+        limited.current_dir(qemu.get_current_dir().unwrap_or(self.scratch.dir()));
+        let console = Ran::of(&mut limited).ok().text().replace('\r', "");
         let (printed, _) = console
             .split_once(SUCCESS)
             .unwrap_or_else(|| panic!("{console}"));

@@ -37,6 +37,7 @@ pub struct Sample {
     pub wait: Option<String>,
     pub object: Option<String>,
     pub address: Option<String>,
+    pub cgroup: Option<String>,
     pub waker: Option<Waker>,
 }
 

@@ -137,6 +137,10 @@ impl Builder<'_> {
             ("wait", recording.wait_of(like)),
             ("object", recording.object_of(like)),
             ("waker", waker),
+            (
+                "cgroup",
+                recording.cgroup_of(thread).map(|it| recording.text(it)),
+            ),
         ];
         let activity = (activity.into_iter()).filter_map(|(key, text)| Some((key, text?)));
         let mut value = vec![0; self.profile.sample_type.len()];

@@ -1,4 +1,4 @@
-//! What these subcommands print.
+//! What a subcommand prints in one piece.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
