@@ -41,7 +41,7 @@ test:
 test-full: test
 	scripts/install-packages $(FULL_PACKAGES)
 	$(CARGO) test --locked --workspace --test full -- --test-threads 1
-	$(CARGO) test --locked --workspace --test guest --test kernel_steps --test scripts --test go --test peers --test debug_info --test recordings -- --ignored
+	$(CARGO) test --locked --workspace --lib --test guest --test kernel_steps --test scripts --test go --test peers --test debug_info --test recordings -- --ignored
 	$(CARGO) test --locked --manifest-path marks/Cargo.toml --no-default-features --features async
 	$(PYTEST) marks/tests/test_criterion.py
 

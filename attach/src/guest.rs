@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use guest_walker::{FileKey, JitDumpFile, ModuleId, NewCode, PhysAddr, PhysicalMemory};
-use protocol::{CodeSource, KnownCode};
+use protocol::CodeSource;
 use runtimes::Runtime;
 use sampler::{Alarm, Identified};
 
 use crate::Vm;
-use crate::vcpu::let_go;
+use crate::loader::Loader;
 
 pub struct Guest<S> {
     pub vm: Vm,
-    pub code: KnownCode<S>,
+    pub loader: Loader<S>,
     pub started: Instant,
 }
 
@@ -58,12 +58,8 @@ impl<S> sampler::Vcpus for Guest<S> {
 }
 
 impl<S: CodeSource> sampler::CodeRegister for Guest<S> {
-    /// Someone else's guest does not wait while a file is copied and its table is built.
     fn identify(&self, code: NewCode<'_>, member: u64) -> Identified {
-        self.code.recall(&code, member).unwrap_or_else(|| {
-            let_go();
-            self.code.identify(code, member)
-        })
+        self.loader.identify(code, member)
     }
 
     /// Only an agent could follow it.
@@ -85,6 +81,6 @@ impl<S> sampler::Patcher for Guest<S> {
 
 impl<S: CodeSource> runtimes::Register for Guest<S> {
     fn runtime_in(&self, module: ModuleId) -> Option<Arc<Runtime>> {
-        self.code.runtime_in(module)
+        self.loader.code.runtime_in(module)
     }
 }

@@ -9,7 +9,9 @@ mod error;
 mod guardian;
 mod guest;
 mod layout;
+mod loader;
 mod memory;
+mod priority;
 mod process;
 mod run_page;
 mod sampled;
@@ -22,6 +24,6 @@ mod watch;
 
 pub use error::Error;
 pub use process::{Listing, RunningVm, running_vms};
-pub use sampled::{Observer, Sampled};
+pub use sampled::{Dump, Observer, Sampled};
 pub use vm::Vm;
 pub use watch::Ending;

@@ -98,3 +98,59 @@ impl Drop for Stop {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::process::{Child, Command, Stdio};
+
+    use super::*;
+
+    fn start_touchy(folder: &tempfile::TempDir) -> (Child, Pid) {
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/touchy.c");
+        let program = folder.path().join("touchy");
+        let mut gcc = Command::new("gcc");
+        gcc.args(["-O2", "-Wall", "-Wextra", "-Werror", source, "-o"]);
+        assert!(gcc.arg(&program).status().unwrap().success());
+        let mut command = Command::new(program);
+        let mut child = (command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()).unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let pid = Pid::from_raw(child.id().cast_signed());
+        (child, pid)
+    }
+
+    #[test]
+    fn a_thread_keeps_its_signals_its_sleeps_and_its_filter_however_it_is_let_go() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut child, pid) = start_touchy(&folder);
+        let (mut stops, mut with_signal) = (0, [0; 2]);
+        while stops < 2000 || with_signal.iter().any(|&count| count < 5) {
+            stops += 1;
+            assert!(stops < 500_000, "no stop meets a signal");
+            // A tracer's thread that ends is to the kernel as one that is killed.
+            let dies = stops % 2 == 0;
+            let tracer = std::thread::spawn(move || {
+                let stop = std::iter::repeat_with(|| Stop::of(pid))
+                    .find(|it| !matches!(it, Err(Errno::EPERM)));
+                let stop = stop.unwrap().unwrap();
+                let signal = stop.signal;
+                if dies {
+                    std::mem::forget(stop);
+                }
+                signal
+            });
+            with_signal[usize::from(dies)] += u32::from(tracer.join().unwrap() != 0);
+        }
+        assert_eq!(child.wait().unwrap().code(), Some(0));
+    }
+
+    #[test]
+    fn a_process_that_is_killed_while_it_is_held_is_let_go() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut child, pid) = start_touchy(&folder);
+        let stop = Stop::of(pid).unwrap();
+        child.kill().unwrap();
+        drop(stop);
+        assert_eq!(Stop::of(pid).err(), Some(Errno::ESRCH));
+    }
+}

@@ -10,6 +10,7 @@ use protocol::CodeSource;
 use sampler::{Absence, Clock, CpuState, Sampler, StoppedVcpu, VcpuSampler};
 
 use crate::guest::Guest;
+use crate::priority;
 use crate::threads::Activity;
 use crate::vcpu::{Held, Vcpu};
 
@@ -46,10 +47,6 @@ impl<S> StoppedVcpu for Stopped<'_, S> {
         });
         Ok(!registers.in_long_mode() || code[2] == Some(HLT) || code == MWAIT.map(Some))
     }
-
-    fn has_run_on(&self) -> bool {
-        self.held.has_run_on()
-    }
 }
 
 pub struct Ticking<'a, S> {
@@ -63,7 +60,7 @@ pub struct Ticking<'a, S> {
 impl<S: CodeSource> Ticking<'_, S> {
     /// Returns once it is unparked with [`Flags::is_over`] set.
     pub fn run(self) -> std::io::Result<()> {
-        ask_to_be_woken_promptly();
+        priority::raise();
         let (guest, mut sampler) = (
             self.shared.machine(),
             VcpuSampler::new(self.shared, self.cpu),
@@ -83,8 +80,13 @@ impl<S: CodeSource> Ticking<'_, S> {
                 std::thread::park_timeout(Duration::from_nanos(wait_ns));
                 continue;
             }
-            let stopped_ns = sampler.exited();
-            let held = match self.hold(vcpu, &mut walker, last.as_ref()) {
+            if guest.loader.has_better_answers() {
+                sampler.forget_code();
+            }
+            let held = self.hold(vcpu, &mut walker, last.as_ref());
+            // A thread that had to wait for a CPU in order to stop was not paused by that.
+            let held_ns = sampler.exited();
+            let held = match held {
                 Ok(held) => held,
                 Err(absence) => {
                     sampler.pass_ticks(absence);
@@ -95,20 +97,11 @@ impl<S: CodeSource> Ticking<'_, S> {
             if self.cpu == 0 && !registers.in_long_mode() {
                 self.flags.was_reset.store(true, Relaxed);
             }
-            let held_ns = guest.now_ns();
             guest.vm.memory.refresh_for_another_walk();
-            let mut stopped = Stopped { held, guest };
-            let Ok(()) = sampler.kicked(&mut stopped, std::iter::empty());
-            let has_run_on = stopped.has_run_on();
-            drop(stopped);
+            let Ok(()) = sampler.kicked(&mut Stopped { held, guest }, std::iter::empty());
             sampler.end_pause();
             // However high the rate, the guest keeps half of its time.
-            let now_ns = guest.now_ns();
-            undisturbed_until_ns = if has_run_on {
-                stopped_ns
-            } else {
-                2 * now_ns - held_ns
-            };
+            undisturbed_until_ns = 2 * guest.now_ns() - held_ns;
         }
         Ok(())
     }
@@ -130,28 +123,9 @@ impl<S: CodeSource> Ticking<'_, S> {
             Activity::AsleepIn(_) if !self.keeps_idle && last.is_some_and(&mut is_idle) => {
                 Err(Absence::Idle)
             }
-            Activity::AsleepIn(_) | Activity::Running => {
-                (vcpu.hold().filter(|it| it.snapshot.is_the_guests())).ok_or(Absence::AtHostsWork)
-            }
+            Activity::AsleepIn(_) | Activity::Running => vcpu.hold().ok_or(Absence::AtHostsWork),
             Activity::Elsewhere if vcpu.page.has_halted() => Err(Absence::Idle),
             Activity::Elsewhere | Activity::Gone => Err(Absence::AtHostsWork),
         }
     }
-}
-
-/// From Linux 6.12, a thread that asks for a short slice preempts others when it wakes, and gets no more
-/// time for it. Earlier kernels ignore the request.
-fn ask_to_be_woken_promptly() {
-    let attributes = libc::sched_attr {
-        size: size_of::<libc::sched_attr>().try_into().unwrap_or(0),
-        sched_policy: 0,
-        sched_flags: libc::SCHED_FLAG_KEEP_POLICY.cast_unsigned().into(),
-        sched_nice: rustix::process::getpriority_process(None).unwrap_or(0),
-        sched_priority: 0,
-        sched_runtime: 100_000,
-        sched_deadline: 0,
-        sched_period: 0,
-    };
-    // SAFETY: no crate at hand wraps this call. It only reads `attributes`, whose size it is told.
-    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
 }

@@ -1,37 +1,15 @@
 //! One vCPU of another process.
 
-use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use crate::run_page::{RunPage, Snapshot};
 use crate::stop::Stop;
 use crate::threads::{Activity, Thread};
 
-thread_local! {
-    /// The vCPU that this thread holds.
-    static HELD: RefCell<Option<Stop>> = const { RefCell::new(None) };
-}
-
-/// Lets go of the vCPU that this thread holds, if it holds one. It comes before anything slow.
-pub fn let_go() {
-    HELD.take();
-}
-
-/// A vCPU that stands still until this is dropped, or [`let_go`] is called.
+/// A vCPU that stands still until this is dropped.
 pub struct Held {
     pub snapshot: Snapshot,
-}
-
-impl Held {
-    pub fn has_run_on(&self) -> bool {
-        HELD.with_borrow(Option::is_none)
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        let_go();
-    }
+    _stop: Stop,
 }
 
 pub struct Vcpu {
@@ -40,18 +18,39 @@ pub struct Vcpu {
 }
 
 impl Vcpu {
-    /// A thread that is outside `KVM_RUN` is at work for the instruction at which it last left.
-    /// `None` if it has no such registers, is stopped already, or is someone else's to trace.
+    /// For a thread whose [`Activity`] is in the guest. One that has just left `KVM_RUN` is at work for the
+    /// instruction at which it did. `None` if it has no such registers, is stopped already, or is someone
+    /// else's to trace.
     pub fn hold(&self) -> Option<Held> {
         let has_older_registers = self.page.ask_for_registers();
         let stop = Stop::of(self.thread.id).ok()?;
-        let is_good = !stop.was_stopped && (has_older_registers || stop.left_vcpu.is_some());
-        is_good.then(|| {
-            HELD.set(Some(stop));
-            Held {
-                snapshot: self.page.snapshot(),
-            }
+        let snapshot = self.page.snapshot();
+        let is_fresh = !stop.was_stopped && (has_older_registers || stop.left_vcpu.is_some());
+        (is_fresh && snapshot.is_the_guests()).then_some(Held {
+            snapshot,
+            _stop: stop,
         })
+    }
+
+    /// A thread that sleeps elsewhere is not to be woken.
+    pub fn hold_if_in_guest(&self) -> Option<Held> {
+        matches!(
+            self.thread.activity(),
+            Activity::Running | Activity::AsleepIn(_)
+        )
+        .then(|| self.hold())?
+    }
+
+    /// The same, trying for a while.
+    pub fn hold_patiently(&self) -> Option<Held> {
+        let started = Instant::now();
+        loop {
+            let held = self.hold_if_in_guest();
+            if held.is_some() || started.elapsed() > Duration::from_secs(1) {
+                return held;
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
     }
 
     /// Whether its thread is in the guest or on its way there, be the guest busy or idle.
@@ -61,22 +60,5 @@ impl Vcpu {
             Activity::Elsewhere => self.page.has_halted(),
             Activity::Gone => false,
         }
-    }
-
-    /// The same, trying for a while.
-    pub fn hold_patiently(&self) -> Option<Held> {
-        let started = Instant::now();
-        while started.elapsed() < Duration::from_secs(1) {
-            // A thread that sleeps elsewhere is not to be woken.
-            if matches!(
-                self.thread.activity(),
-                Activity::Running | Activity::AsleepIn(_)
-            ) && let Some(held) = self.hold().filter(|it| it.snapshot.is_the_guests())
-            {
-                return Some(held);
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        None
     }
 }

@@ -123,7 +123,9 @@ impl Vm {
         };
         self.attempt(locate)?.ok_or(Error::NotLinux)?;
         let is_ram = |at| walker.is_ram(memory, PhysAddr(at));
-        let (layout, left) = memory.layout.with_the_rest(&self.vmm.areas()?, is_ram);
+        let areas = self.vmm.areas()?;
+        let (layout, left) = memory.layout.with_the_rest(&areas, is_ram);
+        tracing::debug!("the guest's memory is {layout:x?}, of {areas:x?}");
         self.memory.layout = layout;
         Ok(left)
     }

@@ -3,6 +3,7 @@
 #[path = "../../tests/guest/support/mod.rs"]
 pub mod support;
 
+mod attach;
 mod kernel_events;
 mod noise;
 mod py_spy;
@@ -19,7 +20,7 @@ use timing::{median, timed};
 
 type Section = (&'static str, fn(&Scratch));
 
-const SECTIONS: [Section; 16] = [
+const SECTIONS: [Section; 17] = [
     ("start", start_up),
     ("callgrind", beside_callgrind),
     ("agreement", simulator::agreement),
@@ -31,6 +32,7 @@ const SECTIONS: [Section; 16] = [
     ("slowdown-javascript", slowdown::of_javascript),
     ("slowdown-ruby", slowdown::of_ruby),
     ("events", kernel_events::costs),
+    ("attach", attach::slowdown),
     ("py-spy", py_spy::agreement),
     ("size", recording_size),
     ("memory", memory),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ModuleId, PAGE_SIZE, UnwindTable};
+use crate::{ModuleId, PAGE_SIZE, UnwindTable, VirtAddr};
 
 /// The caller's register of code.
 pub trait Modules {
@@ -97,6 +97,12 @@ pub trait PageSource {
     /// not read from its disk, and for a hole.
     fn read_page(&self, index: u64, into: &mut [u8; PAGE_SIZE]) -> Option<()>;
 
+    /// What [`Walker::read_cached_page`](crate::Walker::read_cached_page) finds the same pages by, even
+    /// once the file has been closed.
+    fn origin(&self) -> Option<VirtAddr> {
+        None
+    }
+
     /// The file's path within the file system that stores it. A container knows it by another.
     fn stored_path(&self) -> Option<Vec<u8>> {
         None
@@ -104,7 +110,7 @@ pub trait PageSource {
 }
 
 /// A function of the kernel or of one of its modules.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Symbol {
     /// Comparable with [`Frame::offset`](crate::Frame::offset).
     pub address: u64,

@@ -4,9 +4,11 @@
 //! Stepping checks by induction: the instruction that ran says how the stack must have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use guest_walker::{End, Frame, ModuleId, Options, Registers, Task, TaskState, Walker};
+use guest_walker::{GuestKernel, RunningKernel, Symbol};
 use iced_x86::{Instruction, Mnemonic};
 use walker_harness::qemu::{Guest, kernel};
 use walker_harness::register::Register;
@@ -366,6 +368,46 @@ impl Rig {
         );
     }
 
+    /// What is learnt from memory must serve as what is read from the file does.
+    fn check_memory_as_image(&mut self, file: &images::Kernel) {
+        let registers = self.guest.registers();
+        let running = RunningKernel::read(&self.guest.ram, &registers).unwrap();
+        assert_eq!(running.release(), Some(&*file.release));
+        let build_id = running.build_id().unwrap().iter();
+        assert_eq!(
+            String::from_iter(build_id.map(|it| format!("{it:02x}"))),
+            file.build_id
+        );
+        let (tables, symbols) = running.tables(None).unwrap();
+        assert_eq!(tables.missing(), []);
+        let is_in_file = |it: &&Symbol| {
+            self.guest
+                .symbols
+                .find(it.address)
+                .is_some_and(|own| own.address == it.address)
+        };
+        let known = symbols.symbols.iter().filter(is_in_file).count();
+        assert!(
+            known * 100 > self.guest.symbols.symbols.len() * 99,
+            "{known}"
+        );
+
+        let mut learnt = Walker::new(Arc::new(GuestKernel::new(tables)));
+        for _ in 0..50 {
+            let (stop, mut frames) = (self.sample(1), Vec::new());
+            let end = learnt.walk(
+                &self.guest.ram,
+                &stop.registers,
+                OPTIONS,
+                &mut self.register,
+                &mut frames,
+            );
+            let places =
+                |frames: &[Frame]| Vec::from_iter(frames.iter().map(|it| (it.address, it.offset)));
+            assert_eq!((end, places(&frames)), (stop.end, places(&stop.frames)));
+        }
+    }
+
     /// Samples forks, execs and exits, which take too long to step through.
     fn check_process_lives(&mut self) {
         const SAMPLES: usize = 400;
@@ -411,7 +453,7 @@ fn check(spec: &str, cpu: &str, append: &str) -> Rig {
     let mut rig = Rig::start(spec, cpu, append);
     rig.check_boot();
     rig.check_process_lives();
-
+    rig.check_memory_as_image(&kernel(spec));
     rig.check_steps();
     rig.check_sleepers();
     rig
@@ -463,4 +505,10 @@ fn a_frame_pointer_kernel() {
 #[ignore = "fetches a kernel: `make test-full` runs it"]
 fn the_newest_kernel_in_backports() {
     assert_bpf_is_named(&check("backports", "max", ""));
+}
+
+#[test]
+#[ignore = "fetches a kernel: `make test-full` runs it"]
+fn linux_5_10() {
+    assert_bpf_is_named(&check("5.10", "max", ""));
 }

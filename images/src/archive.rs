@@ -15,17 +15,19 @@ const KEYRING: &str = "usr/share/keyrings/debian-archive-keyring.gpg";
 const SECURITY_MIRROR: &str = "http://deb.debian.org/debian-security";
 
 /// Debian's releases, newest first, with the series that each maintains.
-const RELEASES: [(&str, Series); 3] = [
+const RELEASES: [(&str, Series); 2] = [
     ("trixie", Series::DEFAULT),
     ("bookworm", Series { major: 6, minor: 1 }),
-    (
-        "bullseye",
-        Series {
-            major: 5,
-            minor: 10,
-        },
-    ),
 ];
+
+/// An older release, which has neither backports any more nor a kernel of any other series.
+const OLD_RELEASE: (&str, Series) = (
+    "bullseye",
+    Series {
+        major: 5,
+        minor: 10,
+    },
+);
 
 /// The groups of suites that may hold a kernel, likeliest first.
 pub(crate) fn suites_for(spec: &KernelSpec) -> Vec<Vec<String>> {
@@ -33,6 +35,7 @@ pub(crate) fn suites_for(spec: &KernelSpec) -> Vec<Vec<String>> {
     let stable = RELEASES
         .iter()
         .filter(|(_, series)| spec.series() >= Some(*series) && is_maintained)
+        .chain(Some(&OLD_RELEASE).filter(|it| Some(it.1) == spec.series()))
         .map(|(name, _)| vec![(*name).to_owned(), format!("{name}-security")]);
     let backports = RELEASES
         .iter()
@@ -120,6 +123,7 @@ mod tests {
         assert_eq!(first_suites("6.12"), ["trixie", "bookworm", backports[1]]);
         assert_eq!(first_suites("7.3"), backports);
         assert_eq!(first_suites("backports"), backports);
+        assert_eq!(first_suites("5.10"), ["bullseye"]);
         assert!(first_suites("4.19").is_empty());
     }
 

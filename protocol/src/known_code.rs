@@ -153,14 +153,6 @@ impl<S: CodeSource> KnownCode<S> {
         self.runtimes.lock().get(&module).cloned()
     }
 
-    /// As [`identify`](Self::identify), if that would neither ask nor wait.
-    pub fn recall(&self, code: &NewCode<'_>, member: u64) -> Option<Identified> {
-        let &NewCode::File { key, .. } = code else {
-            return None;
-        };
-        self.known.try_lock()?.files.get(&(key, member)).cloned()
-    }
-
     pub fn identify(&self, code: NewCode<'_>, member: u64) -> Identified {
         let mut known = self.known.lock();
         let key = if let NewCode::File { key, .. } = code {

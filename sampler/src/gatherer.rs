@@ -118,16 +118,15 @@ impl<'a, M: Machine> Gatherer<'a, M> {
     }
 
     /// What a vCPU that the caller has stopped is doing, for [`Samples`].
-    pub fn describe_vcpu(&mut self, cpu: u8, state: &CpuState, sink: &mut impl Sink) -> Vec<u8> {
+    pub fn describe_vcpu(&mut self, cpu: u8, state: &CpuState) -> Vec<u8> {
         if let Some(tracer) = &mut self.tracer {
             tracer.describe(cpu, state, DUMP_OPTIONS, &mut self.spare);
         }
-        send_sites(self.shared, sink);
         self.spare.samples.drain(..).collect()
     }
 
     /// The same for every thread that is on no vCPU, even the kernel's that have no work.
-    pub fn describe_sleepers(&mut self, sink: &mut impl Sink) -> Vec<u8> {
+    pub fn describe_sleepers(&mut self) -> Vec<u8> {
         let (mut threads, mut described) = (Vec::new(), Vec::new());
         if let Some(tracer) = &mut self.tracer {
             let machine = &self.shared.machine;
@@ -142,8 +141,17 @@ impl<'a, M: Machine> Gatherer<'a, M> {
                 described.append(&mut self.spare.samples);
             }
         }
-        send_sites(self.shared, sink);
         described
+    }
+
+    /// Gives `sink` the sites that those two have met.
+    pub fn send_sites(&self, sink: &mut impl Sink) {
+        send_sites(self.shared, sink);
+    }
+
+    /// As [`VcpuSampler::forget_code`](crate::VcpuSampler::forget_code).
+    pub fn forget_code(&mut self) {
+        self.tracer = Tracer::new(self.shared);
     }
 
     /// Gives `sink` a dump, once the vCPUs have [`finished`](crate::VcpuSampler::finished).

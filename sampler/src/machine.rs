@@ -68,11 +68,6 @@ pub trait StoppedVcpu {
     fn work(&self) -> Work {
         Work::Guests
     }
-
-    /// Whether it was let go during a walk, rather than wait for an unwind table. That walk is void.
-    fn has_run_on(&self) -> bool {
-        false
-    }
 }
 
 /// Why a vCPU need not be stopped for a tick.

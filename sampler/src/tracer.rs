@@ -136,10 +136,6 @@ impl<'a, M: Machine> Tracer<'a, M> {
                 batch.tally.host_ticks += 1 + missed;
                 continue;
             }
-            if vcpu.has_run_on() {
-                batch.tally.missed_ticks += 1 + missed;
-                continue;
-            }
             batch.tally.taken += 1;
             if !found_the_host {
                 batch.tally.missed_ticks += missed;

@@ -80,6 +80,12 @@ impl<'a, M: Machine> VcpuSampler<'a, M> {
         Ok(())
     }
 
+    /// Has the [`CodeRegister`](crate::CodeRegister) asked about all code again.
+    pub fn forget_code(&mut self) {
+        self.tracer = Tracer::new(self.shared);
+        self.tracer.iter_mut().for_each(Tracer::reserve_frames);
+    }
+
     /// Starts or stops as [`Sampler::measure_from`] has said. Returns whether it now measures.
     pub fn obey(&mut self) -> bool {
         self.start_ns = None;
@@ -203,7 +209,7 @@ impl<'a, M: Machine> VcpuSampler<'a, M> {
         };
         if self.sampled && !self.firings.is_empty() {
             let is_idle = tracer.sample(self.cpu, vcpu, now_ns, &self.firings)?;
-            self.sampled_at_ns = Some(now_ns).filter(|_| !vcpu.has_run_on());
+            self.sampled_at_ns = Some(now_ns);
             if let Some(host) = &mut self.host_time {
                 host.sampled(now_ns, self.firings[0].late_ns, is_idle);
             }

@@ -95,7 +95,7 @@ impl Attach {
             shows_progress: true,
         };
         if self.dump {
-            return print(&attach_to(&config, &self.sampling)?.dump());
+            return print(&attach_to(&config, &self.sampling)?.dump()?);
         }
         let output = OutputPath::check(&self.output, Some(pid.to_string().as_ref()))?;
         let attach = || attach_to(&config, &self.sampling);

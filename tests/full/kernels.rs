@@ -28,8 +28,12 @@ fn check_kernel(kernel: &str, options: &[&str]) -> String {
             sample.process == process && sample.has("exchange") && sample.has("schedule")
         });
         let whole = share(&switching, 50, |sample| {
-            sample.passes_through(&["schedule", "do_syscall_64", "exchange", "main"])
-                || sample.has("irqentry_exit")
+            sample.passes_through(&[
+                "schedule",
+                "entry_SYSCALL_64_after_hwframe",
+                "exchange",
+                "main",
+            ]) || sample.has("irqentry_exit")
                 || sample.has("irqentry_exit_to_user_mode")
         });
         assert!(whole >= 99.0, "{process}: {whole}");
@@ -87,4 +91,44 @@ fn a_frame_pointer_kernel_given_as_a_build_tree() {
 fn the_newest_kernel_in_backports() {
     let release = check_kernel("backports", &["--kaslr", "--vcpus", "2"]);
     assert!(!release.contains("6.12."), "{release}");
+}
+
+#[test]
+fn debians_5_10() {
+    check_kernel("5.10", &["--kaslr"]);
+}
+
+#[test]
+fn a_kernel_without_btf_or_kallsyms_all_takes_its_types_from_dwarf_or_a_file() {
+    let (scratch, tree) = (Scratch::new(), small_kernel("microvm"));
+    scratch.compile("split.c", "split", &[]);
+    scratch.sh(&format!(
+        "cp {0}/arch/x86/boot/bzImage .; pahole --btf_encode_detached types.btf {0}/vmlinux",
+        tree.display()
+    ));
+    let record = |options: &[&str]| {
+        scratch.record_densely(&[options, &["-U", "./split", "0.1", "0.1"]].concat())
+    };
+    let tree = tree.to_str().unwrap();
+    for options in [
+        &["--kernel", tree][..],
+        &["--kernel", "bzImage", "--btf", "types.btf"],
+    ] {
+        let (ran, recording) = record(options);
+        assert!(!ran.stderr.contains("are lost"), "{}", ran.stderr);
+        let samples = recording.of_process("split");
+        assert!(share(&samples, 800, Sample::is_complete) >= 99.0);
+        assert!(
+            samples
+                .iter()
+                .any(|it| it.passes_through(&["read_zero", "calls_read", "main"]))
+        );
+    }
+    check_waits_and_events(&scratch, &["--kernel", tree]);
+
+    let (ran, recording) = record(&["--kernel", "bzImage"]);
+    assert!(ran.stderr.contains("or its BTF to --btf"), "{}", ran.stderr);
+    assert!(
+        (recording.samples.iter()).any(|it| it.passes_through(&["read_zero", "do_syscall_64"]))
+    );
 }

@@ -4,6 +4,9 @@
 # The mitigations would only slow the emulator, but isolated page tables are part of the test.
 arguments="console=ttyS0 quiet panic=-1 cryptomgr.notests pti=on"
 
+mkdir -p /dev/pts
+mount -t devpts pts /dev/pts
+
 await() {
     until grep -q "$1" /console; do
         kill -0 "$vm" || { cat /console; return 1; }
@@ -20,13 +23,13 @@ start() {
     await booted
 }
 
-# Its arguments go to QEMU, which has its own seccomp filter on.
+# Its arguments go to QEMU, which has its own seccomp filter on. $disk can name another drive.
 start_qemu() {
     rm -f /monitor.in /monitor.out
     mkfifo /monitor.in
     : >/monitor.out
     start qemu-system-x86_64 -L /firmware -nodefaults -display none -sandbox on -accel kvm -cpu host \
-        -serial stdio -monitor pipe:/monitor -drive file=/guest/disk.img,format=raw,if=virtio \
+        -serial stdio -monitor pipe:/monitor -drive "if=virtio,${disk:-file=/guest/disk.img,format=raw}" \
         -kernel /guest/bzImage -initrd /guest/initramfs -append "$arguments" "$@"
 }
 
@@ -34,9 +37,11 @@ monitor() {
     echo "$*" >/monitor.in
 }
 
+# It wants a terminal.
 start_alioth() {
-    start alioth boot --kernel /guest/bzImage --initramfs /guest/initramfs --cmdline "$arguments" \
-        --blk file,path=/guest/disk.img "$@"
+    start script -qc "alioth boot --kernel /guest/bzImage --initramfs /guest/initramfs \
+        --cmdline '$arguments' --blk file,path=/guest/disk.img $*" /dev/null
+    vm=$(pidof alioth)
 }
 
 # Runs a line in the guest, and prints what that does.

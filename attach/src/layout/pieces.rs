@@ -30,6 +30,10 @@ impl Piece {
             host: host - (guest - start),
         }
     }
+
+    fn host_end(&self) -> u64 {
+        self.host + (self.guest.end - self.guest.start)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -71,10 +75,13 @@ impl Layout {
     /// Places RAM in which no page table was met, such as a DIMM, where one place alone has its size.
     /// Returns how many bytes are left.
     pub fn with_the_rest(&self, areas: &[Area], is_ram: impl Fn(u64) -> bool) -> (Self, u64) {
-        let unclaimed = areas.iter().map(|area| {
-            let claims = self.0.iter().map(|it| it.host);
-            let first_claim = claims.filter(|it| area.addresses.contains(it)).min();
-            area.addresses.start..first_claim.unwrap_or(area.addresses.end)
+        let mappings = (areas.iter()).flat_map(|area| area.edges.windows(2).map(|it| it[0]..it[1]));
+        // What lies before the first piece in a mapping.
+        let unclaimed = mappings.map(|mapping| {
+            let claims =
+                (self.0.iter()).filter(|it| it.host < mapping.end && it.host_end() > mapping.start);
+            let first_claim = claims.map(|it| it.host.max(mapping.start)).min();
+            mapping.start..first_claim.unwrap_or(mapping.end)
         });
         let (unclaimed, gaps) = (Vec::from_iter(unclaimed), self.gaps(areas, is_ram));
         let (mut layout, mut left) = (self.clone(), 0);

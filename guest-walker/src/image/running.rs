@@ -85,6 +85,11 @@ impl RunningKernel {
         &self,
         types: Option<&KernelTypes>,
     ) -> Result<(KernelTables, KernelSymbols), ImageError> {
+        let (image, table) = self.image();
+        KernelTables::of_image(&image, table, types)
+    }
+
+    pub(super) fn image(&self) -> (Image<'_>, SymbolTable) {
         let slide = self.start.wrapping_sub(USUAL_LINK_ADDRESS);
         let mut symbols = kallsyms::read(&self.bytes, self.start, self.start).unwrap_or_default();
         for symbol in symbols.iter_mut().filter(|it| it.address >= KERNEL_MAP) {
@@ -92,8 +97,10 @@ impl RunningKernel {
         }
         let table = SymbolTable::new(symbols);
         let span = USUAL_LINK_ADDRESS..USUAL_LINK_ADDRESS + self.bytes.len() as u64;
-        let image = Image::of_sections(self.sections(&table), span, slide);
-        KernelTables::of_image(&image, table, types)
+        (
+            Image::of_sections(self.sections(&table), span, slide),
+            table,
+        )
     }
 
     /// Those that an ELF file would list, as far as they matter. Some overlap.

@@ -149,3 +149,58 @@ impl Variables<'_> {
         Some(self.linked(loaded.find(is_compared)?))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use walker_harness::qemu::{Guest, kernel};
+
+    use super::*;
+    use crate::{Registers, RunningKernel};
+
+    /// Debian's kernels have every symbol, so each finding can be checked.
+    fn check(image: &Image, table: &SymbolTable) {
+        let btf = Btf::parse(image.section(".BTF").unwrap().data).unwrap();
+        let variables = Variables {
+            image,
+            table,
+            functions: &table.functions(&image.text()),
+            btf: &btf,
+        };
+        let found = variables.find();
+        assert_eq!(found.len(), 10, "{found:x?}");
+        for (name, address) in found {
+            // `current_task` was for a while the first member of that.
+            let truth = table.address(name).or(table.address("pcpu_hot"));
+            assert_eq!(Some(address), truth, "{name}");
+        }
+    }
+
+    #[test]
+    fn each_is_found_in_a_file() {
+        for series in ["6.1", "6.12"] {
+            let elf = std::fs::read(kernel(series).elf).unwrap();
+            let image = Image::parse(&elf).unwrap();
+            check(&image, &SymbolTable::read(&image));
+        }
+    }
+
+    #[test]
+    #[ignore = "boots three kernels: `make test-full` runs it"]
+    fn each_is_found_in_memory_under_kaslr() {
+        for series in ["5.10", "6.12", "backports"] {
+            let mut guest = Guest::start(&kernel(series), "max", "", &["overlay"]);
+            while guest.registers().cs & 3 != 3 {
+                guest.run_for(std::time::Duration::from_millis(100));
+            }
+            let vcpu = guest.registers();
+            let registers = Registers {
+                cr3: vcpu.cr3,
+                cr4: vcpu.cr4,
+                ..Registers::default()
+            };
+            let running = RunningKernel::read(&guest.dump()[..], &registers).unwrap();
+            let (image, table) = running.image();
+            check(&image, &table);
+        }
+    }
+}

@@ -39,7 +39,7 @@ pub(super) fn lookup<M: PhysicalMemory + ?Sized>(
                     range_last = last;
                     break;
                 }
-                0 if pivot != shape.pivots.into() => break,
+                0 if pivot != u64::from(shape.pivots) => break,
                 _ => pivot += 8,
             }
         }

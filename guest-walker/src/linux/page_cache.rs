@@ -33,10 +33,16 @@ impl<M: PhysicalMemory + ?Sized> CachedFile<'_, M> {
     }
 
     fn page(&self, index: u64) -> Option<PhysAddr> {
-        let (view, facts) = (self.view, &self.view.tables.facts);
+        self.view.cached_page(self.origin()?, index)
+    }
+}
+
+impl<M: PhysicalMemory + ?Sized> KernelView<'_, M> {
+    /// `mapping` is a file's `address_space`.
+    pub fn cached_page(&self, mapping: VirtAddr, index: u64) -> Option<PhysAddr> {
+        let (view, facts) = (self, &self.tables.facts);
         let layout = facts.layouts.page_cache.as_ref()?;
         let slots = u64::from(layout.node_slot_count);
-        let mapping = view.pointer(self.file.plus(layout.file_mapping))?;
         let mut entry = view.u64(mapping.plus(layout.mapping_head))?;
         // What is left of the index. In the end, it is the page's place within its folio.
         let (mut rest, mut height) = (index, 0);
@@ -88,7 +94,7 @@ impl<M: PhysicalMemory + ?Sized> CachedFile<'_, M> {
         const FRAMES_IN_SECTION: u64 = 1 << 15;
         /// With four levels of page tables, and with five.
         const SECTION_BITS: [u32; 2] = [19, 25];
-        let view = self.view;
+        let view = self;
         let roots = view.pointer(view.slid(view.tables.facts.landmarks.mem_section?))?;
         let size = u64::from(layout.section_size?);
         let per_root = (PAGE_SIZE as u64)
@@ -110,6 +116,11 @@ impl<M: PhysicalMemory + ?Sized> CachedFile<'_, M> {
 impl<M: PhysicalMemory + ?Sized> PageSource for CachedFile<'_, M> {
     fn read_page(&self, index: u64, into: &mut [u8; PAGE_SIZE]) -> Option<()> {
         self.view.memory.read(self.page(index)?, into)
+    }
+
+    fn origin(&self) -> Option<VirtAddr> {
+        let layout = self.view.tables.facts.layouts.page_cache.as_ref()?;
+        self.view.pointer(self.file.plus(layout.file_mapping))
     }
 
     fn stored_path(&self) -> Option<Vec<u8>> {

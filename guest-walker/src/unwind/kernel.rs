@@ -206,7 +206,12 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
                 || follows_call(view, address)
         };
         if view.tables.is_text(view.link_address(at)) {
-            let site = self.image_site(view.link_address(at));
+            let site = match self.image_site(view.link_address(at)) {
+                Site::Orc(entry) if arrival == Arrival::Interrupted => {
+                    Site::Orc(self.with_flags_on_stack(entry, at).unwrap_or(entry))
+                }
+                site => site,
+            };
             return match site {
                 _ if is_plausible(site) => {
                     self.rules.0.insert(key, site);

@@ -2,8 +2,9 @@
 
 use super::kernel::{KernelWalk, Next, follows_call};
 use super::{Arrival, SavedRegisters, code};
+use crate::image::Unwinder;
 use crate::image::landmarks::TSS_SP2;
-use crate::image::orc::OrcEntry;
+use crate::image::orc::{OrcBase, OrcEntry};
 use crate::registers::Context;
 use crate::registers::number::{RBP, RIP, RSP};
 use crate::{PhysicalMemory, VirtAddr};
@@ -99,6 +100,24 @@ impl<M: PhysicalMemory + ?Sized> KernelWalk<'_, M> {
         context.set(RIP, view.u64(slot)?);
         context.set(RSP, slot.plus(8u32).0);
         Some(Next::Caller)
+    }
+
+    /// Before 5.12, the kernel patches in a push and a pop to read or set its flags, and ORC knows of
+    /// neither. This gives the true entry between the two.
+    pub(super) fn with_flags_on_stack(&self, entry: OrcEntry, at: VirtAddr) -> Option<OrcEntry> {
+        const PUSHF_POP_RAX: [u8; 2] = [0x9c, 0x58];
+        const PUSH_RDI_POPF: [u8; 2] = [0x57, 0x9d];
+        let (view, tables) = (self.view, self.view.tables);
+        let Unwinder::Orc(format) = tables.facts.unwinder else {
+            return None;
+        };
+        let is_same_at = |at| tables.orc_entry(view.link_address(at), format) == Some(entry);
+        let is_hidden = entry.sp_base == OrcBase::Register(RSP)
+            && matches!(view.array(at.minus(1u32))?, PUSHF_POP_RAX | PUSH_RDI_POPF)
+            && is_same_at(at.minus(1u32))
+            && is_same_at(at.plus(1u32));
+        let sp_offset = entry.sp_offset.checked_add(8)?;
+        is_hidden.then_some(OrcEntry { sp_offset, ..entry })
     }
 
     pub(super) fn step_if_frameless(

@@ -1,8 +1,8 @@
-//! What the kernel says of a process and of itself, beside stacks.
+//! What the kernel says of a process, a file and itself, beside stacks.
 
 use super::Walker;
 use crate::linux::{GuestProcess, TaskRef};
-use crate::{Modules, PhysAddr, PhysicalMemory, ProcessFacts, Task};
+use crate::{Modules, PAGE_SIZE, PhysAddr, PhysicalMemory, ProcessFacts, Task, VirtAddr};
 
 impl Walker {
     /// `None` during an exec, when they are neither the old program's nor the new one's.
@@ -23,6 +23,22 @@ impl Walker {
             argv: argv.unwrap_or_default(),
             cgroup: leader.cgroup(),
         })
+    }
+
+    /// As [`PageSource::read_page`](crate::PageSource::read_page), by that source's origin.
+    pub fn read_cached_page<M: PhysicalMemory + ?Sized>(
+        &self,
+        memory: &M,
+        origin: VirtAddr,
+        index: u64,
+        into: &mut [u8; PAGE_SIZE],
+    ) -> Option<()> {
+        memory.read(
+            self.kernel
+                .booted_view(memory)?
+                .cached_page(origin, index)?,
+            into,
+        )
     }
 
     /// Whether the kernel has `at` in its map of all memory.

@@ -11,6 +11,7 @@ use attach::{Ending, Observer, Sampled, Vm};
 use guest_walker::GuestKernel;
 use images::Cache;
 use indicatif::{HumanBytes, ProgressBar};
+use profile::text::counted;
 use profile::{Clock, DebugRoots, DebugStore, Host, Outcome};
 use protocol::Progress;
 use sampler::{Samples, Sampling, Sink};
@@ -148,16 +149,24 @@ impl Attached {
     }
 
     /// Every task's stack, as text.
-    pub fn dump(self) -> String {
+    pub fn dump(self) -> Result<String> {
         // Nobody listens, and a queue with no reader takes all.
         drop(self.events);
-        let stacks = Sampled::new(self.vm, self.kernel, &self.collector).dump(&mut &self.collector);
-        (&self.collector).dump(Samples(&stacks));
+        let dump =
+            Sampled::new(self.vm, self.kernel, &self.collector).dump(&mut &self.collector)?;
+        (&self.collector).dump(Samples(&dump.samples));
         let header = &self.facts.header;
-        let mut text = format!("Linux {}, {} vCPUs", header.kernel, header.vcpus);
+        let mut text = format!(
+            "Linux {}, {}",
+            header.kernel,
+            counted(header.vcpus.into(), "vCPU")
+        );
+        for cpu in dump.absent_vcpus {
+            text += &format!("\n\nvCPU {cpu}: outside the guest; its thread waits for the VMM");
+        }
         self.collector.write_whole_dump(&mut text);
         self.status_line.finish_and_clear();
-        text + "\n"
+        Ok(text + "\n")
     }
 
     /// Samples until the time is up, a signal comes, `listener` has had enough or the guest ends.

@@ -42,6 +42,7 @@ impl<'a> ForeignHost<'a> {
         let mut machine = NestedMachine::new(scratch);
         machine
             .add_program(Path::new(VMPROF), "/bin/vmprof")
+            .add_program(Path::new("/usr/bin/script"), "/bin/script")
             .add_program(
                 Path::new("/usr/bin/qemu-system-x86_64"),
                 "/bin/qemu-system-x86_64",

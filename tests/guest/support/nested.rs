@@ -111,7 +111,8 @@ impl<'a> NestedMachine<'a> {
             scratch.path("left.tar").display()
         ));
         let arguments = "tsc_early_khz=1000000 transparent_hugepage=always";
-        let script = format!("trap 'tar -cf /dev/vda *; sync' EXIT\n{script}");
+        let script =
+            format!("trap '[ $? = 0 ] || tail *.err; tar -cf /dev/vda .; sync' EXIT\n{script}");
         let printed = self.boot(&qemu, &kernel, arguments, &script);
         scratch.sh("tar -xf left.tar");
         printed
@@ -143,24 +144,28 @@ impl<'a> NestedMachine<'a> {
             .file("/script", 0o644, script.as_bytes());
         self.scratch.write("nested.cpio", self.files.finish());
 
-        let options = "-nodefaults -no-reboot -display none -accel tcg -serial stdio";
+        let options = "-nodefaults -no-reboot -display none -accel tcg";
         let arguments =
             format!("console=ttyS0 loglevel=1 panic=-1 mitigations=off tsc=reliable {arguments}");
+        // In a file, it can be followed while a test hangs.
+        let log = self.scratch.path("nested.log");
         let mut limited = self.scratch.command("timeout");
         (limited
             .arg("2400")
             .arg(qemu.get_program())
             .args(qemu.get_args()))
         .args(options.split(' '))
-        .arg("-initrd")
+        .args(["-serial", &format!("file:{}", log.display()), "-initrd"])
         .arg(self.scratch.path("nested.cpio"))
         .args(["-append", &arguments, "-kernel"])
         .arg(&kernel.elf);
         limited.current_dir(qemu.get_current_dir().unwrap_or(self.scratch.dir()));
-        let console = Ran::of(&mut limited).ok().text().replace('\r', "");
+        let ran = Ran::of(&mut limited);
+        let console =
+            String::from_utf8_lossy(&std::fs::read(log).unwrap_or_default()).replace('\r', "");
         let (printed, _) = console
             .split_once(SUCCESS)
-            .unwrap_or_else(|| panic!("{console}"));
+            .unwrap_or_else(|| panic!("{console}{}", ran.stderr));
         printed.to_owned()
     }
 }
