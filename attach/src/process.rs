@@ -1,12 +1,13 @@
 //! What `/proc` shows of a VMM's process.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::ops::Range;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use procfs::process::{FDTarget, MMPermissions, Process, Task};
+use procfs::process::{FDTarget, MMPermissions, MemoryMap, Process, Task};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use crate::Error;
@@ -102,13 +103,8 @@ impl Descriptors {
     }
 }
 
-/// Adjacent mappings that could hold the guest's RAM.
-#[derive(Clone, Debug)]
-pub struct Area {
-    pub addresses: Range<u64>,
-    /// Where each of them starts and ends.
-    pub edges: Vec<u64>,
-}
+/// The addresses of a mapping that could hold some of the guest's RAM.
+pub type Area = Range<u64>;
 
 pub struct Vmm {
     process: Process,
@@ -150,37 +146,20 @@ impl Vmm {
         self.process.stat().is_ok_and(|it| it.state == 'T')
     }
 
-    pub fn open_page_map(&self) -> Result<procfs::process::PageMap, Error> {
-        Ok(self.process.pagemap()?)
+    pub fn open_page_map(&self) -> Result<File, Error> {
+        Ok(self.process.open_relative("pagemap")?)
     }
 
     /// The largest first.
     pub fn areas(&self) -> Result<Vec<Area>, Error> {
         const LEAST_BYTES: u64 = 16 << 20;
         let writable = MMPermissions::READ | MMPermissions::WRITE;
-        let (mut areas, mut last_file) = (Vec::<Area>::new(), None);
-        for mapping in self
-            .process
-            .maps()?
-            .iter()
-            .filter(|it| it.perms.contains(writable))
-        {
-            let (start, end) = mapping.address;
-            let is_same_file = last_file.replace(mapping.inode) == Some(mapping.inode);
-            match areas.last_mut() {
-                Some(area) if is_same_file && area.addresses.end == start => {
-                    area.addresses.end = end;
-                    area.edges.push(end);
-                }
-                _ => areas.push(Area {
-                    addresses: start..end,
-                    edges: vec![start, end],
-                }),
-            }
-        }
-        let bytes = |area: &Area| area.addresses.end - area.addresses.start;
-        areas.retain(|area| bytes(area) >= LEAST_BYTES);
-        areas.sort_by_key(|area| std::cmp::Reverse(bytes(area)));
+        let could_be_ram = |mapping: &MemoryMap| {
+            mapping.perms.contains(writable) && mapping.address.1 - mapping.address.0 >= LEAST_BYTES
+        };
+        let mappings = self.process.maps()?.into_iter().filter(could_be_ram);
+        let mut areas = Vec::from_iter(mappings.map(|it| it.address.0..it.address.1));
+        areas.sort_by_key(|area| std::cmp::Reverse(area.end - area.start));
         Ok(areas)
     }
 

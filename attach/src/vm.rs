@@ -1,12 +1,12 @@
 //! A running VM whose vCPUs and memory have been found.
 
-use std::cell::RefCell;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use guest_walker::{GuestKernel, PAGE_SIZE, PhysAddr, PhysicalMemory, RunningKernel, Walker};
 use nix::unistd::Pid;
-use procfs::process::{MemoryPageFlags, PageInfo, PageMap};
 
 use crate::guardian::Guardian;
 use crate::layout::{self, HostMemory, Layout};
@@ -27,15 +27,16 @@ pub struct Vm {
     _guardian: Guardian,
 }
 
-struct UsedPages(Pid, RefCell<PageMap>);
+/// A process and its `pagemap`.
+struct UsedPages(Pid, File);
 
 impl HostMemory for UsedPages {
     fn read(&self, at: u64, into: &mut [u8]) -> Option<()> {
-        let page = usize::try_from(at).ok()? / PAGE_SIZE;
-        match self.1.borrow_mut().get_info(page).ok()? {
-            PageInfo::MemoryPage(flags) if !flags.contains(MemoryPageFlags::PRESENT) => None,
-            _ => read_process(self.0, at, into),
-        }
+        const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+        let mut entry = [0; 8];
+        (self.1.read_exact_at(&mut entry, at / PAGE_SIZE as u64 * 8)).ok()?;
+        (u64::from_ne_bytes(entry) & PRESENT_OR_SWAPPED != 0)
+            .then(|| read_process(self.0, at, into))?
     }
 }
 
@@ -66,7 +67,7 @@ impl Vm {
             vmm,
         };
         let (areas, page_map) = (vm.vmm.areas()?, vm.vmm.open_page_map()?);
-        let host = UsedPages(vm.memory.process, page_map.into());
+        let host = UsedPages(vm.memory.process, page_map);
         let layout = vm.attempt(|vcpus| layout::find(&host, &areas, vcpus))?;
         vm.memory.layout = layout.ok_or(Error::NoMemory)?;
         tracing::info!("found the guest's memory: {:x?}", vm.memory.layout);

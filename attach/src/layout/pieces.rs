@@ -8,6 +8,8 @@ use crate::process::Area;
 const FOUR_GIB: u64 = 1 << 32;
 /// The sizes of holes, NUMA nodes and DIMMs are nearly always multiples of this.
 pub const USUAL_STEP: u64 = 64 << 20;
+/// Memory sizes are whole megabytes.
+pub const FINEST_STEP: u64 = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Piece {
@@ -24,15 +26,16 @@ impl Piece {
             ..FOUR_GIB => (0, FOUR_GIB),
             _ => (FOUR_GIB, u64::MAX),
         };
-        let start = guest.saturating_sub(host - area.addresses.start).max(least);
+        // Linux can merge a little of the VMM's own memory into the mapping.
+        let start = guest
+            .saturating_sub(host - area.start)
+            .next_multiple_of(FINEST_STEP);
+        let end = (guest + (area.end - host)) / FINEST_STEP * FINEST_STEP;
+        let start = start.clamp(least, guest);
         Self {
-            guest: start..(guest + (area.addresses.end - host)).min(most),
+            guest: start..end.clamp(guest + 1, most),
             host: host - (guest - start),
         }
-    }
-
-    fn host_end(&self) -> u64 {
-        self.host + (self.guest.end - self.guest.start)
     }
 }
 
@@ -55,10 +58,7 @@ impl Layout {
     fn gaps(&self, areas: &[Area], is_ram: impl Fn(u64) -> bool) -> Vec<Range<u64>> {
         /// On AMD's processors, QEMU can move all that is above 4 GiB to 1 TiB.
         const HOLES: u64 = 5 << 38;
-        let bytes: u64 = areas
-            .iter()
-            .map(|it| it.addresses.end - it.addresses.start)
-            .sum();
+        let bytes: u64 = areas.iter().map(|it| it.end - it.start).sum();
         let mut gaps = Vec::<Range<u64>>::new();
         for start in (0..(bytes + HOLES) / USUAL_STEP).map(|step| step * USUAL_STEP) {
             // Firmware keeps some of the first and the last.
@@ -75,13 +75,14 @@ impl Layout {
     /// Places RAM in which no page table was met, such as a DIMM, where one place alone has its size.
     /// Returns how many bytes are left.
     pub fn with_the_rest(&self, areas: &[Area], is_ram: impl Fn(u64) -> bool) -> (Self, u64) {
-        let mappings = (areas.iter()).flat_map(|area| area.edges.windows(2).map(|it| it[0]..it[1]));
         // What lies before the first piece in a mapping.
-        let unclaimed = mappings.map(|mapping| {
-            let claims =
-                (self.0.iter()).filter(|it| it.host < mapping.end && it.host_end() > mapping.start);
-            let first_claim = claims.map(|it| it.host.max(mapping.start)).min();
-            mapping.start..first_claim.unwrap_or(mapping.end)
+        let unclaimed = areas.iter().map(|area| {
+            let claims = self
+                .0
+                .iter()
+                .map(|it| it.host)
+                .filter(|it| area.contains(it));
+            area.start..claims.min().unwrap_or(area.end)
         });
         let (unclaimed, gaps) = (Vec::from_iter(unclaimed), self.gaps(areas, is_ram));
         let (mut layout, mut left) = (self.clone(), 0);

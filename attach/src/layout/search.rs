@@ -5,16 +5,14 @@ use std::cell::Cell;
 use guest_walker::{PhysAddr, PhysicalMemory};
 
 use super::checks::{has_idt, has_trampoline, has_tss};
-use super::pieces::{Layout, Piece, USUAL_STEP};
+use super::pieces::{FINEST_STEP, Layout, Piece, USUAL_STEP};
 use crate::process::Area;
 use crate::run_page::Snapshot;
 
-/// Memory sizes are whole megabytes.
-const FINEST_STEP: u64 = 1 << 20;
 /// The most reads that one check may cost, with each step.
 const BUDGET: u32 = 200_000;
 /// One walk of page tables can pass through several pieces that are new.
-const MOST_NEW_PIECES: u32 = 3;
+const MOST_NEW_PIECES: u32 = 4;
 
 /// The VMM's memory.
 pub trait HostMemory {
@@ -58,21 +56,14 @@ impl Search<'_> {
     /// For each area, the likeliest comes first: that it starts the guest's memory.
     fn candidates(&self, guest: u64, step: u64) -> impl Iterator<Item = Piece> {
         self.areas.iter().flat_map(move |area| {
-            let (start, end) = (area.addresses.start, area.addresses.end);
-            let mut firsts =
-                Vec::from_iter(area.edges.iter().map(|edge| (edge - start + guest) % step));
-            firsts.sort_unstable();
+            let mut firsts = vec![guest % step, (area.end - area.start + guest) % step];
             firsts.dedup();
-            let others = (firsts.into_iter()).flat_map(move |first| {
-                (0..)
-                    .map(move |steps| start + first + steps * step)
-                    .take_while(move |&host| host < end)
+            let others = firsts.into_iter().flat_map(move |first| {
+                let hosts = (0..).map(move |steps| area.start + first + steps * step);
+                hosts.take_while(|host| area.contains(host))
             });
-            (Some(start + guest)
-                .filter(|&host| host < end)
-                .into_iter()
-                .chain(others))
-            .map(move |host| Piece::around(guest, host, area))
+            let likeliest = Some(area.start + guest).filter(|host| area.contains(host));
+            (likeliest.into_iter().chain(others)).map(move |host| Piece::around(guest, host, area))
         })
     }
 
@@ -202,10 +193,11 @@ mod tests {
             ram: ram.collect(),
             words: HashMap::new(),
         };
-        let areas = Vec::from_iter(mappings.iter().map(|&(at, size)| Area {
-            addresses: BASE + at..BASE + at + size,
-            edges: vec![BASE + at, BASE + at + size],
-        }));
+        let areas = Vec::from_iter(
+            mappings
+                .iter()
+                .map(|&(at, size)| BASE + at..BASE + at + size),
+        );
         let vcpus = Vec::from_iter(tops.iter().map(|&top| vmm.vcpu(top - 9 * MIB, top)));
         let layout = find(&vmm, &areas, &vcpus).unwrap();
         let (layout, left) = layout.with_the_rest(&areas, |at| vmm.host(at).is_some());
@@ -249,6 +241,10 @@ mod tests {
         let mut mappings = vec![(second, node), (0, node), (dimm, GIB)];
         assert_eq!(check(&ram, &mappings, &[node, 6 * GIB]), 0);
 
+        // With a heap of the VMM's merged into its end, the first node must still not hide the second.
+        mappings[1].1 += 0x21000;
+        assert_eq!(check(&ram, &mappings, &[node, 6 * GIB]), 0);
+
         ram.push((9 * GIB, GIB, 2 * dimm));
         mappings.push((2 * dimm, GIB));
         assert_eq!(check(&ram, &mappings, &[node, 6 * GIB]), 2 * GIB);
@@ -263,10 +259,7 @@ mod tests {
                 Some(())
             }
         }
-        let area = Area {
-            addresses: BASE..BASE + 5 * GIB,
-            edges: vec![BASE],
-        };
+        let area = BASE..BASE + 5 * GIB;
         let mut vcpu = Snapshot::default();
         (vcpu.state.registers.cr3, vcpu.task_register) = (5 * GIB, (0x40, ENTRY_AREA));
         assert!(find(&Noise, &[area], &[vcpu]).is_none());

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use guest_walker::{
     GuestKernel, KernelTables, Mapping, ModuleId, Modules, NewCode, Options, PhysAddr,
-    PhysicalMemory, Process, Registers, UnwindTable, UserUnwinder, VirtAddr, Walker,
+    PhysicalMemory, Process, Registers, RunningKernel, UnwindTable, UserUnwinder, VirtAddr, Walker,
 };
 use object::{Object, ObjectSection};
 
@@ -62,6 +62,9 @@ pub fn kernel_tables(script: &[u8]) {
         let section_headers = elf.len() - 64 * (kernel.0.len() + 2);
         damage(&mut elf[section_headers..], script);
     }
+    if layout >= 240 {
+        read_from_memory(&kernel);
+    }
     let Ok((tables, symbols)) = KernelTables::build(&elf) else {
         return;
     };
@@ -89,6 +92,22 @@ pub fn kernel_tables(script: &[u8]) {
             &mut Incurious,
             &mut Vec::new(),
         );
+    }
+}
+
+fn read_from_memory(kernel: &SyntheticKernel) {
+    const LARGE_PAGE: u64 = 0x81;
+    let mut memory = kernel.loaded();
+    for (at, entry) in [
+        (511 * 8, 0x1001),
+        (0x1000 + 510 * 8, 0x2001),
+        (0x2000 + 8 * 8, 16 << 20 | LARGE_PAGE),
+        (0x2000 + 9 * 8, 18 << 20 | LARGE_PAGE),
+    ] {
+        memory[at..at + 8].copy_from_slice(&u64::to_le_bytes(entry));
+    }
+    if let Some(running) = RunningKernel::read(&memory[..], &Registers::default()) {
+        let _ = (running.build_id(), running.tables(None));
     }
 }
 

@@ -86,7 +86,10 @@ impl Mender<'_> {
             let pages = code.start.next_multiple_of(PAGE_SIZE)..code.end.min(self.bytes.len());
             for start in pages.step_by(PAGE_SIZE) {
                 if !self.holds(&(start..start + 1)) {
-                    self.bytes[start] = INT3;
+                    self.bytes[start..]
+                        .iter_mut()
+                        .take(PAGE_SIZE)
+                        .for_each(|it| *it = INT3);
                 }
             }
         }
@@ -283,6 +286,29 @@ mod tests {
         assert!(named * 3 > functions.len() && described * 4 > functions.len() * 3);
         let size = |elf| UnwindTable::build(elf, None).unwrap().as_bytes().len();
         assert!(size(&part) * 2 > size(&whole));
+    }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        let whole = std::fs::read("/bin/true").unwrap();
+        let places = [0..1024, whole.len() - 2048..whole.len(), 0..whole.len()];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut mended = 0;
+        for _ in 0..3000 {
+            let mut bytes = whole.clone();
+            for _ in 0..8 {
+                let place = places[random.usize(..3)].clone();
+                bytes[random.usize(place)] = [0, 0xff, random.u8(..)][random.usize(..3)];
+            }
+            let hole = random.u64(1..whole.len() as u64 / 4096) * 4096;
+            let mut mender = Mender {
+                held: &[0..hole, hole + 4096..whole.len() as u64],
+                bytes: &mut bytes,
+                has_lost: false,
+            };
+            mended += usize::from(mender.mend().is_some());
+        }
+        assert!(mended > 2000);
     }
 
     #[test]

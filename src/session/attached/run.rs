@@ -66,11 +66,11 @@ impl Attached {
                 disk.display()
             );
         }
-        let cache = Cache::open()?;
         // Ctrl-Z could freeze vmprof just while it holds a vCPU.
         signal_hook::flag::register(libc::SIGTSTP, Arc::default())?;
         let context = || format!("cannot attach to {}", config.pid);
         let mut vm = Vm::attach(config.pid).with_context(context)?;
+        let cache = Cache::open()?;
         let measurement = measure(vm.vcpu_count())?;
         let status_line = status_line::new(config.shows_progress)?;
         status_line.set_message("reading the guest's kernel");
