@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::io::IoSliceMut;
 
-use guest_walker::{PhysAddr, PhysicalMemory};
+use guest_walker::{PAGE_SIZE, PhysAddr, PhysicalMemory};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
@@ -31,9 +31,9 @@ pub fn read_process(process: Pid, at: u64, into: &mut [u8]) -> Option<()> {
 struct Copies {
     blocks: Vec<[u8; BLOCK]>,
     /// By slot: the block that it holds if that has been asked for, and where it is in `blocks`.
-    used: [(u64, u16); SLOTS],
+    used: [(u64, usize); SLOTS],
     /// The same, for those that were fetched in advance.
-    fetched: [(u64, u16); SLOTS],
+    fetched: [(u64, usize); SLOTS],
     /// The blocks that have been asked for, and those that were fetched in advance.
     in_use: Vec<u64>,
     expected: Vec<u64>,
@@ -51,14 +51,15 @@ thread_local! {
     }));
 }
 
-fn slot_of(block: u64) -> u16 {
-    (block.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as u16
+#[inline]
+fn slot_of(block: u64) -> usize {
+    (block.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize % SLOTS
 }
 
 impl Copies {
     fn forget(&mut self) {
         for block in self.in_use.drain(..).chain(self.expected.drain(..)) {
-            let slot = usize::from(slot_of(block));
+            let slot = slot_of(block);
             (self.used[slot].0, self.fetched[slot].0) = (NO_BLOCK, NO_BLOCK);
         }
     }
@@ -74,52 +75,64 @@ impl GuestMemory {
     pub fn refresh_for_another_walk(&self) {
         COPIES.with_borrow_mut(|copies| {
             let mut wanted = std::mem::take(&mut copies.in_use);
-            (wanted.iter()).for_each(|&it| copies.used[usize::from(slot_of(it))].0 = NO_BLOCK);
+            (wanted.iter()).for_each(|&it| copies.used[slot_of(it)].0 = NO_BLOCK);
             copies.forget();
             wanted.sort_unstable();
+            wanted.dedup();
             self.fetch_all(&wanted, copies);
             std::mem::swap(&mut copies.expected, &mut wanted);
             copies.in_use = wanted;
         });
     }
 
-    /// Those that are fetched in advance lie end to end, in the upper half.
+    /// Each stretch costs the kernel as much as to copy several blocks, so short gaps are read too. The
+    /// stretches then lie end to end, in the upper half.
     fn fetch_all(&self, blocks: &[u64], copies: &mut Copies) {
+        const BLOCKS_IN_PAGE: u64 = (PAGE_SIZE / BLOCK) as u64;
         copies.remote.clear();
-        for &block in blocks {
-            let at = self.layout.host_address(block * BLOCK as u64).unwrap_or(0);
-            let base = usize::try_from(at).unwrap_or(0);
-            match copies.remote.last_mut() {
-                Some(last) if last.base + last.len == base => last.len += BLOCK,
-                _ => copies.remote.push(RemoteIoVec { base, len: BLOCK }),
+        let mut filled = 0;
+        for stretch in blocks.chunk_by(|a, b| a / BLOCKS_IN_PAGE == b / BLOCKS_IN_PAGE) {
+            let place_of =
+                |block: u64| SLOTS + filled + ((block - stretch[0]) % BLOCKS_IN_PAGE) as usize;
+            let end = place_of(stretch[stretch.len() - 1]) + 1;
+            let at = self.layout.host_address(stretch[0] * BLOCK as u64);
+            let Some(base) = at
+                .and_then(|it| it.try_into().ok())
+                .filter(|_| end <= 2 * SLOTS)
+            else {
+                break;
+            };
+            for &block in stretch {
+                copies.fetched[slot_of(block)] = (block, place_of(block));
             }
+            let len = (end - SLOTS - filled) * BLOCK;
+            copies.remote.push(RemoteIoVec { base, len });
+            filled = end - SLOTS;
         }
-        let into = copies.blocks[SLOTS..][..blocks.len()].as_flattened_mut();
-        let bytes = process_vm_readv(self.process, &mut [IoSliceMut::new(into)], &copies.remote);
-        let places = (0..).skip(SLOTS).take(bytes.unwrap_or(0) / BLOCK);
-        for (&block, place) in blocks.iter().zip(places) {
-            copies.fetched[usize::from(slot_of(block))] = (block, place);
+        let into = copies.blocks[SLOTS..][..filled].as_flattened_mut();
+        if process_vm_readv(self.process, &mut [IoSliceMut::new(into)], &copies.remote)
+            != Ok(filled * BLOCK)
+        {
+            copies.fetched.fill((NO_BLOCK, 0));
         }
     }
 
     #[inline(never)]
-    fn take_into_use(&self, block: u64, copies: &mut Copies) -> Option<u16> {
+    fn take_into_use(&self, block: u64, copies: &mut Copies) -> Option<usize> {
         if copies.in_use.len() >= SLOTS {
             copies.forget();
         }
         let slot = slot_of(block);
-        let place = match copies.fetched[usize::from(slot)] {
+        let place = match copies.fetched[slot] {
             (fetched, place) if fetched == block => place,
             _ => {
-                copies.used[usize::from(slot)].0 = NO_BLOCK;
-                self.read_afresh(block * BLOCK as u64, &mut copies.blocks[usize::from(slot)])?;
+                copies.used[slot].0 = NO_BLOCK;
+                self.read_afresh(block * BLOCK as u64, &mut copies.blocks[slot])?;
                 slot
             }
         };
-        copies.used[usize::from(slot)] = (block, place);
-        if !copies.in_use.contains(&block) {
-            copies.in_use.push(block);
-        }
+        copies.used[slot] = (block, place);
+        copies.in_use.push(block);
         Some(place)
     }
 
@@ -132,11 +145,11 @@ impl GuestMemory {
     fn with_block<T>(&self, at: u64, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
         let (block, within) = (at / BLOCK as u64, (at % BLOCK as u64) as u16);
         COPIES.with_borrow_mut(|copies| {
-            let place = match copies.used[usize::from(slot_of(block))] {
+            let place = match copies.used[slot_of(block)] {
                 (used, place) if used == block => place,
                 _ => self.take_into_use(block, copies)?,
             };
-            Some(take(&copies.blocks[usize::from(place)][within.into()..]))
+            Some(take(&copies.blocks[place][within.into()..]))
         })
     }
 }

@@ -1,6 +1,6 @@
 //! What `/proc` shows of a VMM's process.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::{OwnedFd, RawFd};
@@ -44,13 +44,10 @@ pub fn running_vms() -> Result<Listing, Error> {
 }
 
 fn describe(process: &Process) -> Result<RunningVm, Error> {
-    let mut ids = Vec::from_iter(Descriptors::of(process)?.vcpus.into_values());
-    ids.sort_unstable();
-    ids.dedup();
     Ok(RunningVm {
+        vcpus: Descriptors::of(process)?.vcpu_count(),
         pid: process.pid,
         uid: process.uid()?,
-        vcpus: ids.len(),
         resident_bytes: process.statm()?.resident * procfs::page_size(),
         command: process.cmdline()?,
     })
@@ -77,6 +74,10 @@ impl Descriptors {
         (!found.vcpus.is_empty())
             .then_some(found)
             .ok_or(Error::NotAVm)
+    }
+
+    pub fn vcpu_count(&self) -> usize {
+        BTreeSet::from_iter(self.vcpus.values()).len()
     }
 
     fn add(&mut self, descriptor: RawFd, target: &FDTarget) {

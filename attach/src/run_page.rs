@@ -77,7 +77,7 @@ impl RunPage {
         unsafe { (&raw const (*self.run()).exit_reason).read_volatile() == KVM_EXIT_HLT }
     }
 
-    /// For a thread that is stopped.
+    /// It can be torn unless the thread is stopped.
     pub fn snapshot(&self) -> Snapshot {
         let run = self.run();
         // SAFETY: as above. Any bits are valid in each member of the union.

@@ -52,7 +52,7 @@ impl Vm {
             .into_iter()
             .map(|(thread, descriptor)| {
                 let page = RunPage::map(&vmm.borrow(descriptor)?)?;
-                Ok(Vcpu { thread, page })
+                Ok(Vcpu::new(thread, page))
             });
         let vcpus = vcpus.collect::<Result<Vec<_>, Error>>()?;
         u8::try_from(vcpus.len()).map_err(|_| Error::TooManyVcpus(vcpus.len()))?;
@@ -100,6 +100,11 @@ impl Vm {
 
     pub fn vcpu_count(&self) -> u8 {
         u8::try_from(self.vcpus.len()).unwrap_or(u8::MAX)
+    }
+
+    /// How many more it has, which no thread was seen to run.
+    pub fn absent_vcpus(&self) -> usize {
+        self.vmm.descriptors.vcpu_count() - self.vcpus.len()
     }
 
     /// The guest's disks are among these, unless another process serves them.

@@ -12,15 +12,15 @@ const RATES: [u32; 2] = [99, 1000];
 pub fn slowdown(scratch: &Scratch) {
     std::fs::copy(workload("timed_loop.py"), scratch.path("loop.py")).unwrap();
     let rates = RATES.map(|it| it.to_string()).join(" ");
-    // The first run of each reads the programs. No polling may go on beside the second.
+    // The first run of each has the programs read. Neither that nor any polling may go on beside the second.
     let seconds = numbers(
         &ForeignHost::new(scratch, "6.12", &["loop", "loop.py"]).run(&format!(
             "start_qemu -m 5G
         measure() {{
-            for command in loop '/usr/bin/python3 -S /bin/loop.py'; do
+            for command in loop 'PYTHONHASHSEED=0 /usr/bin/python3 -S /bin/loop.py'; do
                 guest \"$command\" >/dev/null
-                echo \"sleep 0.3; $command >/tmp/seconds\" >/keyboard
-                sleep 4
+                echo \"sleep 4; $command >/tmp/seconds\" >/keyboard
+                sleep 6
                 guest 'cat /tmp/seconds'
             done
         }}

@@ -1,5 +1,6 @@
 //! The slow end-to-end tests, which `make test-full` runs.
 
+mod attach;
 mod hardware;
 mod install;
 mod intel;

@@ -129,8 +129,16 @@ fn with_hardware_kvm_the_engine_is_a_child_process() {
         .add_vmprof(Path::new(VMPROF))
         .add(&scratch.path("split"), "/bin/split");
     let printed = machine.run(&format!(
-        "echo piped | {} -U sh -c 'cat; split 0.05 0.1; exit 7' >out 2>&1 || echo status $?
-        cat out
+        "attach() {{
+            until grep -qs waiting out; do sleep 1; done
+            options=\"$(pidof vmprof-engine) --kernel /vmlinux\"
+            vmprof attach $options --dump
+            vmprof attach $options -F 99 --wall --rotate 1s --duration 2s -o rotated
+            for file in rotated.*; do vmprof export --format folded -i $file | grep -c ^cat; done
+        }}
+        (attach >attached 2>&1; echo piped) |
+            {} -U sh -c 'echo waiting; cat; split 0.05 0.1; exit 7' >out 2>&1 || echo status $?
+        cat out attached
         vmprof info --json
         vmprof export --format folded
 
@@ -161,6 +169,11 @@ fn with_hardware_kvm_the_engine_is_a_child_process() {
         |line: &str| line.contains(";main;calls_read;") && line.contains("read_zero_[k]");
     assert!(printed.lines().any(reaches_kernel), "{printed}");
     for line in [
+        // These four are from another vmprof, which has attached to it as to any VMM.
+        "vCPU 0: swapper/0",
+        "sleeping: cat",
+        "    pipe_read+",
+        "\n1\n1\n",
         "vmprof: the engine ended early (signal: 9 (SIGKILL))\n",
         "without its engine: 125\n",
     ] {

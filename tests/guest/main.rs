@@ -1,5 +1,6 @@
 //! End-to-end tests: each boots a stock kernel under the built `vmprof`.
 
+mod attach;
 mod clocks;
 mod confinement;
 mod deterministic;

@@ -86,6 +86,12 @@ impl Attached {
         let unplaced_bytes = vm.locate(&kernel.walkable).with_context(context)?;
         status_line.suspend(|| {
             (kernel.walkable.tables().missing().iter()).for_each(|it| say(&explain_lack(it)));
+            if let absent @ 1.. = vm.absent_vcpus() {
+                say(&format!(
+                    "warning: leaving out {} that no thread is running, being unplugged or held up in the VMM",
+                    counted(absent as u64, "vCPU")
+                ));
+            }
             if unplaced_bytes > 0 {
                 say(&format!(
                     "warning: {} of the guest's memory, probably hot-plugged, was not found in the VMM's; stacks that lie there end early",
