@@ -53,7 +53,7 @@ thread_local! {
 
 #[inline]
 fn slot_of(block: u64) -> usize {
-    (block.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize % SLOTS
+    (block.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize % SLOTS
 }
 
 impl Copies {
@@ -143,13 +143,13 @@ impl GuestMemory {
     /// Lends the bytes from `at` to the end of its block.
     #[inline(always)]
     fn with_block<T>(&self, at: u64, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let (block, within) = (at / BLOCK as u64, (at % BLOCK as u64) as u16);
+        let (block, within) = (at / BLOCK as u64, (at & 0xffff) as usize % BLOCK);
         COPIES.with_borrow_mut(|copies| {
             let place = match copies.used[slot_of(block)] {
                 (used, place) if used == block => place,
                 _ => self.take_into_use(block, copies)?,
             };
-            Some(take(&copies.blocks[place][within.into()..]))
+            Some(take(&copies.blocks[place][within..]))
         })
     }
 }
