@@ -6,12 +6,13 @@ use crate::memory::{PAGE_MASK, index};
 use crate::{PAGE_SIZE, PhysAddr, PhysicalMemory, VirtAddr};
 
 const PRESENT: u64 = 1;
+const WRITABLE: u64 = 1 << 1;
 const LARGE_PAGE: u64 = 1 << 7;
 const FRAME: u64 = 0x000f_ffff_ffff_f000;
 /// With page-table isolation, the user's top-level table is the page after the kernel's.
 pub(crate) const PTI_USER_TABLE: u64 = 1 << 12;
 
-/// One address space. Permissions are ignored: they say nothing about what memory holds.
+/// One address space. A translation ignores permissions.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PageTables {
     pub root: PhysAddr,
@@ -32,6 +33,17 @@ impl PageTables {
         at: VirtAddr,
     ) -> Option<PhysAddr> {
         through_directory(memory, self.directory_entry(memory, at)?, at)
+    }
+
+    /// By the page's own entry, which must map 2 MiB or less.
+    pub fn is_read_only<M: PhysicalMemory + ?Sized>(self, memory: &M, at: VirtAddr) -> bool {
+        let leaf = self
+            .directory_entry(memory, at)
+            .and_then(|pde| match pde & LARGE_PAGE {
+                0 => entry(memory, pde, at, 12),
+                _ => Some(pde),
+            });
+        leaf.is_some_and(|it| it & WRITABLE == 0)
     }
 
     /// What maps the 2 MiB around `at`: a table, or a large page, which may be part of a huge one.

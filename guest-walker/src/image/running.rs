@@ -42,18 +42,20 @@ impl RunningKernel {
     /// Copies it through the page tables of a vCPU, which may run on meanwhile. `None` if they map no Linux.
     pub fn read<M: PhysicalMemory + ?Sized>(memory: &M, registers: &Registers) -> Option<Self> {
         // Under page-table isolation, a process's own tables have only the entry code.
-        let (addresses, physical) = [registers.cr3, registers.cr3 & !PTI_USER_TABLE]
+        let ((addresses, physical), tables) = [registers.cr3, registers.cr3 & !PTI_USER_TABLE]
+            .map(|cr3| PageTables::from_cr3(cr3, registers.has_five_levels()))
             .into_iter()
-            .filter_map(|cr3| {
-                extent(
-                    memory,
-                    PageTables::from_cr3(cr3, registers.has_five_levels()),
-                )
-            })
-            .max_by_key(|(addresses, _)| addresses.end - addresses.start)?;
+            .filter_map(|tables| Some((extent(memory, tables)?, tables)))
+            .max_by_key(|((addresses, _), _)| addresses.end - addresses.start)?;
+        // The gap after the text has been given away, and can hold anyone's banner or build id.
+        let gap = (addresses.clone().step_by(PAGE_SIZE))
+            .find(|&at| !tables.is_read_only(memory, VirtAddr(at)))
+            .map_or(0..0, |at| at..at.next_multiple_of(BLOCK));
         let mut bytes = vec![0; index(addresses.end - addresses.start)];
         for (offset, page) in (0..).step_by(PAGE_SIZE).zip(bytes.chunks_mut(PAGE_SIZE)) {
-            memory.read(physical.plus(offset), page)?;
+            if !gap.contains(&(addresses.start + offset)) {
+                memory.read(physical.plus(offset), page)?;
+            }
         }
         let start = addresses.start;
         Some(Self { start, bytes }).filter(|it| it.release().is_some())
@@ -143,5 +145,39 @@ impl RunningKernel {
         };
         let at = (memmem::find_iter(bytes, HEADER).take(64)).find(is_the_kernels)?;
         Some(within.start + at..within.end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_lies_in_the_gap_after_the_text_or_in_a_vdso_is_not_the_kernels() {
+        const MIB: usize = 1 << 20;
+        let mut memory = vec![0; 6 * MIB];
+        let mut put = |at: usize, bytes: &[u8]| memory[at..][..bytes.len()].copy_from_slice(bytes);
+        // One page of text and a writable one, and then a large page of constants.
+        for (at, entry) in [
+            (511 * 8, 0x1001),
+            (0x1000 + 510 * 8, 0x2001),
+            (0x2000, 0x3001),
+            (0x2008, 0x40_0081),
+            (0x3000, 0x20_0001),
+            (0x3008, 0x20_1003),
+        ] {
+            put(at, &u64::to_le_bytes(entry));
+        }
+        let note = |byte| [&b"\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0"[..], &[byte; 20]].concat();
+        put(2 * MIB + 0x1000, b"Linux version 1.0 in a log");
+        put(2 * MIB + 0x1100, &note(1));
+        put(4 * MIB, b"Linux version 6.1.0 (a@b)");
+        put(5 * MIB, b"\x7fELF");
+        put(5 * MIB + 0x400, &note(2));
+        put(5 * MIB + 0x8000, &note(3));
+
+        let kernel = RunningKernel::read(&memory[..], &Registers::default()).unwrap();
+        assert_eq!(kernel.release(), Some("6.1.0"));
+        assert_eq!(kernel.build_id(), Some(&[3; 20][..]));
     }
 }
