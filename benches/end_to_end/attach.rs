@@ -12,16 +12,16 @@ const RATES: [u32; 2] = [99, 1000];
 pub fn slowdown(scratch: &Scratch) {
     std::fs::copy(workload("timed_loop.py"), scratch.path("loop.py")).unwrap();
     let rates = RATES.map(|it| it.to_string()).join(" ");
-    // The first run of each has the programs read. Neither that nor any polling may go on beside the second.
+    // The quickest of three has no program read beside it, and no polling goes on beside any.
     let seconds = numbers(
         &ForeignHost::new(scratch, "6.12", &["loop", "loop.py"]).run(&format!(
             "start_qemu -m 5G
+        guest 'echo 0 >/proc/sys/kernel/randomize_va_space'
         measure() {{
             for command in loop 'PYTHONHASHSEED=0 /usr/bin/python3 -S /bin/loop.py'; do
-                guest \"$command\" >/dev/null
-                echo \"sleep 4; $command >/tmp/seconds\" >/keyboard
-                sleep 6
-                guest 'cat /tmp/seconds'
+                echo \"for run in 1 2 3; do sleep 0.5; $command; done >/tmp/seconds\" >/keyboard
+                sleep 8
+                guest 'sort /tmp/seconds | head -n 1'
             done
         }}
         measure

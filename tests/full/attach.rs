@@ -72,7 +72,11 @@ fn on_both_vmms(kernel: &str, types: Option<&Path>) {
             attach_as $1 -U {options}
             sleep 5
             guest 'reader 0 9999 &'
-            sleep 4
+            for look in 1 2 3; do
+                sleep 0.3
+                while grep -q '(loader) R' /proc/$attached/task/*/stat; do sleep 0.2; done
+            done
+            sleep 1.1
             kill -INT $attached; wait $attached
             kill $vm; wait
         }}

@@ -22,7 +22,7 @@ fn jsonl_has_the_documented_fields_and_exact_names() {
     let expected = json!({
         "time_ns": 55 * MS, "cpu": 1, "pid": 10, "tid": 11, "process": "app", "thread": "worker 1", "event": "profile-1000",
         "weight": MS, "mode": "kernel", "irqs_off": true, "late_ns": 0, "end": "complete",
-            "syscall": null, "wait": null, "object": null, "address": null, "waker": null,
+            "syscall": null, "wait": null, "object": null, "address": null, "cgroup": null, "waker": null,
         "frames": [
             frame("sys_write", "[kernel]", "0xffffffff81001502", true),
             frame("flush", "/opt/my app/bin", "0x555500001602", false),
