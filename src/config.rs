@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use agent::protocol::{Reports, Stream};
 use images::KernelSpec;
+use network::Publication;
 use pmu::Period;
 use profile::{Clock, Host};
 use protocol::{CounterSpec, PmuOffer};
@@ -39,7 +40,12 @@ pub struct RunConfig {
     pub cache: Option<Geometry>,
     pub root: Option<PathBuf>,
     pub rw: Vec<PathBuf>,
+    pub hide: Vec<PathBuf>,
+    pub unhide: Vec<PathBuf>,
     pub disk: Vec<DiskOption>,
+    pub publish: Vec<Publication>,
+    pub net: bool,
+    pub no_sandbox: bool,
     pub console: Option<PathBuf>,
     pub no_agent: bool,
     pub initrd: Option<PathBuf>,
@@ -58,6 +64,10 @@ impl RunConfig {
 
     pub fn offers_pmu(&self) -> bool {
         self.pmu != PmuOffer::Off
+    }
+
+    pub fn has_network(&self) -> bool {
+        self.net || !self.publish.is_empty()
     }
 
     pub fn root_is_image(&self) -> bool {

@@ -12,7 +12,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::faults::Workarounds;
 use crate::plugin::Plugin;
-use crate::{Clock, Qemu};
+use crate::sandbox::Given;
+use crate::{Clock, Qemu, Sandbox};
 
 /// Without fast string moves, libc and the kernel copy by words, which emulates eight times faster.
 /// MPX and protection keys would only add state to switch at each exit.
@@ -35,6 +36,7 @@ pub struct Hardware {
     pub clock: Clock,
     pub workarounds: Workarounds,
     pub ram_bytes: u64,
+    pub sandbox: Option<Sandbox>,
 }
 
 pub enum Contents<'a> {
@@ -45,7 +47,7 @@ pub enum Contents<'a> {
         ram: Option<&'a File>,
     },
     /// The RAM of a snapshot, which is left unchanged.
-    Restore { ram: &'a File },
+    Restore { ram: &'a File, is_on_disk: bool },
 }
 
 /// What the front end holds the other end of.
@@ -54,6 +56,8 @@ pub struct Connections<'a> {
     pub window: &'a File,
     pub monitor: BorrowedFd<'a>,
     pub plugin: Option<&'a Plugin>,
+    /// For a guest with a network.
+    pub bell: Option<BorrowedFd<'a>>,
 }
 
 /// A file in memory, so that nothing is left on disk however vmprof ends.
@@ -71,8 +75,13 @@ impl Hardware {
     }
 
     /// A machine that waits for its monitor, and the descriptors that it must inherit.
-    pub fn command(&self, contents: &Contents, to: &Connections) -> (Command, Vec<i32>) {
-        let mut inherited = vec![to.monitor.as_raw_fd()];
+    pub fn command(
+        &self,
+        contents: &Contents,
+        to: &Connections,
+    ) -> io::Result<(Command, Vec<i32>)> {
+        let bell = to.bell.map(|bell| bell.as_raw_fd());
+        let mut inherited = Vec::from_iter(bell.into_iter().chain([to.monitor.as_raw_fd()]));
         inherited.extend(to.plugin.into_iter().flat_map(Plugin::descriptors));
         let mut path = |file: &File| {
             inherited.push(file.as_raw_fd());
@@ -81,17 +90,23 @@ impl Hardware {
         let (log, window) = (path(to.log), path(to.window));
         let (ram_bytes, monitor) = (self.ram_bytes, to.monitor.as_raw_fd());
         let mut in_file = |file, share| format!("file,share={share},mem-path={}", path(file));
+        let is_read_only = self.qemu.version.maps_read_only_files();
         let ram = match *contents {
             Contents::Boot { ram: None, .. } => "ram".into(),
             Contents::Boot { ram: Some(ram), .. } => in_file(ram, "on"),
-            Contents::Restore { ram } => in_file(ram, "off"),
+            Contents::Restore { ram, .. } if is_read_only => {
+                in_file(ram, "off,readonly=on,rom=off")
+            }
+            Contents::Restore { ram, .. } => in_file(ram, "off"),
         };
+        let bell = bell.map(|fd| format!("-chardev socket,id=bell,fd={fd} -serial chardev:bell"));
+        let bell = bell.unwrap_or_default();
         let options = format!(
             "-S -nodefaults -no-user-config -no-reboot -display none
             -name vmprof,process=qemu-system-x86
             -machine pc,memory-backend=ram -accel tcg -cpu {CPU} -smp {cpus} -m {ram_bytes}B
             -object memory-backend-{ram},id=ram,size={ram_bytes}
-            -chardev file,id=log,append=on,path={log} -serial chardev:log
+            -chardev file,id=log,append=on,path={log} -serial chardev:log {bell}
             -chardev socket,id=monitor,fd={monitor} -mon chardev=monitor,mode=control
             -object memory-backend-file,id=window,share=on,size={WINDOW_BYTES},mem-path={window}
             -device ivshmem-plain,memdev=window,master=on,addr={WINDOW_SLOT:#x}
@@ -122,6 +137,19 @@ impl Hardware {
             // The saved machine had this ROM, which `-kernel` brings.
             Contents::Restore { .. } => qemu.args(["-option-rom", "pvh.bin", "-incoming", "defer"]),
         };
-        (qemu, inherited)
+        if let Some(sandbox) = &self.sandbox {
+            let given = match *contents {
+                Contents::Boot { kernel, .. } => Given::Kernel(kernel),
+                Contents::Restore {
+                    is_on_disk: false, ..
+                } => Given::Nothing,
+                Contents::Restore { ram: file, .. } => Given::Snapshot {
+                    file,
+                    is_writable: !is_read_only,
+                },
+            };
+            sandbox.apply(&mut qemu, &given)?;
+        }
+        Ok((qemu, inherited))
     }
 }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::hash::Hash;
 use std::io::Write;
+use std::os::fd::BorrowedFd;
 use std::thread;
 
 use emulated_init::{MODULES_DIR, SETTINGS_PATH};
@@ -15,7 +16,7 @@ use crate::command::{Contents, Hardware, memory_file};
 use crate::faults::Workarounds;
 use crate::machine::Machine;
 use crate::snapshot::{Key, Manifest, Snapshot, Unusable, digest};
-use crate::{Clock, Error, News, Qemu, Simulation, Snapshots, injection, nmi};
+use crate::{Clock, Error, News, Qemu, Sandbox, Simulation, Snapshots, injection, nmi};
 
 const MIB: u64 = 1 << 20;
 
@@ -55,10 +56,11 @@ pub struct Emulator {
     simulation: Option<Simulation>,
 }
 
-/// Who answers the engine, and who hears the news.
+/// Who answers the engine, what wakes it, and who hears the news.
 #[derive(Clone, Copy)]
 struct Peer<'a> {
     service: &'a dyn Service,
+    bell: Option<BorrowedFd<'a>>,
     tell: &'a dyn Fn(News),
 }
 
@@ -120,11 +122,17 @@ impl Emulator {
                 qemu,
                 clock,
                 ram_bytes: ram_mib.saturating_mul(MIB),
+                sandbox: None,
             },
             kernel: cache.emulated_host_kernel()?,
             engine,
             simulation,
         })
+    }
+
+    /// Confines QEMU from now on, as far as this machine allows.
+    pub fn confine(&mut self) -> &Sandbox {
+        (self.hardware.sandbox).insert(Sandbox::of(&self.hardware.qemu))
     }
 
     pub fn qemu(&self) -> &Qemu {
@@ -148,14 +156,19 @@ impl Emulator {
         self.hardware.workarounds.guest_kernel_arguments
     }
 
-    /// Runs the engine against `service` until it has finished.
+    /// Runs the engine against `service` until it has finished. It is told of bytes on `bell`.
     pub fn run(
         &self,
         start: &Start,
         service: &dyn Service,
+        bell: Option<BorrowedFd>,
         tell: &dyn Fn(News),
     ) -> Result<(), Error> {
-        let peer = Peer { service, tell };
+        let peer = Peer {
+            service,
+            bell,
+            tell,
+        };
         if let Start::Snapshot(snapshots, guest) = start {
             match self.resume(snapshots, guest, peer) {
                 Ok(outcome) => return outcome,
@@ -200,7 +213,11 @@ impl Emulator {
             // QEMU takes about as long to start as this does.
             let check = scope.spawn(|| snapshot.is_whole());
             let is_whole = || check.join().unwrap_or(false);
-            self.restore(&snapshot.file, &snapshot.manifest, is_whole, peer)
+            let ram = Contents::Restore {
+                ram: &snapshot.file,
+                is_on_disk: true,
+            };
+            self.restore(&ram, &snapshot.manifest, is_whole, peer)
         });
         match outcome {
             Err(failure) if failure.may_repeat => Err(Unusable::Damaged),
@@ -210,13 +227,13 @@ impl Emulator {
 
     fn restore(
         &self,
-        ram: &File,
+        ram: &Contents,
         manifest: &Manifest,
         is_whole: impl FnOnce() -> bool,
         peer: Peer,
     ) -> Result<(), Failure> {
         info!("restoring the emulated host from a snapshot");
-        let machine = Machine::new(&self.hardware, &Contents::Restore { ram }, self.simulation)?;
+        let machine = Machine::new(&self.hardware, ram, self.simulation, peer.bell)?;
         attempt(machine, |machine| {
             machine.load(Some(&manifest.state))?;
             if !is_whole() {
@@ -239,7 +256,7 @@ impl Emulator {
                 initramfs,
                 ram,
             };
-            Machine::new(&self.hardware, &contents, simulation)
+            Machine::new(&self.hardware, &contents, simulation, peer.bell)
         };
         if matches!(start, Start::Boot) {
             self.warn_unless_patched(is_patched, peer);
@@ -271,6 +288,10 @@ impl Emulator {
                 (peer.tell)(News::SnapshotNotKept { folder, cause });
             }
         }
+        let ram = Contents::Restore {
+            ram: &ram,
+            is_on_disk: false,
+        };
         self.restore(&ram, &manifest, || true, peer)
     }
 

@@ -30,6 +30,13 @@ pub enum Error {
     Spawn { path: PathBuf, cause: io::Error },
     #[error("the emulated host {how}{log}")]
     Died { how: Death, log: String },
+    #[error(transparent)]
+    EngineStopped(#[from] protocol::Violation),
+    #[error(
+        "QEMU was killed for a system call that its sandbox forbids, whose number is in the kernel's \
+         audit log; --no-sandbox would allow the call"
+    )]
+    QemuStopped,
     #[error("cannot run the emulated host: {0}")]
     Io(io::Error),
 }

@@ -32,6 +32,11 @@ impl Version {
         (Self(8, 0)..Self(9, 2)).contains(&self)
     }
 
+    /// Older ones ask for the right to write to a file that they map privately.
+    pub fn maps_read_only_files(self) -> bool {
+        self >= Self(8, 2)
+    }
+
     /// These have version 4 of the interface for plugins, and let one read registers at any time.
     pub fn loads_the_plugin(self) -> bool {
         (Self(9, 2)..Self(10, 1)).contains(&self)
@@ -95,7 +100,11 @@ pub fn adaptations_to_this_cpu(vcpus: u8) -> Adaptations {
         undo_stale_breakpoints: is_qemus && vcpus > 1,
         ..Settings::default()
     };
-    settings.adaptations()
+    Adaptations {
+        // Here its threads have CPUs of their own, and only root may ask for it.
+        take_priority: None,
+        ..settings.adaptations()
+    }
 }
 
 #[cfg(test)]

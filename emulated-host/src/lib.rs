@@ -18,6 +18,7 @@ mod news;
 mod nmi;
 mod plugin;
 mod qemu;
+mod sandbox;
 mod snapshot;
 
 pub use clock::Clock;
@@ -28,4 +29,5 @@ pub use injection::exit_after_each as exit_after_each_injection;
 pub use news::News;
 pub use plugin::Simulation;
 pub use qemu::{Origin, Qemu};
+pub use sandbox::{Lack, Sandbox};
 pub use snapshot::{Snapshots, StoredSnapshot, Unusable};

@@ -2,15 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 
 use emulated_init::window::{BOARD_OFFSET, WINDOW_BYTES};
 use memmap2::{MmapMut, MmapOptions};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::unistd::setsid;
-use protocol::{Call, Service, TiedChild, frame};
+use protocol::{Call, Service, TiedChild, Violation, frame};
 use tracing::debug;
 
 use crate::command::{Connections, Contents, Hardware, memory_file};
@@ -41,6 +41,7 @@ impl Machine {
         hardware: &Hardware,
         contents: &Contents,
         simulation: Option<Simulation>,
+        bell: Option<BorrowedFd>,
     ) -> Result<Self, Error> {
         let log = memory_file("log", 0)?;
         fcntl(&log, FcntlArg::F_SETFL(OFlag::O_APPEND)).map_err(io::Error::from)?;
@@ -50,11 +51,12 @@ impl Machine {
         let plugin = simulation.map(plugin).transpose()?;
         let connections = Connections {
             plugin: plugin.as_ref(),
+            bell,
             log: &log,
             window: &window,
             monitor: qemus_end.as_fd(),
         };
-        let (mut command, inherited) = hardware.command(contents, &connections);
+        let (mut command, inherited) = hardware.command(contents, &connections)?;
         command
             .stdin(Stdio::null())
             .stdout(doorbell.button.try_clone()?)
@@ -121,6 +123,9 @@ impl Machine {
         while !service.is_abandoned() {
             if !self.doorbell.wait(PATIENCE_MS)? {
                 if let Some(status) = self.qemu.0.try_wait()? {
+                    if status.signal() == Some(libc::SIGSYS) {
+                        return Err(Error::QemuStopped);
+                    }
                     return Err(self.died(Death::Exited(status)));
                 }
                 silent_waits += 1;
@@ -156,8 +161,16 @@ impl Machine {
     }
 
     fn died(&mut self, how: Death) -> Error {
-        let log = excerpt(&mut self.log);
-        Error::Died { how, log }
+        let mut bytes = Vec::new();
+        let _ = (self.log.rewind()).and_then(|()| self.log.read_to_end(&mut bytes));
+        let log = String::from_utf8_lossy(&bytes);
+        match Violation::found_in(&log) {
+            Some(violation) => violation.into(),
+            None => Error::Died {
+                how,
+                log: excerpt(&log),
+            },
+        }
     }
 }
 
@@ -170,12 +183,9 @@ fn forget_window_address(state: &mut [u8]) {
     address.into_iter().for_each(|address| *address = [0; 8]);
 }
 
-fn excerpt(log: &mut File) -> String {
-    let mut bytes = Vec::new();
-    let _ = log.rewind().and_then(|()| log.read_to_end(&mut bytes));
-    let text = String::from_utf8_lossy(&bytes);
+fn excerpt(log: &str) -> String {
     // A panic of the emulated host's kernel is only the echo of what went wrong before it.
-    let lines = text
+    let lines = log
         .lines()
         .take_while(|line| !line.contains("Attempted to kill init"));
     lines

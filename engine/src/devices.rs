@@ -1,12 +1,14 @@
 //! What stands behind the guest's devices: each passes its requests on to the front end.
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use protocol::{CHUNK_BYTES, Link, calls};
-use vmm::virtio::{ChannelPeer, Disk, FuseServer};
+use vmm::virtio::{ChannelPeer, Disk, Frames, FuseServer, Wire};
 
 use crate::guest::Clock;
 use crate::orders::StandingOrders;
@@ -107,6 +109,40 @@ impl Disk for HostDisk {
     fn flush(&mut self) -> io::Result<()> {
         let call = calls::FlushDisk { disk: self.disk };
         self.link.ask(call)?.map_err(io::Error::other)
+    }
+}
+
+pub struct HostNetwork {
+    pub link: Link,
+    pub bell: File,
+}
+
+impl Wire for HostNetwork {
+    fn bell(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+
+    fn answer_bell(&mut self) -> io::Result<()> {
+        match self.bell.read(&mut [0; 64])? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn exchange(&mut self, from_guest: &Frames, mut to_guest: Option<&mut Frames>) -> bool {
+        let call = calls::ExchangeFrames {
+            lengths: from_guest.lengths.clone(),
+            has_room: to_guest.is_some(),
+            bytes: &from_guest.bytes,
+        };
+        let has_more = self.link.borrow_reply(call, |reply| {
+            if let Some(to_guest) = &mut to_guest {
+                to_guest.lengths = reply.lengths;
+                to_guest.bytes.extend_from_slice(&reply.bytes.0);
+            }
+            reply.has_more
+        });
+        has_more.unwrap_or(false)
     }
 }
 

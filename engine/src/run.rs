@@ -1,20 +1,21 @@
 //! Builds the machine that the front end asks for, and runs it to its end.
 
+use std::fs::File;
 use std::sync::{Arc, OnceLock};
-use std::thread;
+use std::{io, thread};
 
 use guest_walker::{GuestKernel, KernelTables};
 use protocol::{Blob, Ending, Failure, KnownCode, Link, MachineError, Spec, calls};
 use sampler::{Gatherer, Sampler};
 use tracing::info;
-use vmm::virtio::{Block, Channel, FileSystem, Transport};
+use vmm::virtio::{Block, Channel, FileSystem, Net, Transport};
 use vmm::{BootImage, KernelFormat, Machine};
 
 use crate::blob::BlobReader;
 use crate::code::FrontEndsCode;
 use crate::control::{Control, Input};
 use crate::counters::{Counters, VcpuCounters};
-use crate::devices::{AgentPort, ConsoleOutput, HostDisk, HostFiles};
+use crate::devices::{AgentPort, ConsoleOutput, HostDisk, HostFiles, HostNetwork};
 use crate::gate::Gate;
 use crate::guest::{Clock, Guest};
 use crate::observer::Observer;
@@ -23,22 +24,36 @@ use crate::probes::Probes;
 use crate::shared::Shared;
 use crate::shared_pages::SharedPages;
 use crate::turns::Turns;
-use crate::{Adaptations, Ram};
+use crate::{Adaptations, Ram, sandbox};
 
 /// Runs one guest. Every outcome, failure included, goes to the front end as the last call.
-pub fn run(link: Link, adaptations: Adaptations) {
+///
+/// `open_bell` gives what the front end writes to when it has frames for the guest's network.
+pub fn run(link: Link, adaptations: Adaptations, open_bell: impl FnOnce() -> io::Result<File>) {
     let for_logs = link.clone();
     logs::forward_to(move |line| for_logs.tell(calls::Log { line }));
-    if let Err(failure) = run_guest(&link, adaptations) {
+    if let Err(failure) = run_guest(&link, adaptations, open_bell) {
         let ending = Ending::Failed(failure);
         link.tell(calls::Finished { ending });
     }
 }
 
-fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
+fn run_guest(
+    link: &Link,
+    adaptations: Adaptations,
+    open_bell: impl FnOnce() -> io::Result<File>,
+) -> Result<(), Failure> {
     let spec = link.ask(calls::GetSpec {})?;
     let console = ConsoleOutput::new(link.clone());
-    let mut machine = load(link, &spec, console.clone()).map_err(MachineError::new)?;
+    let machine = Machine::new(spec.vcpus, spec.memory_bytes, Box::new(console.clone()));
+    let mut machine = machine.map_err(MachineError::new)?;
+    let bell = spec.network.map(|_| open_bell()).transpose();
+    let bell = bell.map_err(MachineError::new)?;
+    // Those were the last files to open, and nothing of the guest's has been read yet.
+    if spec.is_confined {
+        sandbox::confine().map_err(|error| Failure::Sandbox(MachineError::new(error)))?;
+    }
+    load(&mut machine, link, &spec).map_err(MachineError::new)?;
     machine.preset_xcr0(adaptations.preset_xcr0);
     let kernel = guest_kernel(link, &spec)?;
     let counters = Counters::attach(&mut machine, spec.vcpus, &spec.pmu, kernel.clone());
@@ -69,12 +84,19 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
     let input = attach_input(&mut machine, link, &spec, &shared).map_err(MachineError::new)?;
 
     let ending = thread::scope(|scope| {
-        let mut disks = PluggedDisks(Vec::new());
+        let mut plugged = Plugged::default();
+        if let Some((card, bell)) = spec.network.zip(bell) {
+            let (net, worker) = Net::new(card.address, card.mtu);
+            let device = machine.attach(net).map_err(MachineError::new)?;
+            plugged.network = Some(device.clone());
+            let link = link.clone();
+            scope.spawn(move || worker.run(&device, &mut HostNetwork { link, bell }));
+        }
         for disk in 0..spec.disks {
             // Its size comes with the job.
             let (block, worker) = Block::new(0);
             let device = machine.attach(block).map_err(MachineError::new)?;
-            disks.0.push(device.clone());
+            plugged.disks.push(device.clone());
             let link = link.clone();
             scope.spawn(move || worker.run(&device, &mut HostDisk { link, disk }));
         }
@@ -84,7 +106,7 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
             counters: &counters,
             console,
             input,
-            disks: &disks.0,
+            disks: &plugged.disks,
             poll_ns: spec.poll_ns,
             adaptations,
             gatherer: Gatherer::new(&shared.sampler),
@@ -118,7 +140,7 @@ fn run_guest(link: &Link, adaptations: Adaptations) -> Result<(), Failure> {
     Ok(())
 }
 
-fn load(link: &Link, spec: &Spec, console: ConsoleOutput) -> vmm::Result<Machine> {
+fn load(machine: &mut Machine, link: &Link, spec: &Spec) -> vmm::Result<()> {
     let mib = spec.memory_bytes >> 20;
     info!(
         vcpus = spec.vcpus,
@@ -126,7 +148,6 @@ fn load(link: &Link, spec: &Spec, console: ConsoleOutput) -> vmm::Result<Machine
         disks = spec.disks,
         "loading the kernel into a new machine"
     );
-    let mut machine = Machine::new(spec.vcpus, spec.memory_bytes, Box::new(console))?;
     if !spec.has_random_instructions {
         machine.cpuid_mut().hide_random_instructions();
     }
@@ -139,16 +160,20 @@ fn load(link: &Link, spec: &Spec, console: ConsoleOutput) -> vmm::Result<Machine
         kernel: BlobReader::new(link, Blob::Kernel, spec.kernel_bytes),
         initramfs: BlobReader::new(link, Blob::Initramfs, spec.initramfs_bytes),
         command_line: &spec.command_line,
-    })?;
-    Ok(machine)
+    })
 }
 
-/// Lets the disks' workers be joined however the run ends.
-struct PluggedDisks(Vec<Arc<Transport<Block>>>);
+/// Lets the devices' workers be joined however the run ends.
+#[derive(Default)]
+struct Plugged {
+    disks: Vec<Arc<Transport<Block>>>,
+    network: Option<Arc<Transport<Net>>>,
+}
 
-impl Drop for PluggedDisks {
+impl Drop for Plugged {
     fn drop(&mut self) {
-        self.0.iter().for_each(|disk| disk.unplug());
+        self.disks.iter().for_each(|disk| disk.unplug());
+        self.network.iter().for_each(|network| network.unplug());
     }
 }
 

@@ -44,6 +44,7 @@ impl State {
         creator: Owner,
     ) -> nix::Result<EntryOut> {
         let folder = self.find_writable(parent)?;
+        self.hidden.check_new_name(&folder, name)?;
         let mode = match new {
             NewEntry::Folder { mode } => {
                 mkdirat(&folder, name.get(), Mode::S_IRWXU)?;
@@ -139,6 +140,7 @@ impl State {
 
     pub(super) fn link(&mut self, id: NodeId, parent: NodeId, name: Name) -> nix::Result<EntryOut> {
         let (file, folder) = self.find_writable_pair(id, parent)?;
+        self.hidden.check_new_name(&folder, name)?;
         linkat(
             AT_FDCWD,
             &file.alias(),

@@ -13,6 +13,7 @@ mod creating;
 mod descriptors;
 mod dispatch;
 mod error;
+mod hidden;
 mod lagging_time;
 mod listing;
 mod nodes;

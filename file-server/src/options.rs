@@ -10,6 +10,8 @@ pub struct Options {
     pub writable: Vec<Folder>,
     /// The guest kernel's modules, read-only.
     pub modules: Option<Folder>,
+    /// Host paths, with no link in them, that the guest can neither see nor replace.
+    pub hidden: Vec<PathBuf>,
     /// Unless vmprof runs as root, the caller's files in `root` appear to belong to this owner.
     pub root_owner: Owner,
     /// The same for the `writable` folders, until the agent names the command's user.

@@ -115,7 +115,7 @@ impl State {
         if self.nodes.get(parent)?.masked {
             return Err(Errno::ENOENT);
         }
-        let found = self.find_folder(parent)?.child(name)?;
+        let found = self.hidden.child(&self.find_folder(parent)?, name)?;
         self.entry(parent, name, &found)
     }
 

@@ -58,10 +58,10 @@ impl State {
         Ok(())
     }
 
-    /// `None` for an entry that is unlisted, or has gone since the listing began.
+    /// `None` for an entry that is hidden or unlisted, or has gone since the listing began.
     fn listed_entry(&mut self, id: NodeId, folder: &Found, name: &OsStr) -> Option<EntryOut> {
         let name = Name::new(name).ok()?;
-        let found = folder.child(name).ok()?;
+        let found = self.hidden.child(folder, name).ok()?;
         // The order matters: not even the first bytes of a pseudo file may be read.
         if !self.pseudo.holds(&found) && self.listings.leaves_out(folder, name, &found) {
             return None;

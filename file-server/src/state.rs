@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 
 use crate::attributes::Attributes;
 use crate::descriptors::Descriptors;
+use crate::hidden::Hidden;
 use crate::listing::Listings;
 use crate::nodes::{NodeId, Nodes};
 use crate::tree::{PseudoFileSystems, Tree};
@@ -14,6 +15,7 @@ use crate::{Error, Folder, Options};
 pub struct State {
     pub trees: Vec<Tree>,
     pub pseudo: PseudoFileSystems,
+    pub hidden: Hidden,
     pub nodes: Nodes,
     pub attributes: Attributes,
     pub descriptors: Descriptors,
@@ -32,6 +34,7 @@ impl State {
         let mut state = Self {
             trees: Vec::new(),
             pseudo: PseudoFileSystems::of_host(),
+            hidden: Hidden::new(&options.hidden)?,
             nodes: Nodes::new(),
             attributes: Attributes::new(&options),
             descriptors: Descriptors::new(),

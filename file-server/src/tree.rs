@@ -125,6 +125,13 @@ impl Found {
         Ok(Self { handle, metadata })
     }
 
+    /// For a path of the user's, never of the guest's.
+    pub fn at(path: &Path) -> std::io::Result<Self> {
+        let mut options = OpenOptions::new();
+        let handle = options.read(true).custom_flags(libc::O_PATH).open(path)?;
+        Ok(Self::new(handle)?)
+    }
+
     pub fn refreshed(self) -> nix::Result<Self> {
         Self::new(self.handle)
     }

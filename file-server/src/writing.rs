@@ -62,7 +62,7 @@ impl State {
         how: UnlinkatFlags,
     ) -> nix::Result<()> {
         let folder = self.find_writable(parent)?;
-        let victim = folder.child(name)?;
+        let victim = self.hidden.child(&folder, name)?;
         unlinkat(&folder, name.get(), how)?;
         self.attributes.modified(folder.identity(), None);
         self.removed(parent, name, victim)
@@ -101,7 +101,8 @@ impl State {
         let flags = RenameFlags::from_bits(flags).filter(|&flags| allowed.contains(flags));
         let flags = flags.ok_or(Errno::EINVAL)?;
         let (old_folder, new_folder) = self.find_writable_pair(old_parent, new_parent)?;
-        let source = old_folder.child(old_name)?.identity();
+        let source = self.hidden.child(&old_folder, old_name)?.identity();
+        self.hidden.check_new_name(&new_folder, new_name)?;
         let target = new_folder.child(new_name).ok();
         renameat2(
             &old_folder,

@@ -19,6 +19,7 @@ fn main() -> std::io::Result<()> {
         ("jit_dump", vec![walker_harness::jit_dumps::example(0)]),
         ("kernel_image", images_harness::small_images()),
         ("kernel_tables", scripts(50)),
+        ("network", scripts(256)),
         ("perf_map", vec![b"7f00 10 one\r\n0x80 0x8 t w o\n".into()]),
         ("pmu_msrs", scripts(512)),
         ("python_frames", scripts(50)),
@@ -27,6 +28,7 @@ fn main() -> std::io::Result<()> {
         ("unwind_table", scripts(50)),
         ("v8_frames", scripts(50)),
         ("virtio_devices", scripts(128)),
+        ("virtio_net", scripts(67)),
         (
             "zip_header",
             vec![[&b"PK\x03\x04"[..], &[0; 22], b"\x01\0\0\0a"].concat()],

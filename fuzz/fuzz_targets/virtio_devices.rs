@@ -1,4 +1,4 @@
-//! Every virtio device, under a driver that damages its rings and registers.
+//! virtio-fs, the disks and the agent's port, under a driver that damages its rings and registers.
 
 #![cfg_attr(not(test), no_main)]
 

@@ -35,6 +35,7 @@ fn each_target_runs() {
         env!("CARGO_BIN_EXE_jit_dump"),
         env!("CARGO_BIN_EXE_kernel_image"),
         env!("CARGO_BIN_EXE_kernel_tables"),
+        env!("CARGO_BIN_EXE_network"),
         env!("CARGO_BIN_EXE_perf_map"),
         env!("CARGO_BIN_EXE_pmu_msrs"),
         env!("CARGO_BIN_EXE_python_frames"),
@@ -43,6 +44,7 @@ fn each_target_runs() {
         env!("CARGO_BIN_EXE_unwind_table"),
         env!("CARGO_BIN_EXE_v8_frames"),
         env!("CARGO_BIN_EXE_virtio_devices"),
+        env!("CARGO_BIN_EXE_virtio_net"),
         env!("CARGO_BIN_EXE_zip_header"),
     ] {
         survives_noise(target);

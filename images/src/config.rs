@@ -82,6 +82,7 @@ pub(crate) static REQUIREMENTS: &[Requirement] = &[
     limiting(&["PRINTK"], "--console and panic reports are empty"),
     limiting(&["SMP"], "the guest uses one vCPU"),
     limiting(&["VIRTIO_BLK"], "--disk and root images do not work").module("virtio_blk"),
+    limiting(&["VIRTIO_NET"], "--publish and --net do not work").module("virtio_net"),
     limiting(&["EXT4_FS"], "root images do not work").module("ext4"),
     limiting(&["MODULES"], "modprobe does not work"),
     limiting(&["UNIX98_PTYS"], "commands get no terminal"),

@@ -11,6 +11,11 @@ const HYBRID_NAMES: [&str; 3] = ["cpu_core", "cpu_atom", "cpu_lowpower"];
 pub(crate) static HYBRID_TYPES: LazyLock<Vec<u32>> =
     LazyLock::new(|| hybrid_types(Path::new(DEVICES)));
 
+/// Reads now what opening a counter would, for a process that is about to lose the file system.
+pub fn read_host_files() {
+    LazyLock::force(&HYBRID_TYPES);
+}
+
 pub(crate) fn host_has_pmu() -> bool {
     Path::new(DEVICES).join("cpu").exists() || !HYBRID_TYPES.is_empty()
 }

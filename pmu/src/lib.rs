@@ -18,6 +18,7 @@ mod simulated;
 mod source;
 mod vcpu;
 
+pub use cores::read_host_files;
 pub use host::Request;
 pub use notice::{Notice, Notices};
 pub use perf::{RunningTimer, hold_perf_hooks};

@@ -30,6 +30,16 @@ impl From<Vec<u8>> for Bytes<'_> {
     }
 }
 
+/// Ethernet frames, end to end.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FramesForGuest<'r> {
+    pub lengths: Vec<usize>,
+    #[serde(borrow)]
+    pub bytes: Bytes<'r>,
+    /// If not, the front end rings the engine's bell when there are.
+    pub has_more: bool,
+}
+
 /// The guest gets an I/O error, and the run goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("the disk has failed")]
@@ -116,6 +126,9 @@ calls! {
     fn write_disk(WriteDisk { disk: usize, offset: u64 }, bytes: &'a [u8])
         -> Result<(), DiskFailed>;
     fn flush_disk(FlushDisk { disk: usize }) -> Result<(), DiskFailed>;
+    /// The guest's frames, end to end. The reply has none unless the engine `has_room`.
+    fn exchange_frames(ExchangeFrames { lengths: Vec<usize>, has_room: bool }, bytes: &'a [u8])
+        -> FramesForGuest<'r>;
     /// A request to one of [`Spec::shares`]. The reply is empty if FUSE has none.
     fn fuse(Fuse { share: usize, time_ns: u64 }, request: &'a [u8]) -> Bytes<'r>;
     /// What the agent has written. The reply has what waits for it, if the engine `wants_input`.

@@ -29,6 +29,7 @@ mod news;
 mod poll;
 pub mod socket;
 mod spec;
+mod violation;
 
 pub use calls::{Bytes, CHUNK_BYTES, Call, FrontEnd, Request};
 pub use child::TiedChild;
@@ -40,4 +41,5 @@ pub use known_code::{CodeSource, KnownCode};
 pub use link::{Link, Service, Transport};
 pub use news::{Ending, Failure, MachineError, Notice, Refused, Withheld};
 pub use poll::{Orders, Progress};
-pub use spec::{Blob, Job, Spec};
+pub use spec::{Blob, Job, NetworkCard, Spec};
+pub use violation::Violation;

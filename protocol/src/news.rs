@@ -31,6 +31,8 @@ pub enum Failure {
     Machine(#[from] MachineError),
     #[error(transparent)]
     FrontEnd(#[from] Refused),
+    #[error("cannot confine the engine: {0}; --no-sandbox does without")]
+    Sandbox(MachineError),
     #[error("the cached kernel tables are damaged; delete vmprof's cache")]
     KernelTables,
     #[error(transparent)]

@@ -18,6 +18,9 @@ pub struct Spec {
     /// 0 for a kernel that cannot be walked.
     pub kernel_tables_bytes: u64,
     pub disks: usize,
+    pub network: Option<NetworkCard>,
+    /// Whether the engine puts itself under its seccomp filter.
+    pub is_confined: bool,
     /// Whether to attach the agent's port.
     pub agent: bool,
     /// The tag of each virtio-fs device.
@@ -28,6 +31,12 @@ pub struct Spec {
     pub has_random_instructions: bool,
     pub poll_ns: u64,
     pub pmu: PmuSpec,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct NetworkCard {
+    pub address: [u8; 6],
+    pub mtu: u16,
 }
 
 /// What belongs to one run.

@@ -8,7 +8,9 @@ use pmu::{NoSource, Sources};
 use profile::Host;
 use simulator::Models;
 
-use super::interface::{Attendant, Backend, Bootable, Capabilities, Prepared, chosen_sources};
+use super::interface::{
+    Attendant, Backend, Bootable, Capabilities, Prepared, chosen_sources, unconfined,
+};
 use super::probe::Unusable;
 use super::start;
 use crate::config::RunConfig;
@@ -43,6 +45,7 @@ impl Emulated {
             host,
             clock: config.clock,
             clock_lags: clock == Clock::Instructions,
+            confines_engine: !config.no_sandbox,
             sources: chosen_sources(sources, config),
             // Counted in instructions, an emulated exit is as cheap as a real one.
             slow_exits: clock == Clock::Wall,
@@ -96,7 +99,7 @@ impl Backend for Emulated {
             models: self.models,
             geometry: config.cache.unwrap_or_default(),
         });
-        let emulator = Emulator::prepare(
+        let mut emulator = Emulator::prepare(
             cache,
             embedded::ENGINE,
             self.clock,
@@ -104,15 +107,22 @@ impl Backend for Emulated {
             config.memory,
             simulation,
         )?;
+        let lack = (!config.no_sandbox).then(|| emulator.confine().filter.err());
+        let unconfined = lack.flatten().map(unconfined);
         let qemu = emulator.qemu();
         tracing::info!(version = qemu.version(), path = ?qemu.path(), "found QEMU");
         let warning = qemu.warning().map(|it| format!("warning: {it}"));
         let config = config.clone();
         Ok(Prepared {
-            notices: [self.notice(), self.simulation_notice(&config), warning]
-                .into_iter()
-                .flatten()
-                .collect(),
+            notices: [
+                self.notice(),
+                self.simulation_notice(&config),
+                warning,
+                unconfined,
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
             kernel_arguments: emulator.guest_kernel_arguments(),
             qemu: Some(qemu.version().into()),
             host_kernel: Some(emulator.kernel().release.clone()),
@@ -122,8 +132,9 @@ impl Backend for Emulated {
                     News::Booting { .. } => attendant.show_step(&news.to_string()),
                     _ => attendant.say(&news.to_string()),
                 };
+                let bell = guest.bell;
                 let start = start::choose(&config, snapshots, guest)?;
-                Ok(emulator.run(&start, attendant, &tell)?)
+                Ok(emulator.run(&start, attendant, bell, &tell)?)
             }),
         })
     }

@@ -1,6 +1,8 @@
 //! The engine on this machine: this program again, as `vmprof-engine VCPUS DESCRIPTOR...`.
+//!
+//! Its stdin is the network's bell, and its stderr a pipe that is read once it has gone.
 
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
@@ -13,17 +15,25 @@ use protocol::{Link, TiedChild};
 const NAME: &str = "vmprof-engine";
 
 /// Returns the front end's ends of the sockets too.
-pub fn spawn(vcpus: u8, sockets: usize) -> io::Result<(TiedChild, Vec<UnixStream>)> {
+pub fn spawn(
+    vcpus: u8,
+    sockets: usize,
+    bell: Option<BorrowedFd>,
+) -> io::Result<(TiedChild, Vec<UnixStream>)> {
     let pairs = (0..sockets).map(|_| UnixStream::pair());
     let (ours, engines): (Vec<_>, Vec<_>) = pairs.collect::<io::Result<_>>()?;
     let inherited: Vec<_> = engines.iter().map(AsRawFd::as_raw_fd).collect();
+    let bell = bell.map(|it| it.try_clone_to_owned()).transpose()?;
     let mut command = Command::new("/proc/self/exe");
     command
         .arg0(NAME)
         .arg(vcpus.to_string())
         .args(inherited.iter().map(RawFd::to_string))
-        .stdin(Stdio::null())
-        .stdout(Stdio::null());
+        // A backtrace would have to open this program's file.
+        .env_remove("RUST_BACKTRACE")
+        .stdin(bell.map_or_else(Stdio::null, Stdio::from))
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped());
     // It stays in our process group, so that Ctrl-Z stops the guest. These are ours to act on.
     let ignore_signals = || {
         for ignored in [
@@ -59,6 +69,11 @@ pub fn engine_main() -> ExitCode {
     // SAFETY: `spawn` names each of them once, and nothing else here knows of them.
     let sockets = (descriptors.iter()).map(|&socket| unsafe { UnixStream::from_raw_fd(socket) });
     let link = Link::new(sockets.collect::<Sockets>());
-    engine::run(link, emulated_host::adaptations_to_this_cpu(vcpus));
+    let open_bell = || Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
+    engine::run(
+        link,
+        emulated_host::adaptations_to_this_cpu(vcpus),
+        open_bell,
+    );
     ExitCode::SUCCESS
 }

@@ -1,5 +1,7 @@
 //! What every backend states and does.
 
+use std::os::fd::BorrowedFd;
+
 use anyhow::Result;
 use images::{Cache, Kernel};
 use pmu::Sources;
@@ -22,6 +24,8 @@ pub struct Capabilities {
     pub clock: Clock,
     /// The guest's clock falls behind real time, and its files' dates must follow.
     pub clock_lags: bool,
+    /// The engine is to run under its seccomp filter.
+    pub confines_engine: bool,
     pub sources: Sources,
     /// See [`pmu::Platform::slow_exits`].
     pub slow_exits: bool,
@@ -40,6 +44,13 @@ pub fn chosen_sources(sources: Sources, config: &RunConfig) -> Sources {
     }
 }
 
+/// The warning for a run that wants a seccomp filter and gets none.
+pub fn unconfined(lack: emulated_host::Lack) -> String {
+    format!(
+        "warning: the VM runs under no seccomp filter, since {lack} (--no-sandbox silences this)"
+    )
+}
+
 pub struct Prepared {
     /// Lines for the user.
     pub notices: Vec<String>,
@@ -56,11 +67,12 @@ pub struct Prepared {
 /// Starts an engine, and answers its calls until it has finished.
 pub type Launch = Box<dyn FnOnce(Bootable, &dyn Attendant) -> Result<()> + Send>;
 
-/// All that tells one booted guest from another.
+/// All that tells one booted guest from another, and its network's bell.
 pub struct Bootable<'a> {
     pub spec: &'a Spec,
     pub kernel: &'a Kernel,
     pub initramfs: &'a [u8],
+    pub bell: Option<BorrowedFd<'a>>,
 }
 
 /// Answers the engine, and keeps the user informed.

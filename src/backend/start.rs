@@ -28,6 +28,7 @@ pub fn choose(
         spec,
         kernel,
         initramfs,
+        ..
     }: Bootable,
 ) -> Result<Start> {
     // A snapshot would lose the boot's console, and fix the kernel's address.
@@ -68,6 +69,8 @@ fn describe(kernel: &Kernel, spec: &Spec) -> String {
         format!("{}M", spec.memory_bytes >> 20),
     ];
     parts.extend((spec.disks > 0).then(|| count(spec.disks, "disk")));
+    parts.extend(spec.network.map(|_| "network".into()));
+    parts.extend((!spec.is_confined).then(|| "no sandbox".into()));
     parts.extend(spec.pmu.sources.simulates().then(|| "simulated PMU".into()));
     parts.join(", ")
 }

@@ -88,14 +88,16 @@ impl Boot {
     }
 }
 
-/// In front of the user's own init stands nothing, unless disks need their modules.
+/// In front of the user's own init stands nothing, unless devices need their modules.
 fn role(config: &RunConfig, origin: Origin) -> Option<Role> {
     match (config.no_agent, &config.initrd) {
         (false, _) => Some(Role::Run {
             job_modules: Vec::new(),
         }),
-        (true, Some(_)) => (!config.disk.is_empty() || config.root.is_some())
-            .then_some(Role::InitrdShim { origin }),
+        (true, Some(_)) => {
+            (!config.disk.is_empty() || config.root.is_some() || config.has_network())
+                .then_some(Role::InitrdShim { origin })
+        }
         (true, None) => Some(Role::DiskShim {
             device: root_device(config),
             origin,
@@ -152,6 +154,7 @@ fn initramfs(config: &RunConfig, kernel: &Kernel, mut role: Role, disks: bool) -
         Role::InitrdShim { .. } => {}
     }
     drivers.extend(disks.then_some(DISK_DRIVER));
+    drivers.extend(config.has_network().then_some("virtio_net"));
     let mut archive = Initramfs::new();
     // Rust's runtime opens /dev/null in place of a console that the kernel could not give it.
     archive

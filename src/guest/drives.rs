@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::{DiskOption, RunConfig};
 
-/// The machine has interrupt pins for these, the agent's port and the two file shares.
+/// The machine has interrupt pins for these, the network, the agent's port and the two file shares.
 const MAX_DISKS: usize = 16;
 
 /// Returns the disks, of which a root image is the last.

@@ -1,4 +1,4 @@
-//! What the guest is served: its kernel, files, disks, console and streams.
+//! What the guest is served: its kernel, files, disks, network, console and streams.
 
 mod agent_link;
 mod boot;
@@ -7,6 +7,8 @@ mod console;
 mod disk;
 mod drives;
 mod environment;
+mod hiding;
+mod networking;
 mod outbox;
 mod plan;
 mod request;

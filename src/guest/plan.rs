@@ -12,6 +12,7 @@ use nix::unistd::{self, Gid, Group, Uid, getgrouplist, gethostname};
 
 use super::boot::DETERMINISTIC_EPOCH;
 use super::drives::{guest_disks, root_device};
+use super::hiding::Hidden;
 use super::request::{PlanError, Request, RootChoice};
 use super::{environment, terminal};
 use crate::config::RunConfig;
@@ -23,6 +24,8 @@ const USUAL_UMASK: Mode = Mode::S_IWGRP.union(Mode::S_IWOTH);
 pub struct Plan {
     pub job: Job,
     pub files: file_server::Options,
+    /// A line for the user.
+    pub notice: Option<String>,
 }
 
 impl Plan {
@@ -59,7 +62,18 @@ impl Plan {
         plan.job.reports = measurement.reports.clone();
         plan.job.pmu = config.offers_pmu();
         plan.job.disks = guest_disks(config);
+        plan.hide(&Hidden::of(config)?)?;
         Ok(plan)
+    }
+
+    fn hide(&mut self, hidden: &Hidden) -> Result<(), PlanError> {
+        let writable = self.files.writable.iter().map(|folder| &*folder.host);
+        let shared: Vec<_> = writable.chain(self.files.root.as_deref()).collect();
+        let directory = (self.job.root == Root::Host).then_some(Path::new(&self.job.directory));
+        hidden.check(&shared, directory)?;
+        self.notice = hidden.notice(&shared);
+        self.files.hidden = hidden.paths().map(Into::into).collect();
+        Ok(())
     }
 
     fn new(request: Request) -> Result<Self, PlanError> {
@@ -124,11 +138,16 @@ impl Plan {
             root: root_folder,
             writable,
             modules,
+            hidden: Vec::new(),
             root_owner: owner,
             writable_owner: owner,
             deterministic: request.deterministic.map(with_redirections_unlisted),
         };
-        Ok(Self { job, files })
+        Ok(Self {
+            job,
+            files,
+            notice: None,
+        })
     }
 }
 

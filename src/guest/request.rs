@@ -18,6 +18,21 @@ pub enum PlanError {
         path: PathBuf,
         cause: io::Error,
     },
+    #[error("{option} {}: {cause}; name a file or folder that exists", .path.display())]
+    Path {
+        option: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
+    #[error("--hide {}: that folder is shared with the guest; hide what is in it", .0.display())]
+    SharedAndHidden(PathBuf),
+    #[error(
+        "the command starts in the current directory, and {} is hidden; start elsewhere, or share it with `--rw .`",
+        .0.display()
+    )]
+    HiddenDirectory(PathBuf),
+    #[error("--unhide {}: all of {} is hidden; name that, unless --hide does", .path.display(), .hidden.display())]
+    StillHidden { path: PathBuf, hidden: PathBuf },
     #[error("--rw /: the root stays read-only; name the folders that the command writes to")]
     WritableRoot,
     #[error("--user: there is no {kind} {name:?} on this host; `getent {database}` lists them")]

@@ -4,6 +4,7 @@
 //! inputs: never on how fast another thread happened to be.
 
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,6 +16,8 @@ use file_server::FileServer;
 use images::{Cache, Driver, Kernel};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
+use protocol::NetworkCard;
+use protocol::calls::{ExchangeFrames, FramesForGuest};
 use sha2::{Digest, Sha256};
 
 use super::agent_link::AgentLink;
@@ -22,6 +25,7 @@ use super::boot::{self, Boot, DISK_DRIVER};
 use super::console::Console;
 use super::disk::Disk;
 use super::drives::check_combinations;
+use super::networking::Networking;
 use super::plan::Plan;
 use super::streams::{self, Workload};
 use crate::config::RunConfig;
@@ -46,7 +50,10 @@ pub struct Services {
     pub disk_paths: Vec<PathBuf>,
     pub console: Mutex<Console>,
     pub agent: Mutex<AgentLink>,
+    /// Lines for the user, once the guest starts.
+    pub notices: Vec<String>,
     disks: Vec<Mutex<Disk>>,
+    networking: Option<Networking>,
     cpu_is_emulated: bool,
     has_told_of_limit: AtomicBool,
     /// In a deterministic run, a digest of the agent's job and of what was read from the disks.
@@ -61,6 +68,8 @@ impl Services {
         status_line: ProgressBar,
     ) -> Result<(Self, Cache)> {
         let disk_options = check_combinations(config)?;
+        let networking = config.has_network().then(|| Networking::new(config));
+        let networking = networking.transpose()?;
         let cache = Cache::open()?;
         let open = |option| Disk::open(option, cache.dir()).map(Mutex::new);
         let disks = disk_options.iter().map(open).collect::<Result<Vec<_>>>()?;
@@ -69,7 +78,13 @@ impl Services {
         let kernel = cache.kernel(&config.kernel, config.modules.as_deref())?;
         tracing::info!(release = kernel.release, path = ?kernel.image, "found the guest's kernel");
         let plan = (!config.no_agent).then(|| Plan::of(config, &kernel));
-        let (job, grants) = plan.transpose()?.map(|it| (it.job, it.files)).unzip();
+        let mut plan = plan.transpose()?;
+        let mut notices = Vec::from_iter(networking.iter().flat_map(|it| it.notices.clone()));
+        if let Some(plan) = &mut plan {
+            plan.job.network = networking.as_ref().map(|it| it.for_agent.clone());
+            notices.extend(plan.notice.take());
+        }
+        let (job, grants) = plan.map(|it| (it.job, it.files)).unzip();
         let origin = boot::origin(config.seed)?;
         let boot = Boot::new(config, &kernel, origin, !disks.is_empty(), host.slow_exits)?;
 
@@ -88,7 +103,9 @@ impl Services {
             disk_paths: disk_options.into_iter().map(|option| option.path).collect(),
             console: Mutex::new(console),
             agent: Mutex::new(agent_link(config, job, origin, status_line)?),
+            notices,
             disks,
+            networking,
             cpu_is_emulated: host.cpu_is_emulated,
             has_told_of_limit: false.into(),
             inputs: (config.is_deterministic()).then(|| (job_digest, Mutex::default())),
@@ -139,6 +156,34 @@ impl Services {
 
     fn disk(&self, index: usize) -> io::Result<&Mutex<Disk>> {
         Ok(self.disks.get(index).ok_or(io::ErrorKind::NotFound)?)
+    }
+
+    pub fn network_card(&self) -> Option<NetworkCard> {
+        self.networking.as_ref().map(|_| Networking::CARD)
+    }
+
+    /// It gets a byte when frames wait for the guest.
+    pub fn network_bell(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.networking.as_ref()?.network.bell().as_fd())
+    }
+
+    /// Not before the job, or a client's first packet could end up in a snapshot.
+    pub fn start_network(&self) {
+        self.networking.iter().for_each(|it| it.network.start());
+    }
+
+    pub fn exchange_frames(&self, call: ExchangeFrames) -> Result<FramesForGuest<'static>> {
+        (self.networking.as_ref().context("there is no network")?).exchange(call)
+    }
+
+    pub fn tell_of_network(&self) {
+        for notice in self
+            .networking
+            .iter()
+            .flat_map(|it| it.network.take_notices())
+        {
+            self.say(&notice.to_string());
+        }
     }
 
     pub fn fuse(&self, share: usize, time_ns: u64, request: &[u8]) -> Result<Vec<u8>> {
@@ -196,7 +241,7 @@ impl Services {
         self.agent.lock().say(line);
     }
 
-    /// Waits for the last output, unless the engine was `abandoned`, and restores the terminal.
+    /// Waits for the last output, unless the engine was `abandoned`, restores the terminal, and ends the network.
     /// Also gives, for a deterministic run, a SHA-256 of all that the guest was given and has read.
     pub fn finish(&self, abandoned: bool) -> (Result<()>, Option<[u8; 32]>) {
         // An abandoned engine may be stuck in a read or a write of the command's streams.
@@ -208,6 +253,10 @@ impl Services {
         let workload = agent.and_then(|mut agent| agent.workload.take());
         let stdin_digest = workload.as_ref().and_then(Workload::stdin_digest);
         let written = (workload.filter(|_| !abandoned)).map_or(Ok(()), Workload::finish);
+        let passed_on = self
+            .networking
+            .as_ref()
+            .map_or(Ok(()), |it| it.network.finish());
         let digest = self.inputs.as_ref().map(|(job, disks)| {
             let files = self.files.as_ref().and_then(|files| files.inputs_digest());
             Sha256::new_with_prefix(&self.boot.initramfs)
@@ -219,7 +268,12 @@ impl Services {
                 .finalize()
                 .into()
         });
-        (written.map_err(Into::into), digest)
+        (
+            written
+                .map_err(Into::into)
+                .and(passed_on.map_err(Into::into)),
+            digest,
+        )
     }
 }
 

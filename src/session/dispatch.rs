@@ -10,7 +10,7 @@ use agent::protocol::{FromAgent, ToAgent};
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use parking_lot::{Mutex, MutexGuard};
-use protocol::calls::{self, DiskFailed};
+use protocol::calls::{self, DiskFailed, FramesForGuest};
 use protocol::{
     Blob, Bytes, CHUNK_BYTES, Call, Ending, FrontEnd, Identity, Job, Orders, Refused, Service, Spec,
 };
@@ -135,6 +135,7 @@ impl FrontEnd for Dispatcher {
 
     fn job(&self, _: calls::GetJob) -> Result<Job> {
         self.supervisor_at(0).job_is_taken();
+        self.services.start_network();
         if !self.spec.job_at_boot {
             self.services.agent.lock().send_job();
         }
@@ -172,6 +173,10 @@ impl FrontEnd for Dispatcher {
             call.disk,
             self.services.flush_disk(call.disk),
         ))
+    }
+
+    fn exchange_frames(&self, call: calls::ExchangeFrames) -> Result<FramesForGuest<'static>> {
+        self.services.exchange_frames(call)
     }
 
     fn fuse(&self, call: calls::Fuse) -> Result<Bytes<'static>> {
@@ -298,6 +303,7 @@ impl FrontEnd for Dispatcher {
         self.engine.clock_ns.store(progress.time_ns, Relaxed);
         self.supervisor_at(progress.time_ns).tick(progress.time_ns);
         self.collector.events.send_progress(progress);
+        self.services.tell_of_network();
         Ok(self.orders())
     }
 

@@ -79,6 +79,7 @@ impl Session {
 
         let header = header(config, &services.kernel, capabilities, &prepared);
         let (mut notices, schedule) = (prepared.notices, schedule(config));
+        notices.append(&mut services.notices);
         if let Some(kernel) = kernel.as_ref().filter(|_| samples) {
             notices.extend(kernel.read_tables()?.missing().iter().map(explain_lack));
         }
@@ -136,6 +137,8 @@ fn spec(
         kernel_tables_bytes: (kernel_tables.map(File::metadata).transpose()?)
             .map_or(0, |it| it.len()),
         disks: services.disk_paths.len(),
+        network: services.network_card(),
+        is_confined: capabilities.confines_engine,
         agent: !config.no_agent,
         shares: services.share_tags(),
         job_at_boot: config.no_agent

@@ -60,6 +60,7 @@ impl Session {
                 spec: &dispatcher.spec,
                 kernel: &dispatcher.services.kernel,
                 initramfs: &dispatcher.services.boot.initramfs,
+                bell: dispatcher.services.network_bell(),
             };
             launch(guest, &**dispatcher)
         })?;

@@ -5,6 +5,7 @@ mod hardware;
 mod install;
 mod intel;
 mod kernels;
+mod network;
 mod probes;
 mod simulator;
 mod soak;

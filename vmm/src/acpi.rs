@@ -12,7 +12,7 @@ use acpi_tables::{Aml, aml};
 
 use crate::layout::{
     ACPI_RSDP, ACPI_SLEEP_PORT, COM1_PIN, COM1_PORTS, IOAPIC_BASE, LOCAL_APIC_BASE,
-    SLEEP_TYPE_SOFT_OFF, VIRTIO_BASE, VIRTIO_PINS, VIRTIO_WINDOW,
+    SLEEP_TYPE_SOFT_OFF, VIRTIO_BASE, VIRTIO_WINDOW, virtio_pins,
 };
 
 const OEM: [u8; 6] = *b"VMPROF";
@@ -81,7 +81,7 @@ fn dsdt(virtio_devices: usize) -> Sdt {
         &com1_ports,
         COM1_PIN,
     );
-    for (index, pin) in (0..).zip(VIRTIO_PINS).take(virtio_devices) {
+    for (index, pin) in (0..).zip(virtio_pins()).take(virtio_devices) {
         let window =
             aml::Memory32Fixed::new(true, VIRTIO_BASE + index * VIRTIO_WINDOW, VIRTIO_WINDOW);
         device(
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn the_largest_machine_fits_below_one_mebibyte() {
-        let image = tables(MAX_VCPUS, VIRTIO_PINS.len());
+        let image = tables(MAX_VCPUS, virtio_pins().count());
         assert!(image.starts_with(b"RSD PTR "));
         assert!(ACPI_RSDP.0 + (image.len() as u64) < EXTENDED_RAM_START);
     }

@@ -7,6 +7,7 @@ use kvm_bindings::{
     kvm_irq_routing_irqchip,
 };
 use kvm_ioctls::VmFd;
+use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
 
 use crate::error::{During, Error, Result};
 use crate::layout::IOAPIC_PINS;
@@ -16,6 +17,7 @@ pub trait InterruptLine: Send {
     fn pulse(&self);
 }
 
+/// The interrupt is pending by the time that `pulse` returns, as a vCPU that served its own request needs.
 pub(crate) struct IoapicPin {
     pub vm: Arc<VmFd>,
     pub pin: u32,
@@ -27,6 +29,24 @@ impl InterruptLine for IoapicPin {
             // This fails only without an in-kernel irqchip, and every machine has one.
             let _ = self.vm.set_irq_line(self.pin, level);
         }
+    }
+}
+
+/// For a device's own thread: a worker in the host's kernel raises the pin.
+pub(crate) struct Irqfd(EventFd);
+
+impl Irqfd {
+    pub fn new(vm: &VmFd, pin: u32) -> Result<Self> {
+        let event = EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK).during("eventfd")?;
+        vm.register_irqfd(&event, pin).during("KVM_IRQFD")?;
+        Ok(Self(event))
+    }
+}
+
+impl InterruptLine for Irqfd {
+    fn pulse(&self) {
+        // KVM empties the counter at each write, so it cannot fill.
+        let _ = self.0.write(1);
     }
 }
 

@@ -47,7 +47,11 @@ pub const SLEEP_TYPE_SOFT_OFF: u8 = 5;
 
 pub const IOAPIC_PINS: u32 = 24;
 pub const COM1_PIN: u32 = 4;
-pub const VIRTIO_PINS: Range<u32> = 5..IOAPIC_PINS;
+
+/// One for each virtio device, in order. The last is free since the machine has no COM2.
+pub fn virtio_pins() -> impl Iterator<Item = u32> {
+    (COM1_PIN + 1..IOAPIC_PINS).chain([3])
+}
 
 /// APIC ids stay below 255, so that the guest needs no interrupt remapping.
 pub const MAX_VCPUS: u8 = 254;

@@ -11,15 +11,22 @@ use kvm_bindings::{
     KVM_MAX_CPUID_ENTRIES, KVM_MSR_EXIT_REASON_FILTER, KVM_PMU_CAP_DISABLE, kvm_enable_cap,
     kvm_userspace_memory_region,
 };
-use kvm_ioctls::{Cap, Kvm, MsrFilterDefaultAction, MsrFilterRange, MsrFilterRangeFlags, VmFd};
+use kvm_ioctls::{
+    Cap, IoEventAddress, Kvm, MsrFilterDefaultAction, MsrFilterRange, MsrFilterRangeFlags,
+    NoDatamatch, VmFd,
+};
+use virtio_bindings::virtio_mmio::VIRTIO_MMIO_QUEUE_NOTIFY;
 use vm_memory::{GuestAddress, GuestMemory, GuestMemoryRegion, ReadVolatile};
 
 use crate::boot::{self, BootImage};
 use crate::bus::Bus;
 use crate::cpuid::Cpuid;
 use crate::error::{BoxedError, During, Error, Result};
-use crate::interrupt::{self, InterruptLine, IoapicPin};
-use crate::layout::{ACPI_RSDP, COM1_PIN, KVM_IDENTITY_MAP, KVM_TSS, MAX_VCPUS, VIRTIO_PINS};
+use crate::interrupt::{self, InterruptLine, IoapicPin, Irqfd};
+use crate::layout::{
+    ACPI_RSDP, COM1_PIN, KVM_IDENTITY_MAP, KVM_TSS, MAX_VCPUS, VIRTIO_BASE, VIRTIO_WINDOW,
+    virtio_pins,
+};
 use crate::memory::GuestRam;
 use crate::running::{End, Running};
 use crate::serial::SerialPort;
@@ -27,7 +34,9 @@ use crate::vcpu::{StoppedVcpu, VcpuObserver};
 use crate::virtio::{Device, Transport};
 use crate::{acpi, cpu_state, features};
 
-const REQUIRED: [(Cap, &str); 4] = [
+const REQUIRED: [(Cap, &str); 6] = [
+    (Cap::Ioeventfd, "KVM_CAP_IOEVENTFD"),
+    (Cap::Irqfd, "KVM_CAP_IRQFD"),
     (Cap::Irqchip, "KVM_CAP_IRQCHIP"),
     (Cap::IrqRouting, "KVM_CAP_IRQ_ROUTING"),
     (Cap::MpState, "KVM_CAP_MP_STATE"),
@@ -151,9 +160,20 @@ impl Machine {
 
     /// Adds a virtio device. The guest finds devices in the order they were attached.
     pub fn attach<D: Device>(&mut self, device: D) -> Result<Arc<Transport<D>>> {
-        let number = (VIRTIO_PINS.clone().nth(self.bus.virtio.len()))
-            .ok_or(Error::TooManyDevices(VIRTIO_PINS.len()))?;
-        let transport = Arc::new(Transport::new(device, &self.ram, pin(&self.vm, number)));
+        let (index, number) = ((0..).zip(virtio_pins()).nth(self.bus.virtio.len()))
+            .ok_or(Error::TooManyDevices(virtio_pins().count()))?;
+        let line = match device.doorbell() {
+            Some(doorbell) => {
+                let register = VIRTIO_BASE + index * VIRTIO_WINDOW + VIRTIO_MMIO_QUEUE_NOTIFY;
+                let event = doorbell.event().during("eventfd")?;
+                (self.vm)
+                    .register_ioevent(event, &IoEventAddress::Mmio(register.into()), NoDatamatch)
+                    .during("KVM_IOEVENTFD")?;
+                Box::new(Irqfd::new(&self.vm, number)?)
+            }
+            None => pin(&self.vm, number),
+        };
+        let transport = Arc::new(Transport::new(device, &self.ram, line));
         self.bus.virtio.push(transport.clone());
         Ok(transport)
     }

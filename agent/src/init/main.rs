@@ -14,6 +14,7 @@ mod jit;
 mod marks;
 mod modprobe;
 mod mounts;
+mod network;
 mod perf;
 mod port;
 mod reports;

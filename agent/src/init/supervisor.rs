@@ -19,7 +19,7 @@ use crate::mounts::{self, Scratch};
 use crate::port::Port;
 use crate::reports::{self, Reports};
 use crate::streams::Streams;
-use crate::{account, clock, command, disks, system};
+use crate::{account, clock, command, disks, network, system};
 
 const CLOCK_SAMPLES: usize = 4;
 /// How long killed processes may take to go. One stuck in the kernel must not hold up the end.
@@ -102,7 +102,7 @@ pub fn run(job: &Job, scratch: Option<Scratch>, port: &mut Port) -> Result<()> {
     while supervisor.status.is_none() {
         supervisor.serve(None)?;
     }
-    supervisor.wind_down()
+    supervisor.wind_down(job.network.is_some())
 }
 
 impl Supervisor<'_> {
@@ -284,7 +284,7 @@ impl Supervisor<'_> {
         )
     }
 
-    fn wind_down(mut self) -> Result<()> {
+    fn wind_down(mut self, has_network: bool) -> Result<()> {
         self.streams.input.close();
         self.warn_if_scratch_is_full()?;
         info!("ending the processes that are left");
@@ -304,6 +304,10 @@ impl Supervisor<'_> {
             }
             self.port.wait()?;
             self.obey_host()?;
+        }
+        if has_network {
+            info!("sending what is left in closed connections");
+            network::let_connections_drain();
         }
         self.relay_deaths()
     }

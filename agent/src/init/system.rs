@@ -1,7 +1,6 @@
 //! Makes the guest a system that ordinary programs expect.
 
 use std::fs::{self, Permissions};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
@@ -9,10 +8,9 @@ use agent::protocol::{AGENT_PATH, INITRAMFS_DIR, Job};
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
 use crate::mounts::AGENT_DIR;
-use crate::{marks, modprobe};
+use crate::{marks, modprobe, network};
 
 /// systemd's limits, which is what programs are tested under.
 const OPEN_FILES: (u64, u64) = (1024, 524_288);
@@ -21,7 +19,7 @@ const OPEN_FILES: (u64, u64) = (1024, 524_288);
 pub fn prepare_kernel() -> Result<()> {
     take_priority();
     setrlimit(Resource::RLIMIT_NOFILE, OPEN_FILES.0, OPEN_FILES.1)?;
-    match raise_loopback() {
+    match network::raise_loopback() {
         // A kernel without networking has no loopback to miss.
         Ok(()) | Err(Errno::EAFNOSUPPORT | Errno::ENOSYS) => Ok(()),
         Err(errno) => Err(errno).context("cannot bring the loopback interface up"),
@@ -38,28 +36,7 @@ pub fn prepare(job: &Job) -> Result<()> {
     if job.pmu {
         adapt_perf_to_the_virtual_pmu();
     }
-    Ok(())
-}
-
-fn raise_loopback() -> nix::Result<()> {
-    let socket = socket(
-        AddressFamily::Inet,
-        SockType::Datagram,
-        SockFlag::SOCK_CLOEXEC,
-        None,
-    )?;
-    let mut request = libc::ifreq {
-        ifr_name: [0; libc::IFNAMSIZ],
-        ifr_ifru: libc::__c_anonymous_ifr_ifru {
-            ifru_flags: libc::IFF_UP.try_into().unwrap_or(1),
-        },
-    };
-    request.ifr_name[..2].copy_from_slice(&b"lo".map(u8::cast_signed));
-    // SAFETY: SIOCSIFFLAGS reads one `ifreq`, and uses its name and flags.
-    Errno::result(unsafe {
-        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS, &raw const request)
-    })
-    .map(drop)
+    job.network.as_ref().map_or(Ok(()), network::configure)
 }
 
 /// The links go in the usual folders, so that they survive `sudo`, `su` and `env -i`.

@@ -1,6 +1,7 @@
 //! What the agent is told: how to boot, through a file in the initramfs, and then its job.
 
 use std::ffi::OsString;
+use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
@@ -102,6 +103,7 @@ pub struct Job {
     pub has_modules: bool,
     /// The `--disk` devices, which the command's user may read and write.
     pub disks: Vec<Disk>,
+    pub network: Option<Network>,
     /// Ask the host for the time, since [`Origin::wall_clock_ns`] has aged on its way.
     pub follow_host_clock: bool,
     pub stdio: Stdio,
@@ -116,6 +118,24 @@ pub struct Disk {
     pub device: String,
     /// Where to mount its file system before the command starts.
     pub mount_point: Option<OsString>,
+}
+
+/// How to set the guest's network device up.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Network {
+    pub address: Ipv4Addr,
+    pub netmask: Ipv4Addr,
+    /// `None` for a guest that may only answer.
+    pub outside: Option<Outside>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outside {
+    pub gateway: Ipv4Addr,
+    /// The gateway's.
+    pub host_name: String,
+    /// The text of `resolv.conf`.
+    pub resolver: String,
 }
 
 /// Whom the command runs as.

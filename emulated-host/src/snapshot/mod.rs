@@ -96,8 +96,7 @@ impl Snapshots {
 
     pub(crate) fn open(&self, key: Key) -> Result<Snapshot, Unusable> {
         self.check_private().map_err(|_| Unusable::Absent)?;
-        // QEMU asks for the right to write, though it maps the file privately.
-        let file = File::options().read(true).write(true).open(self.path(key));
+        let file = File::open(self.path(key));
         let snapshot = Snapshot::read(file.map_err(|_| Unusable::Absent)?);
         let snapshot = snapshot.ok_or(Unusable::Damaged)?;
         if snapshot.manifest.stamp != key.stamp {

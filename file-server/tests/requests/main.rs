@@ -2,4 +2,5 @@
 
 mod confinement;
 mod deterministic;
+mod hiding;
 mod sharing;

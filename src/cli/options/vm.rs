@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use images::KernelSpec;
+use network::Publication;
 use profile::Clock;
 
 use super::counters::PmuOptions;
@@ -51,6 +52,22 @@ pub struct VmOptions {
     #[arg(long, value_name = "DIR")]
     rw: Vec<PathBuf>,
 
+    /// A file or folder of the host's that the guest does not see
+    #[arg(long, value_name = "PATH")]
+    hide: Vec<PathBuf>,
+
+    /// A store of keys that the guest sees although --net would hide it
+    #[arg(long, value_name = "PATH")]
+    unhide: Vec<PathBuf>,
+
+    /// Pass a port of the host on to the guest. The address is 127.0.0.1 by default; host port 0 takes a free one
+    #[arg(long, value_name = "[ADDRESS:]HOST_PORT:GUEST_PORT[/udp]")]
+    publish: Vec<Publication>,
+
+    /// Let the guest connect out, and to the host as host.vmprof.internal. This hides the usual stores of keys
+    #[arg(long)]
+    net: bool,
+
     /// A variable for the command
     #[arg(long, value_name = "K=V")]
     env: Vec<OsString>,
@@ -79,6 +96,10 @@ pub struct VmOptions {
     #[arg(long)]
     cold: bool,
 
+    /// Run the engine and QEMU without seccomp and Landlock
+    #[arg(long)]
+    no_sandbox: bool,
+
     /// The same run every time: emulated, timed in instructions, with a fixed environment
     #[arg(long)]
     deterministic: bool,
@@ -103,7 +124,7 @@ pub struct VmOptions {
     console: Option<PathBuf>,
 
     /// Boot the init of --initrd or of the first --disk. Stdio is the console
-    #[arg(long, conflicts_with_all = ["command", "rw", "env", "user"])]
+    #[arg(long, conflicts_with_all = ["command", "rw", "hide", "unhide", "env", "user"])]
     no_agent: bool,
 
     /// The initramfs for --no-agent
@@ -136,6 +157,10 @@ impl VmOptions {
             self.deterministic || self.seed.is_none(),
             "--seed sets the randomness of a deterministic run; add --deterministic"
         );
+        ensure!(
+            !self.deterministic || !self.net && self.publish.is_empty(),
+            "a run with a network cannot repeat; leave out --deterministic, or --publish and --net"
+        );
         let host = host::resolve(self.host, self.clock, self.deterministic)?;
         let (pmu, task_clock_cycles) = self.pmu.resolve(!self.no_agent)?;
         let config = RunConfig {
@@ -156,7 +181,12 @@ impl VmOptions {
             memory: self.memory,
             root: self.root,
             rw: self.rw,
+            hide: self.hide,
+            unhide: self.unhide,
             disk: self.disk,
+            publish: self.publish,
+            net: self.net,
+            no_sandbox: self.no_sandbox,
             console: self.console,
             no_agent: self.no_agent,
             initrd: self.initrd,

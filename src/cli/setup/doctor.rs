@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use emulated_host::{Origin, Qemu};
+use emulated_host::{Lack, Origin, Qemu, Sandbox};
 use guest_walker::KernelTables;
 use images::{Cache, Kernel, KernelSpec, Severity};
 use pmu::NoSource;
@@ -82,6 +82,13 @@ impl Checks {
             finding: finding.to_string(),
             fix: None,
         });
+    }
+
+    fn confinement(&mut self, name: &str, in_force: &str, lack: Option<Lack>) {
+        match lack {
+            None => self.note(name, Status::Ok, in_force),
+            Some(lack) => self.problem(name, Status::Limited, format!("off, since {lack}")),
+        }
     }
 
     /// vmprof's messages give the cause, a semicolon and the fix.
@@ -199,6 +206,7 @@ fn check_host(cache: Option<&Cache>, checks: &mut Checks) -> Option<&'static str
     } else {
         (Host::Emulated, Status::Failed)
     };
+    check_engines_sandbox(host, checks);
     let has_qemu = cache.is_some_and(|cache| check_qemu(cache, without_qemu, checks));
 
     let sources = backend::sources(Some(host));
@@ -231,6 +239,7 @@ fn check_qemu(cache: &Cache, without: Status, checks: &mut Checks) -> bool {
     if Qemu::would_fetch(cache) {
         let finding = format!("QEMU {PURPOSE} will be fetched from Debian when it is first needed");
         checks.note("qemu", Status::Ok, finding);
+        check_qemus_sandbox(&Sandbox::of_fetched(Vec::new()), checks);
         return true;
     }
     let qemu = match Qemu::choose_without_fetching(cache) {
@@ -251,7 +260,31 @@ fn check_qemu(cache: &Cache, without: Status, checks: &mut Checks) -> bool {
     if let Some(warning) = qemu.warning() {
         checks.problem("qemu-faults", Status::Limited, warning);
     }
+    check_qemus_sandbox(&Sandbox::of(&qemu), checks);
     true
+}
+
+fn check_engines_sandbox(host: Host, checks: &mut Checks) {
+    // The emulated host's kernel is Debian's.
+    let has_filter = host == Host::Emulated || engine::host_has_seccomp();
+    checks.confinement(
+        "engine-seccomp",
+        "the engine runs under an allow-list, and can open no file or socket",
+        (!has_filter).then_some(Lack::Seccomp),
+    );
+}
+
+fn check_qemus_sandbox(sandbox: &Sandbox, checks: &mut Checks) {
+    checks.confinement(
+        "qemu-seccomp",
+        "QEMU runs under its own filter, and can start no program",
+        sandbox.filter.err(),
+    );
+    checks.confinement(
+        "qemu-landlock",
+        "QEMU can open only its own files and the run's",
+        sandbox.files.as_ref().err().copied(),
+    );
 }
 
 fn check_options(kernel: &Kernel, checks: &mut Checks) {

@@ -7,6 +7,7 @@ pub mod foreign;
 pub mod gate;
 mod load;
 pub mod nested;
+pub mod peer;
 pub mod posing;
 mod recording;
 pub mod repeat;

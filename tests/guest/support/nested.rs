@@ -59,7 +59,10 @@ impl<'a> NestedMachine<'a> {
             .unwrap()
             .kernel(&KernelSpec::default(), None)
             .unwrap();
-        for module in kernel.modules_for(&["virtio_mmio", "overlay"]).unwrap() {
+        for module in kernel
+            .modules_for(&["virtio_mmio", "overlay", "virtio_net"])
+            .unwrap()
+        {
             self.files.file(
                 &format!("/modules/kernel/{}.ko", module.name),
                 0o644,

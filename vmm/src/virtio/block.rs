@@ -1,7 +1,6 @@
 //! virtio-blk. A worker thread does the I/O, so that the guest runs on while it waits.
 
 use std::io;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use virtio_bindings::virtio_blk::{
     VIRTIO_BLK_F_FLUSH, VIRTIO_BLK_F_SEG_MAX, VIRTIO_BLK_F_SIZE_MAX, VIRTIO_BLK_T_FLUSH,
@@ -10,7 +9,7 @@ use virtio_bindings::virtio_blk::{
 use virtio_bindings::virtio_ids::VIRTIO_ID_BLOCK;
 
 use super::queues::{MAX_REQUEST_BYTES, Request};
-use super::{Device, Queues, Transport};
+use super::{Device, Doorbell, Queues, Transport};
 
 const SECTOR_BYTES: u64 = 512;
 // Their product keeps the driver's requests within `MAX_REQUEST_BYTES`.
@@ -30,24 +29,21 @@ pub trait Disk {
 
 pub struct Block {
     bytes: u64,
-    doorbell: Option<SyncSender<()>>,
+    doorbell: Doorbell,
 }
 
 /// The other half of a [`Block`].
 pub struct BlockWorker {
-    doorbell: Receiver<()>,
+    doorbell: Doorbell,
 }
 
 impl Block {
     pub fn new(bytes: u64) -> (Self, BlockWorker) {
-        let (ring, doorbell) = sync_channel(1);
-        (
-            Self {
-                bytes,
-                doorbell: Some(ring),
-            },
-            BlockWorker { doorbell },
-        )
+        let doorbell = Doorbell::new();
+        let worker = BlockWorker {
+            doorbell: doorbell.clone(),
+        };
+        (Self { bytes, doorbell }, worker)
     }
 }
 
@@ -55,11 +51,6 @@ impl Transport<Block> {
     /// Sets the size. The guest is not told, so its driver must not have been loaded yet.
     pub fn set_size(&self, bytes: u64) {
         self.with(|block, _| block.bytes = bytes);
-    }
-
-    /// Makes the worker return once it has served what was asked for.
-    pub fn unplug(&self) {
-        self.with(|block, _| block.doorbell = None);
     }
 }
 
@@ -77,32 +68,51 @@ impl Device for Block {
         [&sectors.to_le_bytes(), limits.as_flattened()].concat()
     }
 
-    fn notified(&mut self, _queue: usize, _queues: &mut Queues) {
-        if let Some(doorbell) = &self.doorbell {
-            // A full channel means that the worker will look again anyway.
-            let _ = doorbell.try_send(());
-        }
+    fn doorbell(&self) -> Option<&Doorbell> {
+        Some(&self.doorbell)
     }
+
+    fn notified(&mut self, _queue: usize, _queues: &mut Queues) {
+        self.doorbell.ring();
+    }
+}
+
+/// What a request is served by.
+#[derive(Clone, Copy)]
+struct Terms {
+    disk_bytes: u64,
+    /// A driver that cannot ask for a flush may take each write to be on the disk.
+    writes_through: bool,
 }
 
 impl BlockWorker {
     /// Serves `device` from `disk` until it is unplugged.
     pub fn run(self, device: &Transport<Block>, disk: &mut impl Disk) {
         let (mut from_guest, mut answer) = (Vec::new(), Vec::new());
-        while self.doorbell.recv().is_ok() {
-            while let (Some(request), size) =
-                device.with(|block, queues| (queues.pop(0), block.bytes))
-            {
-                let written = Self::serve(&request, size, disk, &mut from_guest, &mut answer);
+        let next = |block: &mut Block, queues: &mut Queues| {
+            let terms = Terms {
+                disk_bytes: block.bytes,
+                writes_through: !queues.has_feature(VIRTIO_BLK_F_FLUSH),
+            };
+            Some((queues.pop(0)?, terms))
+        };
+        loop {
+            let is_last = self.doorbell.is_unplugged();
+            while let Some((request, terms)) = device.with(next) {
+                let written = Self::serve(&request, terms, disk, &mut from_guest, &mut answer);
                 device.with(|_, queues| queues.complete(0, &request, written.unwrap_or(0)));
             }
+            if is_last {
+                return;
+            }
+            self.doorbell.wait(None);
         }
     }
 
     /// Returns nothing for a request too malformed to carry a status.
     fn serve(
         request: &Request,
-        disk_bytes: u64,
+        terms: Terms,
         disk: &mut impl Disk,
         from_guest: &mut Vec<u8>,
         answer: &mut Vec<u8>,
@@ -119,7 +129,7 @@ impl BlockWorker {
 
         let offset_for = |length: usize| {
             let offset = u64::from_le_bytes(*sector).checked_mul(SECTOR_BYTES);
-            let fits = |offset: &u64| offset.saturating_add(length as u64) <= disk_bytes;
+            let fits = |offset: &u64| offset.saturating_add(length as u64) <= terms.disk_bytes;
             offset
                 .filter(fits)
                 .ok_or(io::Error::from(io::ErrorKind::InvalidInput))
@@ -128,7 +138,11 @@ impl BlockWorker {
         *status = match u32::from_le_bytes(*kind) {
             VIRTIO_BLK_T_IN => status_of(offset_for(data.len()).and_then(|at| disk.read(at, data))),
             VIRTIO_BLK_T_OUT => {
-                status_of(offset_for(payload.len()).and_then(|at| disk.write(at, payload)))
+                let written = offset_for(payload.len()).and_then(|at| disk.write(at, payload));
+                status_of(match written {
+                    Ok(()) if terms.writes_through => disk.flush(),
+                    written => written,
+                })
             }
             VIRTIO_BLK_T_FLUSH => status_of(disk.flush()),
             _ => STATUS_UNSUPPORTED,

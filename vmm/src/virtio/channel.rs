@@ -8,7 +8,7 @@ use virtio_bindings::virtio_ids::VIRTIO_ID_CONSOLE;
 
 use super::{Device, Queues, Transport};
 
-const F_MULTIPORT: u64 = 1 << 1;
+const F_MULTIPORT: u32 = 1;
 const PORT: u32 = 1;
 
 const CONTROL_TO_GUEST: usize = 2;
@@ -50,6 +50,9 @@ impl<P: ChannelPeer> Channel<P> {
     }
 
     fn deliver(&mut self, queues: &mut Queues) {
+        if !queues.has_feature(F_MULTIPORT) {
+            return;
+        }
         if let Some(event) = self.next_control
             && let Some(request) = queues.pop(CONTROL_TO_GUEST)
         {
@@ -95,7 +98,7 @@ impl<P: ChannelPeer> Device for Channel<P> {
     const QUEUE_SIZE: u16 = 32;
 
     fn features(&self) -> u64 {
-        F_MULTIPORT
+        1 << F_MULTIPORT
     }
 
     fn config_space(&self) -> Vec<u8> {
@@ -105,6 +108,8 @@ impl<P: ChannelPeer> Device for Channel<P> {
 
     fn notified(&mut self, queue: usize, queues: &mut Queues) {
         match queue {
+            // Without it there is only port 0.
+            _ if !queues.has_feature(F_MULTIPORT) => {}
             CONTROL_FROM_GUEST => queues.serve(queue, |request| {
                 if request.read(&mut self.buffer).is_some()
                     && let [_, _, _, _, low, high, ..] = self.buffer[..]

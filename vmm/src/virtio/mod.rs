@@ -2,13 +2,17 @@
 
 mod block;
 mod channel;
+mod doorbell;
 mod fs;
+mod net;
 mod queues;
 mod transport;
 
 pub use block::{Block, BlockWorker, Disk};
 pub use channel::{Channel, ChannelPeer};
+pub use doorbell::Doorbell;
 pub use fs::{FileSystem, FuseServer};
+pub use net::{Frames, Net, NetWorker, Wire};
 pub use queues::Queues;
 pub use transport::{MmioDevice, Transport};
 
@@ -26,6 +30,12 @@ pub trait Device: Send + 'static {
 
     fn config_space(&self) -> Vec<u8>;
 
-    /// The driver has added buffers to `queue`. This runs on the vCPU that said so.
+    /// That of a device with a thread of its own. A machine gives it the driver's notifications by
+    /// ioeventfd, and takes the device's interrupts by irqfd.
+    fn doorbell(&self) -> Option<&Doorbell> {
+        None
+    }
+
+    /// The driver may have added buffers to `queue`. This runs on the vCPU that said so.
     fn notified(&mut self, queue: usize, queues: &mut Queues);
 }

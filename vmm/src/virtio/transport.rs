@@ -2,7 +2,9 @@
 
 use std::sync::Mutex;
 
-use virtio_bindings::virtio_config::VIRTIO_F_VERSION_1;
+use virtio_bindings::virtio_config::{
+    VIRTIO_CONFIG_S_DRIVER_OK, VIRTIO_CONFIG_S_FEATURES_OK, VIRTIO_F_VERSION_1,
+};
 use virtio_bindings::virtio_mmio::*;
 use virtio_bindings::virtio_ring::VIRTIO_RING_F_INDIRECT_DESC;
 use virtio_queue::QueueT;
@@ -38,17 +40,31 @@ struct Registers {
     interrupt_status: u32,
     selected_queue: usize,
     selected_features: u32,
+    selected_wanted_features: u32,
+    /// In two halves. The driver sets them one by one, and then asks for them all.
+    wanted_features: [u32; 2],
+}
+
+fn offer(device: &impl Device) -> u64 {
+    device.features() | COMMON_FEATURES
 }
 
 impl<D: Device> Transport<D> {
     pub fn new(device: D, ram: &GuestRam, line: Box<dyn InterruptLine>) -> Self {
-        let queues = Queues::new(ram.clone(), D::QUEUES, D::QUEUE_SIZE);
+        let queues = Queues::new(ram.clone(), D::QUEUES, D::QUEUE_SIZE, offer(&device));
         Self(Mutex::new(State {
             device,
             queues,
             line,
             registers: Registers::default(),
         }))
+    }
+
+    /// Makes the device's worker, if it has one, return once it has served what was asked for.
+    pub fn unplug(&self) {
+        if let Some(doorbell) = lock(&self.0).device.doorbell() {
+            doorbell.unplug();
+        }
     }
 
     /// Works on the device from any thread, then interrupts the guest if buffers were used.
@@ -86,6 +102,13 @@ impl<D: Device> MmioDevice for Transport<D> {
             VIRTIO_MMIO_QUEUE_NOTIFY => {
                 self.with(|device, queues| device.notified(value as usize, queues));
             }
+            VIRTIO_MMIO_STATUS => {
+                if lock(&self.0).set_status(value) {
+                    self.with(|device, queues| {
+                        (0..D::QUEUES).for_each(|queue| device.notified(queue, queues));
+                    });
+                }
+            }
             _ => lock(&self.0).write_register(offset, value),
         }
     }
@@ -99,7 +122,7 @@ impl<D: Device> State<D> {
             VIRTIO_MMIO_VERSION => VERSION,
             VIRTIO_MMIO_DEVICE_ID => D::TYPE,
             VIRTIO_MMIO_DEVICE_FEATURES => {
-                let features = self.device.features() | COMMON_FEATURES;
+                let features = offer(&self.device);
                 match self.registers.selected_features {
                     0 => (features & 0xffff_ffff) as u32,
                     1 => (features >> 32) as u32,
@@ -121,13 +144,38 @@ impl<D: Device> State<D> {
             VIRTIO_MMIO_DEVICE_FEATURES_SEL => self.registers.selected_features = value,
             VIRTIO_MMIO_QUEUE_SEL => self.registers.selected_queue = value as usize,
             VIRTIO_MMIO_INTERRUPT_ACK => self.registers.interrupt_status &= !value,
-            VIRTIO_MMIO_STATUS if value == 0 => {
-                self.registers = Registers::default();
-                self.queues.reset();
+            VIRTIO_MMIO_DRIVER_FEATURES_SEL => self.registers.selected_wanted_features = value,
+            VIRTIO_MMIO_DRIVER_FEATURES => {
+                let half = self.registers.selected_wanted_features as usize;
+                if let Some(half) = self.registers.wanted_features.get_mut(half) {
+                    *half = value;
+                }
             }
-            VIRTIO_MMIO_STATUS => self.registers.status = value,
             _ => self.configure_queue(offset, value),
         }
+    }
+
+    /// Says whether this ends a hold on the queues.
+    fn set_status(&mut self, mut status: u32) -> bool {
+        let offered = offer(&self.device);
+        let asks_for_features = status & !self.registers.status & VIRTIO_CONFIG_S_FEATURES_OK != 0;
+        if status == 0 {
+            self.registers = Registers::default();
+            self.queues.reset();
+            self.queues.features = offered;
+        } else if asks_for_features {
+            let [low, high] = self.registers.wanted_features.map(u64::from);
+            let wanted = high << 32 | low;
+            if wanted & !offered == 0 && wanted & 1 << VIRTIO_F_VERSION_1 != 0 {
+                self.queues.features = wanted;
+            } else {
+                status &= !VIRTIO_CONFIG_S_FEATURES_OK;
+            }
+        }
+        self.registers.status = status;
+        let running = VIRTIO_CONFIG_S_FEATURES_OK | VIRTIO_CONFIG_S_DRIVER_OK;
+        let is_running = status & running == running;
+        std::mem::replace(&mut self.queues.is_on_hold, status != 0 && !is_running) && is_running
     }
 
     fn configure_queue(&mut self, offset: u32, value: u32) {

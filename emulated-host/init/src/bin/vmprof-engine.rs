@@ -15,6 +15,7 @@ use nix::kmod::{ModuleInitFlags, finit_module};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::reboot::{RebootMode, reboot};
+use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use protocol::{Call, Link, Refused, Transport, frame};
@@ -67,6 +68,17 @@ impl Transport for Window {
         }
         Ok(())
     }
+}
+
+/// The second serial port, which is the one way for the front end to interrupt this machine.
+fn open_bell() -> std::io::Result<File> {
+    let port = File::open("/dev/ttyS1")?;
+    let mut settings = tcgetattr(&port)?;
+    cfmakeraw(&mut settings);
+    tcsetattr(&port, SetArg::TCSANOW, &settings)?;
+    // Or one byte would bring its interrupt only after a timeout.
+    fs::write("/sys/class/tty/ttyS1/rx_trig_bytes", "1")?;
+    Ok(port)
 }
 
 /// Gives QEMU the time to stop for a snapshot. Each nap is ended by QEMU's main loop, which also
@@ -136,7 +148,7 @@ fn serve() -> Result<(), Box<dyn Error>> {
         board: Some(map_board(&bar)?),
         ..settings.adaptations()
     };
-    engine::run(Link::new(Window::open(&bar)?), adaptations);
+    engine::run(Link::new(Window::open(&bar)?), adaptations, open_bell);
     Ok(())
 }
 
