@@ -5,6 +5,7 @@ pub mod support;
 
 mod attach;
 mod kernel_events;
+mod network;
 mod noise;
 mod py_spy;
 mod simulator;
@@ -20,7 +21,7 @@ use timing::{median, timed};
 
 type Section = (&'static str, fn(&Scratch));
 
-const SECTIONS: [Section; 17] = [
+const SECTIONS: [Section; 18] = [
     ("start", start_up),
     ("callgrind", beside_callgrind),
     ("agreement", simulator::agreement),
@@ -33,6 +34,7 @@ const SECTIONS: [Section; 17] = [
     ("slowdown-ruby", slowdown::of_ruby),
     ("events", kernel_events::costs),
     ("attach", attach::slowdown),
+    ("network", network::beside_qemu),
     ("py-spy", py_spy::agreement),
     ("size", recording_size),
     ("memory", memory),

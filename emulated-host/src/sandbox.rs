@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,8 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
     RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
 
 use crate::{Origin, Qemu};
@@ -98,12 +101,9 @@ impl Sandbox {
         let no_sockets =
             (self.filter.is_ok().then(no_sockets).transpose()).map_err(io::Error::other)?;
         let enter = move || {
-            let restricted = ruleset.take().map(RulesetCreated::restrict_self);
+            ruleset.take().map(restrict_child).transpose()?;
             let filtered = no_sockets.as_deref().map(seccompiler::apply_filter);
-            match (restricted.transpose(), filtered.transpose()) {
-                (Ok(_), Ok(_)) => Ok(()),
-                _ => Err(io::Error::last_os_error()),
-            }
+            (filtered.transpose().map(drop)).map_err(|_| io::Error::last_os_error())
         };
         // SAFETY: all is built beforehand, so between fork and exec there are only system calls.
         unsafe { qemu.pre_exec(enter) };
@@ -159,6 +159,15 @@ fn ruleset(files: &[PathBuf], given: &Given) -> Result<RulesetCreated, RulesetEr
             ruleset.add_rule(PathBeneath::new(file.as_fd(), access))
         }
     }
+}
+
+/// The simulator finds QEMU's RAM in this process's map, which only the child can name.
+fn restrict_child(ruleset: RulesetCreated) -> io::Result<()> {
+    // It stays open in QEMU, or Linux could forget the very inode that the rule is for.
+    let map = ManuallyDrop::new(open(c"/proc/self/maps", OFlag::O_PATH, Mode::empty())?);
+    let ruleset = ruleset.add_rule(PathBeneath::new(map.as_fd(), AccessFs::ReadFile));
+    (ruleset.and_then(RulesetCreated::restrict_self).map(drop))
+        .map_err(|_| io::Error::last_os_error())
 }
 
 /// QEMU's own filter allows sockets, and Landlock governs only some kinds.

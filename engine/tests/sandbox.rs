@@ -58,15 +58,15 @@ fn confined(name: &str) -> Output {
     output.unwrap()
 }
 
-#[test]
-fn a_forbidden_call_is_not_made_and_ends_the_process_with_its_name() {
+/// A forbidden call is not made, and ends the process with its name.
+fn main() {
     if let Ok(name) = env::var(ATTEMPT) {
         let parent = nix::unistd::getppid().as_raw();
         engine::confine().unwrap();
         thread::spawn(move || attempt(&name, parent))
             .join()
             .unwrap();
-        std::process::exit(0);
+        return;
     }
     assert!(confined("only what is allowed").status.success());
     let names = "openat mkdir socket clone execve tgkill ioctl mmap rt_sigaction perf_event_open";

@@ -25,4 +25,4 @@ pub use listeners::BindError;
 pub use network::{Network, Options};
 pub use notice::Notice;
 pub use publication::{Protocol, Publication};
-pub use tcp::Endpoint;
+pub use tcp::{Endpoint, Window};

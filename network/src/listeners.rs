@@ -6,15 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::mpsc;
 
 use crate::frames::MAX_DATAGRAM_BYTES;
-use crate::notice::{Notice, Notices};
 use crate::publication::{Protocol, Publication};
-use crate::tcp::Published;
+use crate::tcp::{Place, Places, Published};
 use crate::udp::Datagram;
 
-pub const MAX_CONNECTIONS: usize = 4096;
 const BACKLOG: u32 = 4096;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
@@ -38,34 +36,8 @@ fn fix(cause: &io::Error) -> &'static str {
     }
 }
 
-/// The places that connections take, of which there are [`MAX_CONNECTIONS`].
-#[derive(Clone)]
-pub struct Places {
-    free: Arc<Semaphore>,
-    notices: Notices,
-}
-
-impl Places {
-    pub fn new(notices: Notices) -> Self {
-        let free = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        Self { free, notices }
-    }
-
-    pub fn try_take(&self) -> Option<OwnedSemaphorePermit> {
-        let tell = |_: &_| (self.notices).post(Notice::TooManyConnections(MAX_CONNECTIONS));
-        self.free.clone().try_acquire_owned().inspect_err(tell).ok()
-    }
-
-    async fn take(&self) -> Option<OwnedSemaphorePermit> {
-        match self.try_take() {
-            None => self.free.clone().acquire_owned().await.ok(),
-            place => place,
-        }
-    }
-}
-
 pub enum Arrival {
-    Connection(TcpStream, Arc<Published>, OwnedSemaphorePermit),
+    Connection(TcpStream, Arc<Published>, Place),
     Datagram(Datagram),
 }
 

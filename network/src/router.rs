@@ -7,18 +7,18 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::addresses::{GUEST, HOST, Reach, is_one_machine};
+use crate::addresses::{GUEST, HOST, MTU, Reach, is_one_machine};
 use crate::dhcp;
 use crate::frames::{self, Ends, FromGuest, Key};
-use crate::listeners::{Arrival, Listener, Places};
+use crate::listeners::{Arrival, Listener};
 use crate::notice::Notices;
 use crate::outbox::Outbox;
 use crate::parcel::{Parcel, ParcelSender};
 use crate::stack::Stack;
-use crate::tcp::Opening;
+use crate::tcp::{Opening, Place, Places};
 use crate::udp::UdpFlows;
 
 /// What clients of published ports come from, in turn.
@@ -50,7 +50,7 @@ impl Router {
             notices,
             inboxes: HashMap::new(),
             connections: JoinSet::new(),
-            bare_stack: Stack::new(),
+            bare_stack: Stack::new(MTU),
             host_ports: HOST_PORTS.cycle(),
         }
     }
@@ -155,7 +155,7 @@ impl Router {
     fn spawn<F: Future + Send + 'static>(
         &mut self,
         ends: Ends,
-        _place: OwnedSemaphorePermit,
+        place: Place,
         connection: impl FnOnce(Opening) -> F,
     ) {
         let ((sender, inbox), key) = (mpsc::unbounded_channel(), ends.key());
@@ -165,7 +165,7 @@ impl Router {
             inbox,
             outbox: self.outbox.clone(),
             notices: self.notices.clone(),
-            _place,
+            place,
         });
         self.connections.spawn(async move {
             connection.await;

@@ -10,9 +10,6 @@ use smoltcp::wire::{ETHERNET_HEADER_LEN, EthernetProtocol, HardwareAddress};
 
 use crate::frames::{self, Frame};
 
-/// Two fit in a connection's window, and Linux acknowledges every second one at once.
-const PACKET_BYTES: usize = 32 << 10;
-
 static START: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
 
 pub fn now() -> Instant {
@@ -26,10 +23,17 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub fn new() -> Self {
+    pub fn new(mtu: u16) -> Self {
         let mut config = Config::new(HardwareAddress::Ip);
         config.random_seed = fastrand::u64(..);
-        let mut interface = Interface::new(config, &mut Slot::default(), now());
+        let mut interface = Interface::new(
+            config,
+            &mut Slot {
+                mtu,
+                ..Slot::default()
+            },
+            now(),
+        );
         interface.set_any_ip(true);
         Self {
             interface,
@@ -45,7 +49,7 @@ impl Stack {
     pub fn receive(&mut self, frame: &[u8]) -> Option<Frame> {
         let mut slot = Slot {
             incoming: frame.get(ETHERNET_HEADER_LEN..),
-            outgoing: None,
+            ..Slot::default()
         };
         (self.interface).poll_ingress_single(now(), &mut slot, &mut self.sockets);
         slot.outgoing
@@ -66,6 +70,8 @@ impl Stack {
 /// A device with room for one packet each way.
 #[derive(Default)]
 struct Slot<'a> {
+    /// smoltcp reads it only when an interface is made.
+    mtu: u16,
     incoming: Option<&'a [u8]>,
     outgoing: Option<Frame>,
 }
@@ -95,7 +101,8 @@ impl Device for Slot<'_> {
     fn capabilities(&self) -> DeviceCapabilities {
         let mut capabilities = DeviceCapabilities::default();
         capabilities.medium = Medium::Ip;
-        capabilities.max_transmission_unit = PACKET_BYTES;
+        capabilities.max_transmission_unit = self.mtu.into();
+        capabilities.checksum.ipv4 = Checksum::Tx;
         capabilities.checksum.tcp = Checksum::Tx;
         capabilities
     }

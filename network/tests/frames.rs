@@ -4,10 +4,12 @@ use std::io::{ErrorKind, Read};
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};
 use std::time::Duration;
 
-use network::{HOST, Network, Options, Reach};
+use network::{Endpoint, HOST, Network, Options, Reach, Window};
 use network_harness::{TRANSPORT, abuse_network, datagram, segment, sound_frames, syn};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use smoltcp::socket::tcp::State;
+use smoltcp::wire::{TcpControl, TcpPacket, TcpRepr};
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
 const TCP_FLAGS: usize = TRANSPORT + 13;
@@ -102,6 +104,30 @@ fn what_a_guest_never_takes_does_not_pile_up() {
     let mut bytes = 0;
     network.take_frames(usize::MAX, |frame| bytes += frame.len());
     assert!((1..1 << 20).contains(&bytes), "{bytes}");
+}
+
+#[test]
+fn the_end_of_a_stream_is_not_taken_before_its_last_byte() {
+    let mut endpoint = Endpoint::listening(SocketAddrV4::new(HOST, 80), Window::Narrow).unwrap();
+    endpoint.receive(&segment(HOST, &syn(80)));
+    let reply = endpoint.transmit().unwrap();
+    let reply = TcpPacket::new_checked(&reply[TRANSPORT..]).unwrap();
+    let mut send = |offset: usize, payload: &[u8], control| {
+        let tcp = TcpRepr {
+            control,
+            seq_number: reply.ack_number() + offset,
+            ack_number: Some(reply.seq_number() + 1),
+            payload,
+            ..syn(80)
+        };
+        endpoint.receive(&segment(HOST, &tcp));
+        (endpoint.socket().recv_queue(), endpoint.socket().state())
+    };
+    send(0, &[0; 60_000], TcpControl::None);
+    let one_too_many = send(60_000, &[0; 5536], TcpControl::Fin);
+    assert_eq!(one_too_many, (65_535, State::Established));
+    let just_enough = send(60_000, &[0; 5535], TcpControl::Fin);
+    assert_eq!(just_enough, (65_535, State::CloseWait));
 }
 
 proptest! {

@@ -35,7 +35,7 @@ const SERVERS: &str = r#"
     as_owner="setpriv --reuid postgres --regid postgres --clear-groups"
     trap 'kill $(cat nginx.pid) $redis $postgres; wait' EXIT; trap exit TERM
     nginx -p . -c nginx.conf
-    redis-server --bind 127.0.0.1 --save '' >/dev/null & redis=$!
+    redis-server --bind 127.0.0.1 --protected-mode no --save '' >/dev/null & redis=$!
     $as_owner postgres -D cluster -k '' 2>/dev/null & postgres=$!
     until pg_isready -qh 127.0.0.1; do sleep 1; done
     echo serving; wait"#;

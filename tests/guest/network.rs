@@ -70,7 +70,7 @@ fn exercise(mut guest: Background, peer: &Peer) -> Ran {
         assert_eq!(usize::from_le_bytes(echo), index);
     }
     let growth = guest.peak_bytes() - before;
-    assert!(growth < 1000 * (256 << 10), "{growth}");
+    assert!(growth < 1000 * (192 << 10), "{growth}");
     drop(streams);
 
     // The command exits while its last bytes are still in the guest's kernel.

@@ -26,10 +26,11 @@ fn qemu_can_open_no_file_or_socket_and_a_forbidden_call_ends_the_run_with_its_re
         (libc::SYS_open, "/etc/passwd", libc::EACCES),
         (libc::SYS_mkdir, new_file.to_str().unwrap(), libc::EACCES),
         (libc::SYS_socket, "", libc::ENOSYS),
+        (libc::SYS_execve, "/bin/true", libc::EPERM),
     ] {
         assert_eq!(inject(&guest, call, path), Some(-errno), "{call}");
     }
-    assert_eq!(inject(&guest, libc::SYS_execve, "/bin/true"), None);
+    assert_eq!(inject(&guest, libc::SYS_setuid, ""), None);
     let ran = guest.finish().with_status(125);
     let cause = "QEMU was killed for a system call that its sandbox forbids";
     assert!(ran.stderr.contains(cause), "{}", ran.stderr);

@@ -32,6 +32,8 @@ pub fn configure(network: &Network) -> Result<()> {
         "1",
     )
     .ok();
+    // A driver that refuses is only slower.
+    spare_transmit_interrupts().ok();
     set_address(libc::SIOCSIFADDR, network.address)
         .and_then(|()| set_address(libc::SIOCSIFNETMASK, network.netmask))
         // There is one neighbour, and asking for it would only show in the profile.
@@ -98,6 +100,18 @@ fn set_flags(interface: &str, flags: libc::c_int) -> nix::Result<()> {
     set(interface, libc::SIOCSIFFLAGS, value)
 }
 
+/// As `ethtool -C eth0 tx-frames 0`. An interrupt for each packet sent would double their number,
+/// which a real card avoids by waiting for several.
+fn spare_transmit_interrupts() -> nix::Result<()> {
+    const SET_COALESCING: u32 = 0xf;
+    // `struct ethtool_coalesce`. The driver insists on the third word, `rx-frames 1`.
+    let mut settings = [0; 23];
+    (settings[0], settings[2]) = (SET_COALESCING, 1);
+    let ifru_data = settings.as_mut_ptr().cast();
+    let value = libc::__c_anonymous_ifr_ifru { ifru_data };
+    set(INTERFACE, libc::SIOCETHTOOL, value)
+}
+
 fn set_address(request: libc::Ioctl, address: Ipv4Addr) -> nix::Result<()> {
     let ifru_addr = socket_address(address);
     let value = libc::__c_anonymous_ifr_ifru { ifru_addr };
@@ -111,7 +125,7 @@ fn set(
 ) -> nix::Result<()> {
     let mut ifr_name = [0; libc::IFNAMSIZ];
     (ifr_name.iter_mut().zip(name.bytes())).for_each(|(into, byte)| *into = byte.cast_signed());
-    // SAFETY: each of this file's requests for an interface reads one `ifreq`.
+    // SAFETY: each of this file's requests for an interface reads one `ifreq`, and what that points to.
     unsafe { ask(request, &libc::ifreq { ifr_name, ifr_ifru }) }
 }
 

@@ -17,8 +17,8 @@ pub fn host_has_seccomp() -> bool {
     unsafe { libc::syscall(libc::SYS_seccomp, operation, 0, &raw const action) == 0 }
 }
 
-/// Confines this thread, and those that it starts, for good. A forbidden call is not made: the
-/// process writes a [`Violation`] to stderr, and exits.
+/// Confines this process, which must have had no second thread, for good. A forbidden call is not
+/// made: the process writes a [`Violation`] to stderr, and exits.
 pub fn confine() -> io::Result<()> {
     pmu::read_host_files();
     // SAFETY: it only sets a number. For more arenas, glibc would read /sys and /proc.

@@ -25,7 +25,7 @@ fn a_hidden_file_stays_so_when_it_is_replaced_linked_to_or_moved_with_its_folder
     let top = guest.writable("0");
     guest.rename((top, "folder"), (top, "moved")).unwrap();
 
-    assert_eq!(guest.list(guest.writable("0/moved"), |_| ()), [".", ".."]);
+    assert!(guest.list(guest.writable("0/moved"), |_| ()).is_empty());
     for (share, path) in [
         (Share::Writable, "0/moved/key"),
         (Share::Root, "link"),

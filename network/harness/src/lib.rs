@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use network::{Endpoint, GUEST, GUEST_MAC, HOST, Network, Options};
+use network::{Endpoint, GUEST, GUEST_MAC, HOST, Network, Options, Window};
 use smoltcp::phy::ChecksumCapabilities;
 use smoltcp::wire::{
     DhcpMessageType, DhcpPacket, DhcpRepr, ETHERNET_HEADER_LEN, EthernetAddress, IPV4_HEADER_LEN,
@@ -199,6 +199,10 @@ fn abuse_connection(mut endpoint: Endpoint, script: &[u8]) {
 /// Runs one hostile script, at which nothing may panic or hang.
 pub fn abuse_network(script: &[u8]) {
     abuse_router(script);
-    abuse_connection(Endpoint::listening(HOST_END).unwrap(), script);
-    abuse_connection(Endpoint::connecting(HOST_END, GUEST_END).unwrap(), script);
+    for window in [Window::Narrow, Window::Wide] {
+        let listening = Endpoint::listening(HOST_END, window);
+        let connecting = Endpoint::connecting(HOST_END, GUEST_END, window);
+        abuse_connection(listening.unwrap(), script);
+        abuse_connection(connecting.unwrap(), script);
+    }
 }

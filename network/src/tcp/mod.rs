@@ -2,7 +2,9 @@
 
 mod endpoint;
 mod opening;
+mod places;
 mod relay;
 
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, Window};
 pub use opening::{Opening, Published};
+pub use places::{Place, Places};

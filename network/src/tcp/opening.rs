@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tokio::net::TcpStream;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
 use super::endpoint::Endpoint;
+use super::places::Place;
 use super::relay::{GuestSide, HostSide, relay};
-use crate::addresses::GUEST;
+use crate::addresses::{GUEST, MTU};
 use crate::frames::{self, Ends};
 use crate::notice::{Notice, Notices};
 use crate::outbox::Outbox;
@@ -51,8 +51,7 @@ pub struct Opening {
     pub inbox: Inbox,
     pub outbox: Arc<Outbox>,
     pub notices: Notices,
-    /// Among all connections.
-    pub _place: OwnedSemaphorePermit,
+    pub place: Place,
 }
 
 impl Opening {
@@ -80,12 +79,13 @@ impl Opening {
             tracing::debug!("the guest cannot connect to {destination}: {error}");
             self.notices.check(error);
             self.outbox.offer(match error.kind() {
-                ErrorKind::ConnectionRefused => Stack::new().receive(&request),
+                ErrorKind::ConnectionRefused => Stack::new(MTU).receive(&request),
                 _ => frames::host_unreachable(self.ends, &request),
             });
         });
         let host = HostSide::new(stream.ok()?);
-        let mut guest = self.guest_side(Endpoint::listening(self.ends.remote)?);
+        let mut guest =
+            self.guest_side(Endpoint::listening(self.ends.remote, self.place.window())?);
         guest.receive(&request).await;
         drop(request);
         if guest.shake_hands().await {
@@ -100,7 +100,11 @@ impl Opening {
         loop {
             for &address in server.addresses() {
                 let port = SocketAddrV4::new(address, self.ends.guest.port());
-                let mut guest = self.guest_side(Endpoint::connecting(self.ends.remote, port)?);
+                let mut guest = self.guest_side(Endpoint::connecting(
+                    self.ends.remote,
+                    port,
+                    self.place.window(),
+                )?);
                 if guest.shake_hands().await {
                     server.has_started.store(true, Relaxed);
                     server.was_on_loopback.store(address != GUEST, Relaxed);

@@ -60,7 +60,7 @@ impl<'a> NestedMachine<'a> {
             .kernel(&KernelSpec::default(), None)
             .unwrap();
         for module in kernel
-            .modules_for(&["virtio_mmio", "overlay", "virtio_net"])
+            .modules_for(&["virtio_mmio", "overlay", "virtio_blk", "virtio_net"])
             .unwrap()
         {
             self.files.file(
