@@ -69,10 +69,16 @@ impl Router {
         loop {
             tokio::select! {
                 batch = from_guest.recv() => match batch {
-                    Some(batch) => batch.into_iter().for_each(|frame| self.route(frame)),
+                    Some(batch) => for frame in batch {
+                        self.route(frame);
+                        self.udp.close_evicted().await;
+                    },
                     None => break,
                 },
-                Some(arrival) = arrivals.recv() => self.admit(arrival),
+                Some(arrival) = arrivals.recv() => {
+                    self.admit(arrival);
+                    self.udp.close_evicted().await;
+                }
                 Some(Ok(key)) = self.connections.join_next() => {
                     // A new connection may have the same ports by now.
                     if self.inboxes.get(&key).is_some_and(ParcelSender::is_closed) {

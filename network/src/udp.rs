@@ -36,6 +36,7 @@ pub struct UdpFlows {
     by_client: HashMap<Client, Key>,
     outbox: Arc<Outbox>,
     uses: u64,
+    evicted: Option<JoinHandle<()>>,
 }
 
 impl UdpFlows {
@@ -45,6 +46,7 @@ impl UdpFlows {
             by_client: HashMap::new(),
             outbox,
             uses: 0,
+            evicted: None,
         }
     }
 
@@ -60,7 +62,7 @@ impl UdpFlows {
         let oldest = is_full.then(|| self.flows.iter().min_by_key(|(_, flow)| flow.last_use));
         let oldest = oldest.flatten().map(|(key, _)| *key);
         match oldest.and_then(|key| Some(self.flows.remove(&key)?.origin)) {
-            Some(Origin::Guest(task)) => task.abort(),
+            Some(Origin::Guest(task)) => self.evicted = Some(task),
             Some(Origin::Client(client)) => drop(self.by_client.remove(&client)),
             None => {}
         }
@@ -71,6 +73,14 @@ impl UdpFlows {
             last_use: self.uses,
         };
         self.flows.insert(key, flow);
+    }
+
+    /// Closes the socket of the flow that has last made room. It must follow each new flow.
+    pub async fn close_evicted(&mut self) {
+        if let Some(task) = self.evicted.take() {
+            task.abort();
+            let _ = task.await;
+        }
     }
 
     pub fn has(&self, ends: Ends) -> bool {

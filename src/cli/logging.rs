@@ -10,7 +10,14 @@ use tracing_subscriber::fmt::{self, format::Writer, time::FormatTime};
 use tracing_subscriber::prelude::*;
 
 const VARIABLE: &str = "VMPROF_LOG";
-const PARTS: [&str; 5] = ["vmprof", "emulated_host", "file_server", "engine", "agent"];
+const PARTS: [&str; 6] = [
+    "vmprof",
+    "emulated_host",
+    "file_server",
+    "network",
+    "engine",
+    "agent",
+];
 
 pub fn start(verbose: u8) -> Result<()> {
     let setting = std::env::var_os(VARIABLE).unwrap_or_default();

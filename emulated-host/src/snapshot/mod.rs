@@ -204,7 +204,11 @@ mod tests {
         let (_dir, snapshots) = store(u64::MAX);
         let key = save(&snapshots, 1).unwrap();
         let is_whole = || snapshots.open(key).is_ok_and(|it| it.is_whole());
-        let file = snapshots.open(key).unwrap().file;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .open(snapshots.path(key));
+        let file = file.unwrap();
         let length = file.metadata().unwrap().len();
         for at in [0, 5000, 9 << 20].into_iter().chain(RAM_BYTES..length) {
             let mut byte = [0];
