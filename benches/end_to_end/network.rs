@@ -6,12 +6,12 @@ use std::net::TcpListener;
 use images::{Cache, Initramfs, KernelSpec};
 
 use crate::support::Scratch;
-use crate::support::peer::{Background, Peer};
+use crate::support::peer::{Background, Peer, send_stream};
 use crate::timing::{median, timed};
 
-const STREAM_MEGABYTES: u32 = 256;
-const ROUND_TRIPS: u32 = 3000;
-const CONNECTIONS: u32 = 1000;
+const STREAM_MEBIBYTES: u32 = 128;
+const ROUND_TRIPS: u32 = 1000;
+const CONNECTIONS: u32 = 300;
 
 pub fn beside_qemu(scratch: &Scratch) {
     scratch.compile("peer.c", "peer", &["-static"]);
@@ -33,10 +33,7 @@ pub fn beside_qemu(scratch: &Scratch) {
 
 fn measure(name: &str, mut guest: Background, port: u16) {
     guest.wait_for("listening");
-    let (peer, bytes) = (
-        Peer::Published(port),
-        u64::from(STREAM_MEGABYTES) * 1_000_000,
-    );
+    let (peer, bytes) = (Peer::Published(port), u64::from(STREAM_MEBIBYTES) << 20);
     let rate = |count: u32, work: &mut dyn FnMut()| {
         f64::from(count) / median((0..3).map(|_| timed(&mut *work).0).collect())
     };
@@ -44,12 +41,18 @@ fn measure(name: &str, mut guest: Background, port: u16) {
         stream.write_all(b"!").unwrap();
         stream.read_exact(&mut [0]).unwrap();
     };
+    // With its length and no half-close, at which QEMU's may reset the connection.
+    let mut upload = || {
+        let mut stream = peer.ask(&format!("take {bytes}"));
+        send_stream(&mut stream, bytes);
+        assert_eq!(std::io::read_to_string(stream).unwrap(), bytes.to_string());
+    };
     let stream = peer.ask("echo");
     stream.set_nodelay(true).unwrap();
     println!(
-        "{name}: {:.0} MB/s in, {:.0} MB/s out, {:.0} round trips/s, {:.0} connections/s",
-        rate(STREAM_MEGABYTES, &mut || peer.upload(bytes, 0)),
-        rate(STREAM_MEGABYTES, &mut || peer.download(bytes, 0)),
+        "{name}: {:.0} MiB/s in, {:.0} MiB/s out, {:.0} round trips/s, {:.0} connections/s",
+        rate(STREAM_MEBIBYTES, &mut upload),
+        rate(STREAM_MEBIBYTES, &mut || peer.download(bytes, 0)),
         rate(ROUND_TRIPS, &mut || (0..ROUND_TRIPS)
             .for_each(|_| echo(&stream))),
         rate(CONNECTIONS, &mut || (0..CONNECTIONS)

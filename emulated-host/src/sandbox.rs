@@ -172,7 +172,12 @@ fn restrict_child(ruleset: RulesetCreated) -> io::Result<()> {
 
 /// QEMU's own filter allows sockets, and Landlock governs only some kinds.
 fn no_sockets() -> Result<BpfProgram, seccompiler::BackendError> {
-    let calls = [libc::SYS_socket, libc::SYS_io_uring_setup].map(|call| (call, Vec::new()));
+    let calls = [
+        libc::SYS_socket,
+        libc::SYS_socketpair,
+        libc::SYS_io_uring_setup,
+    ]
+    .map(|call| (call, Vec::new()));
     let refusal = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
     SeccompFilter::new(
         calls.into(),

@@ -108,7 +108,7 @@ impl Backend for Emulated {
             simulation,
         )?;
         let lack = (!config.no_sandbox).then(|| emulator.confine().filter.err());
-        let unconfined = lack.flatten().map(unconfined);
+        let unconfined = lack.flatten().map(|lack| unconfined("QEMU", lack));
         let qemu = emulator.qemu();
         tracing::info!(version = qemu.version(), path = ?qemu.path(), "found QEMU");
         let warning = qemu.warning().map(|it| format!("warning: {it}"));

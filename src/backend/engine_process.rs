@@ -29,8 +29,9 @@ pub fn spawn(
         .arg0(NAME)
         .arg(vcpus.to_string())
         .args(inherited.iter().map(RawFd::to_string))
-        // A backtrace would have to open this program's file.
-        .env_remove("RUST_BACKTRACE")
+        // It needs no secret, and a preloaded library or a backtrace would make forbidden calls.
+        .env_clear()
+        .envs(env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"))
         .stdin(bell.map_or_else(Stdio::null, Stdio::from))
         .stdout(Stdio::null())
         .stderr(Stdio::piped());

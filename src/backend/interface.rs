@@ -45,9 +45,9 @@ pub fn chosen_sources(sources: Sources, config: &RunConfig) -> Sources {
 }
 
 /// The warning for a run that wants a seccomp filter and gets none.
-pub fn unconfined(lack: emulated_host::Lack) -> String {
+pub fn unconfined(process: &str, lack: emulated_host::Lack) -> String {
     format!(
-        "warning: the VM runs under no seccomp filter, since {lack} (--no-sandbox silences this)"
+        "warning: {process} runs under no seccomp filter, since {lack} (--no-sandbox silences this)"
     )
 }
 

@@ -48,7 +48,7 @@ impl Backend for Kvm {
     fn prepare(&self, config: &RunConfig, _: &Cache) -> Result<Prepared> {
         let lacks_filter = !config.no_sandbox && !self.0.confines_engine;
         Ok(Prepared {
-            notices: Vec::from_iter(lacks_filter.then(|| unconfined(Lack::Seccomp))),
+            notices: Vec::from_iter(lacks_filter.then(|| unconfined("the engine", Lack::Seccomp))),
             kernel_arguments: None,
             qemu: None,
             host_kernel: None,

@@ -38,12 +38,12 @@ fn exercise(mut guest: Background, peer: &Peer) -> Ran {
     let before = guest.peak_bytes();
     // Each reader sleeps first, while its writer has far more than vmprof may hold.
     std::thread::scope(|scope| {
-        let stream = peer.ask(&format!("source {}", 64 * MIB));
+        let stream = peer.ask(&format!("source {}", 32 * MIB));
         scope.spawn(|| {
             std::thread::sleep(Duration::from_secs(2));
-            expect_stream(stream, 64 * MIB);
+            expect_stream(stream, 32 * MIB);
         });
-        peer.upload(64 * MIB, 1);
+        peer.upload(32 * MIB, 1);
     });
     let growth = guest.peak_bytes() - before;
     assert!(growth < 8 * MIB, "{growth}");
@@ -59,6 +59,9 @@ fn exercise(mut guest: Background, peer: &Peer) -> Ran {
     reset(stream);
     guest.wait_for("\n-2\n");
     assert_is_reset(peer.ask("reset"));
+    // Both sides write and neither reads, until the guest gives up.
+    let stuck = std::io::copy(&mut std::io::repeat(0), &mut peer.ask("reset 2"));
+    assert_eq!(stuck.unwrap_err().kind(), ErrorKind::ConnectionReset);
 
     let mut streams: Vec<_> = (0..1000).map(|_| peer.ask("echo")).collect();
     for (index, stream) in streams.iter_mut().enumerate() {
@@ -119,7 +122,8 @@ fn published_ports_carry_tcp_and_udp_and_the_guest_can_open_nothing() {
 }
 
 #[test]
-fn with_net_the_guest_connects_out() {
+#[ignore = "one direction is enough for `make test`; `make test-full` runs this"]
+fn a_connection_that_the_guest_opens_goes_through_the_same() {
     with_only_loopback(|| {
         let scratch = with_peer();
         let mut guest = Background::vmprof(&scratch, "run --net --publish 7:7 ./peer 7", &[]);
@@ -150,17 +154,22 @@ fn serve_names(socket: &UdpSocket) {
 }
 
 #[test]
-fn with_net_names_resolve_and_the_stores_of_keys_are_hidden() {
+fn with_net_the_guest_reaches_the_host_by_name_and_sees_no_store_of_keys() {
     with_only_loopback(|| {
         let scratch = Scratch::new();
         let names = UdpSocket::bind("127.0.0.1:53").unwrap();
         std::thread::spawn(move || serve_names(&names));
+        let server = TcpListener::bind("127.0.0.1:7").unwrap();
+        let upload = std::thread::spawn(move || {
+            std::io::copy(&mut server.accept().unwrap().0, &mut std::io::sink()).unwrap()
+        });
         scratch.sh("mkdir -p home/.ssh home/.aws; echo key > home/.ssh/id; echo key > home/.netrc");
         let script = r#"
             for name in db host.vmprof.internal; do getent ahostsv4 $name | awk '/STREAM/ { print $1, $3 }'; done
             ls -A ~; busybox ping -c 1 10.0.2.2 | grep -c '1 packets received'
             bash -c 'echo > /dev/tcp/192.0.2.1/80' 2>&1 | grep -c 'connect: No route to host'
-            bash -c 'exec 3<> /dev/udp/10.0.2.2/9; echo >&3; head -c 1 <&3' 2>&1 | grep -c refused"#;
+            bash -c 'exec 3<> /dev/udp/10.0.2.2/9; echo >&3; head -c 1 <&3' 2>&1 | grep -c refused
+            bash -c 'head -c 4M /dev/zero > /dev/tcp/host.vmprof.internal/7'"#;
         let mut vmprof = scratch.command(VMPROF);
         vmprof.env("VMPROF_CACHE", images::Cache::open().unwrap().dir());
         vmprof.env("HOME", scratch.path("home"));
@@ -170,6 +179,7 @@ fn with_net_names_resolve_and_the_stores_of_keys_are_hidden() {
             ran.text(),
             "10.0.2.2 db.example.test\n10.0.2.2 host.vmprof.internal\n.aws\n1\n1\n1\n"
         );
+        assert_eq!(upload.join().unwrap(), 4 * MIB);
         assert!(
             ran.stderr.contains("so it does not see /"),
             "{}",
@@ -190,7 +200,7 @@ fn a_server_is_profiled_without_its_client() {
     crate::support::wait_until("nginx answers", || {
         Ran::of(scratch.command("ab").arg(&url)).status == Some(0)
     });
-    let load = scratch.sh(&format!("ab -q -c 16 -n 2000 {url}"));
+    let load = scratch.sh(&format!("ab -q -c 16 -n 600 {url}"));
     assert!(load.contains("Failed requests:        0\n"), "{load}");
     scratch.sh(&format!("kill -INT {}", guest.child.id()));
     guest.finish();

@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { WORDS = 8192, STACK_BYTES = 256 << 10 };
@@ -45,12 +47,12 @@ static void source(int socket, long bytes)
     }
 }
 
-/* Returns the length of the stream, or -1 if it is wrong, or -2 if it is reset. */
-static long sink(int socket)
+/* Returns the length of the stream, as far as `limit`, or -1 if it is wrong, or -2 if it is reset. */
+static long sink(int socket, long limit)
 {
     uint64_t words[WORDS], next = 0;
-    long total = 0, length;
-    while ((length = recv(socket, words, sizeof words, MSG_WAITALL)) > 0) {
+    long total = 0, length = 0;
+    while (total < limit && (length = recv(socket, words, sizeof words, MSG_WAITALL)) > 0) {
         uint64_t difference = 0;
         for (long i = 0; i < length / 8; i++, next += STEP)
             difference |= words[i] ^ next;
@@ -94,13 +96,20 @@ static void *obey(void *argument)
         source(socket, number);
     } else if (!strncmp(line, "sink", 4)) {
         sleep(number);
-        dprintf(socket, "%ld", sink(socket));
+        dprintf(socket, "%ld", sink(socket, LONG_MAX));
+    } else if (!strncmp(line, "take", 4)) {
+        dprintf(socket, "%ld", sink(socket, number));
     } else if (!strncmp(line, "listen", 6)) {
         shutdown(socket, SHUT_WR);
-        printf("%ld\n", sink(socket));
+        printf("%ld\n", sink(socket, LONG_MAX));
     } else if (!strncmp(line, "echo", 4)) {
         echo(socket);
     } else if (!strncmp(line, "reset", 5)) {
+        char zeros[4096] = {0};
+        /* For so many seconds it writes what it can, and reads nothing. */
+        for (time_t end = time(NULL) + number; time(NULL) < end;)
+            if (send(socket, zeros, sizeof zeros, MSG_DONTWAIT) < 0)
+                usleep(1000);
         setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     } else if (!strncmp(line, "dial", 4)) {
         dial(socket, number);

@@ -42,6 +42,7 @@ const WITH_ANY_ARGUMENTS: &[c_long] = &[
     // Signals and time.
     SYS_clock_gettime,
     SYS_clock_nanosleep,
+    SYS_nanosleep,
     SYS_restart_syscall,
     SYS_rt_sigprocmask,
     SYS_rt_sigreturn,

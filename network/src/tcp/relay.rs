@@ -142,7 +142,7 @@ fn unless_it_would_block(error: io::Error) -> io::Result<()> {
 
 /// Returns when the connection is over. Neither side is read faster than the other takes it.
 pub async fn relay(mut guest: GuestSide<'_>, mut host: HostSide) {
-    let mut host_has_failed = false;
+    let (mut host_has_failed, mut both_have_ended) = (false, false);
     loop {
         host_has_failed |= host.write_from(&mut guest.endpoint).is_err();
         match host.read_into(&mut guest.endpoint) {
@@ -155,6 +155,10 @@ pub async fn relay(mut guest: GuestSide<'_>, mut host: HostSide) {
             guest.endpoint.socket().abort();
             return guest.transmit().await;
         }
+        both_have_ended |= matches!(
+            guest.state(),
+            State::LastAck | State::Closing | State::TimeWait
+        );
         // No frame is ever lost on its way to the guest, so TIME-WAIT has nothing to wait for.
         if !guest.endpoint.socket().is_active() {
             break;
@@ -175,9 +179,11 @@ pub async fn relay(mut guest: GuestSide<'_>, mut host: HostSide) {
         }
     }
     guest.inbox.close();
-    // All that the guest was told has arrived is still owed to the host's side.
+    // A stream that has its end is owed to the host whole. A reset must not wait for a reader, which
+    // may be stuck in a write.
+    let is_owed = both_have_ended || matches!(guest.state(), State::CloseWait | State::TimeWait);
     while host.write_from(&mut guest.endpoint).is_ok() && guest.endpoint.socket().can_recv() {
-        if host.stream.writable().await.is_err() {
+        if !is_owed || host.stream.writable().await.is_err() {
             break;
         }
     }
