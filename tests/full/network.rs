@@ -58,7 +58,8 @@ fn real_clients_reach_real_servers_in_the_guest_and_the_reverse() {
         scratch.write("clients.sh", format!("ulimit -n 4096{CLIENTS}"));
         scratch.sh("install -d -o postgres cluster
             setpriv --reuid postgres --regid postgres --clear-groups \
-                $(ls /usr/lib/postgresql/*/bin/initdb | tail -1) --no-sync --auth=trust cluster");
+                $(ls /usr/lib/postgresql/*/bin/initdb | tail -1) --no-sync --auth=trust cluster
+            echo host all all 10.0.2.2/32 trust >> cluster/pg_hba.conf");
         let expected = format!("1000 0 \n5000\n{}", scratch.sh("seq 50000 | md5sum"));
 
         let options = "run --publish 8080:8080 --publish 6379:6379 --publish 5432:5432 sh -ec";
@@ -170,7 +171,7 @@ fn with_hardware_kvm_the_network_works_and_a_forbidden_call_ends_the_run_by_its_
         {} -U --wall -F 99 --disk disk --net --publish 8080:80 sh -ec \"$script\" >out 2>&1 &
         until grep -qs serving out; do kill -0 $! || {{ cat out; exit 1; }}; sleep 1; done
         wget -qO- http://127.0.0.1:8080/copy | cmp - www/file && echo intact
-        inject $(pidof vmprof-engine) {} /made
+        inject $(pidof vmprof-engine) {} /made >/dev/null
         wait $! || echo status $?
         [ -e /made ] || echo not made
         cat out; vmprof export --format folded | grep -m 1 -o ';main;half;leaf '",
