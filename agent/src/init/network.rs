@@ -3,17 +3,17 @@
 use std::fs;
 use std::net::Ipv4Addr;
 use std::os::fd::AsRawFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agent::protocol::Network;
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
-use crate::clock;
-
 /// How long the last bytes may stand still.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+/// Each look walks the kernel's whole table of connections.
+const DRAIN_LOOK: Duration = Duration::from_millis(25);
 const INTERFACE: &str = "eth0";
 /// FIN-WAIT-1, LAST-ACK and CLOSING, as `/proc/net/tcp` numbers them.
 const CLOSING_STATES: [&str; 3] = ["04", "09", "0B"];
@@ -61,10 +61,13 @@ fn replace(path: &str, contents: &[u8]) -> Result<()> {
 
 /// A program may write, close and exit long before its bytes have left.
 pub fn let_connections_drain() {
-    let mut left = unsent_bytes();
-    while left > 0 {
-        let fewer = || Some(unsent_bytes()).filter(|&now| now < left);
-        left = clock::wait_for(DRAIN_PATIENCE, fewer).unwrap_or(0);
+    let (mut left, mut last_progress) = (unsent_bytes(), Instant::now());
+    while left > 0 && last_progress.elapsed() < DRAIN_PATIENCE {
+        std::thread::sleep(DRAIN_LOOK);
+        let before = std::mem::replace(&mut left, unsent_bytes());
+        if left < before {
+            last_progress = Instant::now();
+        }
     }
 }
 

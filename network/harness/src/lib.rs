@@ -145,12 +145,12 @@ fn abuse_connection(mut endpoint: Endpoint, script: &[u8]) {
             (next.seq_number, next.control) = (answer.ack_number(), TcpControl::None);
         }
     };
-    let opening = [[0; 8], [0, 0, 0, 0, 0, 0, 0xff, 0xff]].repeat(2);
-    for step in opening
-        .iter()
-        .map(|it| &it[..])
-        .chain(script.chunks_exact(8))
-    {
+    for _ in 0..2 {
+        (endpoint.transmit().into_iter()).for_each(|it| learn(&mut next, it));
+        endpoint.receive(&segment(HOST, &next));
+    }
+    assert!(endpoint.socket().may_send());
+    for step in script.chunks_exact(8) {
         // Small numbers are as likely as large ones.
         let number = |at: usize| i32::from(step[at].cast_signed()) << (step[at + 1] % 25);
         let length = (number(2).unsigned_abs() as usize).min(BYTES.len());
