@@ -124,6 +124,11 @@ mod tests {
     }
 
     #[test]
+    fn an_engine_on_this_machine_asks_for_no_priority() {
+        assert!(adaptations_to_this_cpu(2).take_priority.is_none());
+    }
+
+    #[test]
     fn a_workaround_is_applied_only_where_it_is_needed() {
         for clock in [Clock::Instructions, Clock::Deterministic] {
             let none = Workarounds {
