@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use images::{Cache, Initramfs, KernelSpec};
 
 use crate::support::Scratch;
-use crate::support::peer::{Background, Peer, send_stream};
+use crate::support::peer::{Background, Peer};
 use crate::timing::{median, timed};
 
 const STREAM_MEBIBYTES: u32 = 128;
@@ -41,17 +41,11 @@ fn measure(name: &str, mut guest: Background, port: u16) {
         stream.write_all(b"!").unwrap();
         stream.read_exact(&mut [0]).unwrap();
     };
-    // With its length and no half-close, at which QEMU's may reset the connection.
-    let mut upload = || {
-        let mut stream = peer.ask(&format!("take {bytes}"));
-        send_stream(&mut stream, bytes);
-        assert_eq!(std::io::read_to_string(stream).unwrap(), bytes.to_string());
-    };
     let stream = peer.ask("echo");
     stream.set_nodelay(true).unwrap();
     println!(
         "{name}: {:.0} MiB/s in, {:.0} MiB/s out, {:.0} round trips/s, {:.0} connections/s",
-        rate(STREAM_MEBIBYTES, &mut upload),
+        rate(STREAM_MEBIBYTES, &mut || peer.upload(bytes, 0)),
         rate(STREAM_MEBIBYTES, &mut || peer.download(bytes, 0)),
         rate(ROUND_TRIPS, &mut || (0..ROUND_TRIPS)
             .for_each(|_| echo(&stream))),
@@ -71,7 +65,7 @@ fn qemu<'a>(scratch: &'a Scratch, clock: &str, port: u16) -> Background<'a> {
     }
     let init = "#!/busybox sh
         for module in /modules/*; do /busybox insmod $module; done
-        /busybox ifconfig eth0 10.0.2.15/24; exec /peer 7";
+        /busybox ifconfig eth0 10.0.2.15 && exec /peer 7";
     files.file("/init", 0o755, init.as_bytes());
     for (inside, path) in [
         ("/busybox", "/bin/busybox".into()),

@@ -3,7 +3,6 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -47,12 +46,12 @@ static void source(int socket, long bytes)
     }
 }
 
-/* Returns the length of the stream, as far as `limit`, or -1 if it is wrong, or -2 if it is reset. */
-static long sink(int socket, long limit)
+/* Returns the length of the stream, or -1 if it is wrong, or -2 if it is reset. */
+static long sink(int socket)
 {
     uint64_t words[WORDS], next = 0;
-    long total = 0, length = 0;
-    while (total < limit && (length = recv(socket, words, sizeof words, MSG_WAITALL)) > 0) {
+    long total = 0, length;
+    while ((length = recv(socket, words, sizeof words, MSG_WAITALL)) > 0) {
         uint64_t difference = 0;
         for (long i = 0; i < length / 8; i++, next += STEP)
             difference |= words[i] ^ next;
@@ -96,12 +95,10 @@ static void *obey(void *argument)
         source(socket, number);
     } else if (!strncmp(line, "sink", 4)) {
         sleep(number);
-        dprintf(socket, "%ld", sink(socket, LONG_MAX));
-    } else if (!strncmp(line, "take", 4)) {
-        dprintf(socket, "%ld", sink(socket, number));
+        dprintf(socket, "%ld", sink(socket));
     } else if (!strncmp(line, "listen", 6)) {
         shutdown(socket, SHUT_WR);
-        printf("%ld\n", sink(socket, LONG_MAX));
+        printf("%ld\n", sink(socket));
     } else if (!strncmp(line, "echo", 4)) {
         echo(socket);
     } else if (!strncmp(line, "reset", 5)) {
