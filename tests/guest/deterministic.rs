@@ -32,6 +32,7 @@ fn two_vcpus_take_even_turns_at_a_lock_and_do_the_same_cold_and_warm() {
 }
 
 #[test]
+#[ignore = "it takes half a minute; `make test-full` runs it"]
 fn check_passes_a_rebuild_and_names_what_got_slower_in_either_mode() {
     let scratch = Scratch::new();
     let record = |output: &str, flags: &[&str]| {

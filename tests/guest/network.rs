@@ -189,6 +189,7 @@ fn with_net_the_guest_reaches_the_host_by_name_and_sees_no_store_of_keys() {
 }
 
 #[test]
+#[ignore = "it takes half a minute; `make test-full` runs this"]
 fn a_server_is_profiled_without_its_client() {
     let scratch = Scratch::new();
     let configuration = crate::support::workload("nginx.conf");
@@ -200,7 +201,7 @@ fn a_server_is_profiled_without_its_client() {
     crate::support::wait_until("nginx answers", || {
         Ran::of(scratch.command("ab").arg(&url)).status == Some(0)
     });
-    let load = scratch.sh(&format!("ab -q -c 16 -n 600 {url}"));
+    let load = scratch.sh(&format!("ab -q -c 16 -n 4000 {url}"));
     assert!(load.contains("Failed requests:        0\n"), "{load}");
     scratch.sh(&format!("kill -INT {}", guest.child.id()));
     guest.finish();

@@ -351,6 +351,7 @@ fn too_short_a_period_is_raised_with_a_warning() {
 }
 
 #[test]
+#[ignore = "it takes half a minute; `make test-full` runs it"]
 fn options_choose_the_model_and_what_feeds_cycles() {
     let scratch = Scratch::new();
     let options = "run --pmu-model Intel";

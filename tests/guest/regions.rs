@@ -58,6 +58,7 @@ fn counts_are_exact_with_no_option_and_leave_out_marks_ticks_and_other_threads()
 }
 
 #[test]
+#[ignore = "it takes half a minute; `make test-full` runs it"]
 fn regions_run_side_by_side_on_two_vcpus_and_one_of_ten_thousand_instructions_is_gated() {
     let scratch = Scratch::new();
     for (file, extra) in [("old.data", "-DEXTRA=0"), ("new.data", "-DEXTRA=200")] {

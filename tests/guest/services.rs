@@ -207,6 +207,7 @@ fn an_ext4_image_is_profiled_with_no_agent_and_left_unchanged() {
 }
 
 #[test]
+#[ignore = "it takes half a minute; `make test-full` runs it"]
 fn a_file_system_module_loads_on_demand_and_unwinds_to_its_user_caller() {
     let scratch = Scratch::new();
     scratch.sh("truncate -s 320M disk.img; mkfs.xfs -q disk.img");

@@ -344,12 +344,13 @@ fn check_code_that_comes_and_goes(options: &[&str]) {
 }
 
 #[test]
-#[ignore = "one kernel for each case is enough for `make test`; `make test-full` runs this"]
+#[ignore = "it takes half a minute; `make test-full` runs it"]
 fn code_comes_and_goes_on_6_1_with_kaslr_and_page_table_isolation() {
     check_code_that_comes_and_goes(&["--kernel", "6.1", "--kaslr", "--append", "pti=on"]);
 }
 
 #[test]
+#[ignore = "it takes half a minute; `make test-full` runs it"]
 fn code_comes_and_goes_on_6_12_with_kaslr_and_two_vcpus() {
     check_code_that_comes_and_goes(&["--kernel", "6.12", "--kaslr", "--vcpus", "2"]);
 }
